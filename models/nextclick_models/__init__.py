@@ -1,0 +1,1 @@
+"""The mathematics of nextclick: numpy and numba on integer ids."""

@@ -1,0 +1,29 @@
+"""The `nextclick` command."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from nextclick.cli import commands
+from nextclick.errors import NextclickError
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+    @app.callback()
+    def nextclick() -> None:
+        """A real-time recommender for sites whose visitors are mostly anonymous."""
+
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main() -> None:
+    try:
+        build()(prog_name="nextclick")
+    except NextclickError as error:
+        sys.exit(f"nextclick: {error}")

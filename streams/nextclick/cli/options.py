@@ -1,0 +1,10 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Config = Annotated[Path | None, typer.Option("--config", help="A TOML file of settings.")]
+Catalog = Annotated[Path | None, typer.Option("--catalog", help="A file with one row for each item.")]
+EventFiles = Annotated[list[Path], typer.Argument(metavar="EVENTS...", help="Files of events.")]

@@ -1,0 +1,1 @@
+"""Events in; recommendations, closed sessions and rejects out. No I/O, clock or chance."""

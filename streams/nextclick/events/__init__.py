@@ -1,0 +1,1 @@
+"""What goes in and comes out: the contracts, and the readers that enforce them."""

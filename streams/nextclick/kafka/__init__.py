@@ -1,0 +1,1 @@
+"""The hosts and clients that speak Kafka."""
