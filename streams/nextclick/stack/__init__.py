@@ -1,0 +1,1 @@
+"""Real Kafka, Redis and PostgreSQL on loopback, for trials and tests."""

@@ -1,0 +1,19 @@
+<!-- The Kafka broker, which conda-forge lacks. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>nextclick</groupId>
+  <artifactId>stack</artifactId>
+  <version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka_2.13</artifactId>
+      <version>4.2.2</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.logging.log4j</groupId>
+      <artifactId>log4j-slf4j-impl</artifactId>
+      <version>2.25.3</version>
+    </dependency>
+  </dependencies>
+</project>
