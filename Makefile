@@ -1,0 +1,38 @@
+# `make demo` and `make test` each do all their own set-up, into .venv.
+
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST_OPTIONS ?= --numprocesses 2 --dist worksteal
+
+.PHONY: demo test lint warm install
+
+demo: .venv/installed
+	$(BIN)/nextclick demo
+
+test: lint warm
+	$(BIN)/pytest $(PYTEST_OPTIONS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Compiles the models once, rather than in each process that the tests start.
+warm: .venv/installed-dev
+	$(BIN)/python deploy/warm.py
+
+install: .venv/installed
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"nextclick needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/installed
