@@ -1,0 +1,116 @@
+"""How every Kafka client of ours is configured, and first contact with the cluster."""
+
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from nextclick.errors import NextclickError
+from nextclick.settings import Settings
+
+Client = TypeVar("Client")
+
+REQUEST_SECONDS = 15.0
+# Below both the broker's default limit and librdkafka's, with room for a key and headers.
+MAX_RECORD_BYTES = 900_000
+
+_PRODUCER = {"enable.idempotence": True, "acks": "all", "partitioner": "murmur2_random"}
+_CONSUMER = {
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "isolation.level": "read_committed",
+    "auto.offset.reset": "error",
+    # Eager rebalances let a worker commit before its generation ends, and every next owner is warm.
+    "group.protocol": "classic",
+    "partition.assignment.strategy": "roundrobin",
+}
+RESERVED = frozenset(
+    {
+        *_PRODUCER,
+        *_CONSUMER,
+        "auto.commit.enable",
+        "bootstrap.servers",
+        "delivery.report.only.error",
+        "enable.partition.eof",
+        "group.id",
+        "group.instance.id",
+        "metadata.broker.list",
+        "request.required.acks",
+        "transactional.id",
+    }
+)
+# librdkafka would print a line for each failed attempt; we report errors ourselves.
+_DEFAULTS = {"log_level": 0, "client.id": "nextclick", "reconnect.backoff.max.ms": 1000}
+
+
+def client_config(settings: Settings, defaults: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Our defaults, then the user's `[librdkafka]` options."""
+    if not settings.kafka:
+        raise NextclickError(
+            "No Kafka is set. Set NEXTCLICK_KAFKA to its bootstrap servers, or run `nextclick stack up`."
+        )
+    for name in sorted(RESERVED & settings.librdkafka.keys()):
+        raise NextclickError(
+            f"Delivery depends on the librdkafka option {name}. Remove it from the settings."
+        )
+    return {**_DEFAULTS, **(defaults or {}), **settings.librdkafka, "bootstrap.servers": settings.kafka}
+
+
+def make_producer(settings: Settings, fixed: dict[str, Any] | None = None, **defaults: Any) -> Producer:
+    """`fixed` options win over the user's; `defaults`, spelled with underscores, yield to them."""
+    return _make(Producer, {**client_config(settings, _dotted(defaults)), **_PRODUCER, **(fixed or {})})
+
+
+def make_consumer(
+    settings: Settings, group: str, fixed: dict[str, Any] | None = None, **defaults: Any
+) -> Consumer:
+    """Reads committed data only, and neither commits nor skips a gap by itself."""
+    # After filling its queue librdkafka would otherwise rest for a second.
+    config = client_config(settings, {"fetch.queue.backoff.ms": 10, **_dotted(defaults)})
+    return _make(Consumer, {**config, **_CONSUMER, "group.id": group, **(fixed or {})})
+
+
+def connect(settings: Settings) -> AdminClient:
+    """An admin client that has heard from the cluster. A refused connection fails at once."""
+    errors: list[KafkaError] = []
+
+    def keep_first(error: KafkaError) -> None:
+        if len(errors) < 20:
+            errors.append(error)
+
+    admin = _make(AdminClient, {**client_config(settings), "error_cb": keep_first})
+    deadline = time.monotonic() + REQUEST_SECONDS / 2
+    answer = admin.describe_cluster(request_timeout=REQUEST_SECONDS)
+    while not answer.done() and time.monotonic() < deadline:
+        admin.poll(0.01)
+        if any(error.code() == KafkaError._ALL_BROKERS_DOWN for error in errors):
+            break
+    if answer.done() and not answer.exception():
+        return admin
+    cause = errors[0].str().partition(" (after ")[0].rpartition("failed: ")[2] if errors else "no answer"
+    raise Unreachable(
+        f"Cannot reach Kafka at {settings.kafka}: {' '.join(cause.split())}. "
+        "Check NEXTCLICK_KAFKA, or start one with `nextclick stack up`."
+    )
+
+
+class Unreachable(NextclickError):
+    """Fatal at start-up; later, something to wait out."""
+
+
+def explain(error: KafkaException) -> str:
+    cause = error.args[0]
+    return cause.str() if isinstance(cause, KafkaError) else str(cause)
+
+
+def _dotted(options: dict[str, Any]) -> dict[str, Any]:
+    return {name.replace("_", "."): value for name, value in options.items()}
+
+
+def _make(kind: Callable[[dict[str, Any]], Client], config: dict[str, Any]) -> Client:
+    try:
+        return kind(config)
+    except KafkaException as error:
+        raise NextclickError(f"Wrong librdkafka option: {explain(error)}. Correct the settings.") from None

@@ -1,0 +1,150 @@
+"""The topics: their names, and making or checking them."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType
+from confluent_kafka.cimpl import NewPartitions, NewTopic
+
+from nextclick.errors import NextclickError
+from nextclick.kafka.clients import MAX_RECORD_BYTES, REQUEST_SECONDS, connect, explain
+from nextclick.settings import Settings
+
+DAY_MS = 86_400_000
+SMALLEST_LIMIT_BYTES = MAX_RECORD_BYTES + 100_000
+
+
+class Topics:
+    """The names of one installation's topics, and of its workers' consumer group."""
+
+    def __init__(self, prefix: str) -> None:
+        self.clicks = f"{prefix}.clicks"
+        self.recommendations = f"{prefix}.recommendations"
+        self.observations = f"{prefix}.observations"
+        self.sessions = f"{prefix}.sessions"
+        self.rejects = f"{prefix}.rejects"
+        self.catalog = f"{prefix}.catalog"
+        self.rules = f"{prefix}.rules"
+        self.erasures = f"{prefix}.erasures"
+        self.control = f"{prefix}.control"
+        self.partitioned = (self.clicks, self.recommendations, self.observations, self.sessions)
+        self.compacted = (self.catalog, self.rules, self.erasures, self.control)
+        self.all = (*self.partitioned, self.rejects, *self.compacted)
+        self.worker_group = f"{prefix}.workers"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    name: str
+    partitions: int
+    config: dict[str, str]
+
+
+def ensure_topics(settings: Settings) -> dict[str, int]:
+    """Makes the topics that are missing and checks them all. Returns each one's number of partitions."""
+    admin, topics = connect(settings), Topics(settings.prefix)
+    try:
+        counts = partition_counts(admin)
+        wanted = _wanted(settings, counts.get(topics.clicks, settings.worker.partitions))
+        _create(admin, [topic for topic in wanted if topic.name not in counts])
+        counts = _await_partitions(admin, dict.fromkeys(topics.all, 1))
+        if counts[topics.observations] < counts[topics.clicks]:
+            _widen(admin, topics.observations, counts[topics.clicks])
+            counts = _await_partitions(admin, {topics.observations: counts[topics.clicks]})
+        for problem in topic_problems(admin, topics):
+            raise NextclickError(problem)
+    except KafkaException as error:
+        raise NextclickError(
+            f"Cannot check the topics: {explain(error)}. Check Kafka's health and our rights."
+        ) from None
+    return {name: counts[name] for name in topics.all}
+
+
+def partition_counts(admin: AdminClient) -> dict[str, int]:
+    found = admin.list_topics(timeout=REQUEST_SECONDS).topics
+    return {name: len(topic.partitions) for name, topic in found.items() if topic.error is None}
+
+
+def topic_problems(admin: AdminClient, topics: Topics) -> Iterable[str]:
+    """Settings of existing topics that would lose data or stop a partition."""
+    asked = admin.describe_configs(
+        [ConfigResource(ResourceType.TOPIC, name) for name in topics.all], request_timeout=REQUEST_SECONDS
+    )
+    for resource, answer in asked.items():
+        if _code(answer.exception()) in _NOT_SHOWN:
+            continue
+        name, config = resource.name, {key: entry.value for key, entry in answer.result().items()}
+        policy = "compact" if name in topics.compacted else "delete"
+        # Whoever reads the recommendations may prefer only each visitor's latest.
+        if config["cleanup.policy"] != policy and name != topics.recommendations:
+            yield (
+                f"Topic {name} has cleanup.policy={config['cleanup.policy']}, which would lose records. "
+                f"Set it to {policy}."
+            )
+        if int(config["max.message.bytes"]) < SMALLEST_LIMIT_BYTES and name != topics.clicks:
+            yield (
+                f"Topic {name} has max.message.bytes={config['max.message.bytes']}, too small for our "
+                f"records. Set it to {SMALLEST_LIMIT_BYTES} or more."
+            )
+
+
+# We may lack the right to see a topic's settings, and a broker may not have heard of a new one yet.
+_NOT_SHOWN = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.UNKNOWN_TOPIC_OR_PART)
+
+
+def _wanted(settings: Settings, partitions: int) -> list[Wanted]:
+    topics, retention = Topics(settings.prefix), str(settings.worker.retention_days * DAY_MS)
+    # Only closed segments expire, so a quiet topic must roll them too.
+    expiring = {"cleanup.policy": "delete", "retention.ms": retention, "segment.ms": str(DAY_MS)}
+    # A tombstone must outlive every snapshot that still holds its row.
+    compacted = {"cleanup.policy": "compact", "delete.retention.ms": retention, "segment.ms": str(DAY_MS)}
+    return [
+        *(Wanted(name, partitions, expiring) for name in topics.partitioned),
+        Wanted(topics.rejects, 1, expiring),
+        *(Wanted(name, 1, compacted) for name in topics.compacted),
+    ]
+
+
+def _create(admin: AdminClient, missing: list[Wanted]) -> None:
+    if not missing:
+        return
+    answers = admin.create_topics(
+        [NewTopic(topic.name, topic.partitions, config=topic.config) for topic in missing],
+        request_timeout=REQUEST_SECONDS * 2,
+    )
+    for topic in missing:
+        error = answers[topic.name].exception()
+        if isinstance(error, KafkaException) and _code(error) != KafkaError.TOPIC_ALREADY_EXISTS:
+            config = ", ".join(f"{key}={value}" for key, value in topic.config.items())
+            raise NextclickError(
+                f"Cannot make the topic {topic.name}: {explain(error).rstrip('.')}. "
+                f"Have it made with {topic.partitions} partition(s) and {config}."
+            )
+
+
+def _widen(admin: AdminClient, name: str, partitions: int) -> None:
+    answers = admin.create_partitions([NewPartitions(name, partitions)], request_timeout=REQUEST_SECONDS)
+    error = answers[name].exception()
+    # INVALID_PARTITIONS: another worker was first.
+    if isinstance(error, KafkaException) and _code(error) != KafkaError.INVALID_PARTITIONS:
+        raise NextclickError(
+            f"Topic {name} needs {partitions} partitions, as the clicks have: {explain(error)}. Add them."
+        )
+
+
+def _await_partitions(admin: AdminClient, least: dict[str, int]) -> dict[str, int]:
+    deadline = time.monotonic() + REQUEST_SECONDS * 2
+    while True:
+        counts = partition_counts(admin)
+        late = [name for name, count in least.items() if counts.get(name, 0) < count]
+        if not late:
+            return counts
+        if time.monotonic() > deadline:
+            raise NextclickError(f"Kafka does not list the topic {late[0]}. Check our right to describe it.")
+        time.sleep(0.05)
+
+
+def _code(error: BaseException | None) -> int | None:
+    return int(error.args[0].code()) if isinstance(error, KafkaException) else None
