@@ -1,0 +1,151 @@
+"""The rules of the event contract. Every format ends here, as a mapping of the contract's fields."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, get_args
+
+import msgspec
+
+from nextclick.events import limits, values
+from nextclick.events.contract import Event, EventType
+from nextclick.events.names import Names, squeezed
+from nextclick.events.rules import ListOptions
+from nextclick.events.settings import InputSettings
+from nextclick.events.times import moment
+from nextclick.events.values import Invalid, shown
+
+NEEDS_ITEM = frozenset({"view", "price_check", "add_to_cart", "dismiss"})
+contract_name = Names(Event.__struct_fields__)
+
+
+def _item_ids(name: str, value: object) -> tuple[str, ...] | None:
+    value = values.unpacked(value)
+    if isinstance(value, str):
+        value = [part.strip() for part in re.split("[|,;]", value)]
+    listed = value if isinstance(value, list | tuple) else [value]
+    values.check_count(name, len(listed), limits.ITEM_IDS)
+    return tuple(found for each in listed if (found := values.identifier(name, each))) or None
+
+
+def _keyword(name: str, value: object) -> str | None:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return values.text(name, value, limits.VALUE_LENGTH)
+
+
+def _facets(given: Mapping[Any, Any]) -> dict[str, tuple[str, ...]] | None:
+    facets, total = {}, 0
+    for key, value in given.items():
+        listed = value if isinstance(value, list | tuple) else (value,)
+        total += len(listed) if value is not None else 0
+        values.check_count("values in facets", total, limits.FACET_VALUES)
+        kept = tuple(found for each in listed if (found := _keyword("a value in facets", each)))
+        if kept and (name := values.text("a name in facets", key, limits.NAME_LENGTH)):
+            facets[name] = kept
+    values.check_count("facets", len(facets), limits.FACETS)
+    return dict(sorted(facets.items())) or None
+
+
+def _traits(given: Mapping[Any, Any]) -> dict[str, str] | None:
+    traits = {}
+    for key, value in given.items():
+        kept = _keyword("a value in traits", value)
+        if kept and (name := values.text("a name in traits", key, limits.NAME_LENGTH)):
+            traits[name] = kept
+            values.check_count("traits", len(traits), limits.TRAITS)
+    return dict(sorted(traits.items())) or None
+
+
+def _without_nulls(value: object) -> object:
+    """A Parquet struct has every field on every row."""
+    if isinstance(value, Mapping):
+        return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
+    return [_without_nulls(inner) for inner in value] if isinstance(value, list) else value
+
+
+def _options(name: str, value: object) -> ListOptions | None:
+    if isinstance(value, ListOptions):
+        value = msgspec.to_builtins(value)
+    given = values.mapping(name, value)
+    values.check_nesting(given)
+    try:
+        return msgspec.convert(stated, ListOptions) if (stated := _without_nulls(given)) else None
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise Invalid("options is not valid", str(error)[:200]) from None
+
+
+_READERS: dict[str, Callable[[str, Any], Any]] = {
+    **dict.fromkeys(["visitor_id", "item_id", "event_id", "user_id", "recommendation_id"], values.identifier),
+    **dict.fromkeys(["url", "referrer", "user_agent"], values.text),
+    "type": lambda name, value: values.text(name, value, limits.NAME_LENGTH),
+    "scenario": lambda name, value: values.text(name, value, limits.NAME_LENGTH),
+    "query": lambda name, value: values.text(name, value, limits.QUERY_LENGTH),
+    "item_ids": _item_ids,
+    "facets": values.mapping,
+    "traits": values.mapping,
+    "value": values.number,
+    "result_count": values.count,
+    "consent": values.flag,
+    "options": _options,
+}
+
+
+class Contract:
+    def __init__(self, settings: InputSettings) -> None:
+        self.types: dict[str, EventType] = {name: name for name in get_args(EventType)} | settings.types
+        self._squeezed_types = {squeezed(name): meant for name, meant in self.types.items() if squeezed(name)}
+        self._readers = _READERS | {"timestamp": lambda _, value: moment(value, settings.day_first)}
+
+    def type_named(self, name: str) -> EventType | None:
+        return self.types.get(name) or self._squeezed_types.get(squeezed(name))
+
+    def event(self, fields: Mapping[Any, Any]) -> Event:
+        """Raises `Invalid`. Fields that the contract does not have are ignored."""
+        found = self._read(fields)
+        if "visitor_id" not in found:
+            raise Invalid("visitor_id is missing", _why_no_visitor(fields))
+        found["type"] = self._type(found)
+        if found["type"] in NEEDS_ITEM and "item_id" not in found and "item_ids" not in found:
+            raise Invalid("item_id is missing", f"an event of type {found['type']} needs an item")
+        event = Event(**found)
+        values.check_size("event", event, limits.EVENT_BYTES)
+        return event
+
+    def _read(self, fields: Mapping[Any, Any]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        flat: dict[str, dict[str, Any]] = {"facet.": {}, "trait.": {}}
+        for key, value in fields.items():
+            if value is None or value == "":
+                continue
+            reader = self._readers.get(key)
+            if reader is None:
+                key = contract_name(str(key))
+                if key[:6] in flat:
+                    flat[key[:6]][key[6:]] = values.unpacked(value)
+                if key in fields or (reader := self._readers.get(key)) is None:
+                    continue
+            if (value := reader(key, value)) is not None:
+                found[key] = value
+        if flat["facet."] or "facets" in found:
+            found["facets"] = _facets({**found.get("facets", {}), **flat["facet."]})
+        if flat["trait."] or "traits" in found:
+            found["traits"] = _traits({**found.get("traits", {}), **flat["trait."]})
+        return found
+
+    def _type(self, found: Mapping[str, Any]) -> EventType:
+        if "type" in found:
+            if meant := self.type_named(found["type"]):
+                return meant
+            raise Invalid("type is unknown", f"{shown(found['type'])}; map it in input.types")
+        if "item_id" in found or "item_ids" in found:
+            return "view"
+        if "query" in found or found.get("facets"):
+            return "search"
+        raise Invalid("type is missing", "and there is no item_id, query or facets; map them in input.fields")
+
+
+def _why_no_visitor(fields: Mapping[Any, Any]) -> str:
+    for key, value in fields.items():
+        if contract_name(str(key)) == "visitor_id":
+            return f"it is {shown(value)}"
+    return f"the fields are {shown(list(fields))}; name the visitor's in input.fields"

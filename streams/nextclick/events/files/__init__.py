@@ -1,0 +1,1 @@
+"""Files as they come, for events and catalogs alike."""

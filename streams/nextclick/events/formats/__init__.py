@@ -1,0 +1,1 @@
+"""Other makers' events, translated into the fields of the contract."""

@@ -1,0 +1,28 @@
+"""Rejects that are always safe to store and send."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from nextclick.events import limits
+from nextclick.events.contract import Reject
+from nextclick.events.values import Invalid, shown
+
+
+def reject(why: Invalid, origin: str, original: object) -> Reject:
+    return Reject(why.reason, _encodable(origin), _encodable(_as_text(original)), _encodable(why.detail))
+
+
+def _as_text(original: object) -> str:
+    if isinstance(original, Mapping | list):
+        try:
+            original = msgspec.json.encode(original, order=None)
+        except (TypeError, ValueError, RecursionError, OverflowError, msgspec.EncodeError):
+            return shown(original)
+    if isinstance(original, bytes):
+        original = original[: limits.ORIGINAL_LENGTH].decode(errors="backslashreplace")
+    return original[: limits.ORIGINAL_LENGTH] if isinstance(original, str) else shown(original)
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
