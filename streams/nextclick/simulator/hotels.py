@@ -77,7 +77,7 @@ class Hotel:
                 "destination": self.destination,
                 "setting": self.setting,
                 "kind": self.kind,
-                "stars": self.stars,
+                "stars": float(self.stars),
                 "board": self.board,
                 "amenity": self.amenities,
                 "rating": self.rating,

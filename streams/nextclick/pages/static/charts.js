@@ -1,0 +1,118 @@
+// Draws each <figure class="chart"> from the JSON inside it (see charts.py).
+// nextclickCharts.draw(figure, data) redraws one with new data; drawAll(root) draws those added later.
+window.nextclickCharts = (() => {
+  const drawn = new WeakMap();
+  const token = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+  const formats = {
+    number: new Intl.NumberFormat("en", { maximumFractionDigits: 2 }).format,
+    percent: new Intl.NumberFormat("en", { style: "percent", maximumFractionDigits: 1 }).format,
+  };
+
+  const whiskers = {
+    id: "whiskers",
+    afterDatasetsDraw(chart) {
+      const { ctx } = chart;
+      const flat = chart.options.indexAxis === "y";
+      const scale = flat ? chart.scales.x : chart.scales.y;
+      ctx.save();
+      ctx.strokeStyle = token("text");
+      ctx.beginPath();
+      chart.data.datasets.forEach((series, index) => {
+        if (!series.intervals || !chart.isDatasetVisible(index)) return;
+        chart.getDatasetMeta(index).data.forEach((bar, at) => {
+          if (!series.intervals[at]) return;
+          const [low, high] = series.intervals[at].map((value) => scale.getPixelForValue(value));
+          const point = (along, across) => (flat ? [along, bar.y + across] : [bar.x + across, along]);
+          for (const [from, to] of [
+            [point(low, 0), point(high, 0)],
+            [point(low, -3), point(low, 3)],
+            [point(high, -3), point(high, 3)],
+          ]) {
+            ctx.moveTo(...from);
+            ctx.lineTo(...to);
+          }
+        });
+      });
+      ctx.stroke();
+      ctx.restore();
+    },
+  };
+
+  function dataset(series, index, data) {
+    const colour = token(`series-${(index % 8) + 1}`);
+    const common = { label: series.name, data: series.values, intervals: series.intervals, borderColor: colour };
+    if (data.kind === "bars" || data.kind === "rows") {
+      return { ...common, backgroundColor: colour, borderRadius: 3, maxBarThickness: 36 };
+    }
+    return {
+      ...common,
+      backgroundColor: `${colour}22`,
+      pointBackgroundColor: colour,
+      fill: data.kind === "area" && (data.stacked ? "stack" : "origin"),
+      borderWidth: 2,
+      borderDash: index < 8 ? [] : [5, 3],
+      pointRadius: series.values.filter((value) => value !== null).length > 2 ? 0 : 3,
+      pointHoverRadius: 4,
+      cubicInterpolationMode: "monotone",
+    };
+  }
+
+  function options(data) {
+    const flat = data.kind === "rows";
+    const format = formats[data.format];
+    const color = token("muted");
+    const marks = { usePointStyle: true, boxWidth: 7, boxHeight: 7 };
+    const labels = {
+      stacked: data.stacked,
+      grid: { display: false },
+      border: { color: token("border") },
+      ticks: { color, maxRotation: 0, autoSkip: !flat, autoSkipPadding: 16 },
+      title: { display: Boolean(data.x_title), text: data.x_title, color },
+    };
+    const values = {
+      stacked: data.stacked,
+      beginAtZero: true,
+      suggestedMax: Math.max(0, ...data.series.flatMap((series) => series.intervals ?? []).flat()),
+      grid: { color: token("grid"), drawTicks: false },
+      border: { display: false },
+      ticks: { color, padding: 8, maxTicksLimit: 6, callback: (value) => format(value) },
+    };
+    return {
+      animation: false,
+      maintainAspectRatio: false,
+      indexAxis: flat ? "y" : "x",
+      interaction: { mode: "index", intersect: false, axis: flat ? "y" : "x" },
+      scales: flat ? { x: values, y: labels } : { x: labels, y: values },
+      plugins: {
+        legend: { display: data.series.length > 1, position: "bottom", labels: { ...marks, color, padding: 14 } },
+        tooltip: {
+          ...marks,
+          padding: 10,
+          boxPadding: 4,
+          callbacks: { label: (point) => `${point.dataset.label}: ${point.raw === null ? "–" : format(point.raw)}` },
+        },
+      },
+    };
+  }
+
+  function draw(figure, data = drawn.get(figure) ?? JSON.parse(figure.querySelector("script").textContent)) {
+    drawn.set(figure, data);
+    Chart.defaults.font.family = token("font");
+    const canvas = figure.querySelector("canvas");
+    Chart.getChart(canvas)?.destroy();
+    if (data.kind === "rows") {
+      figure.style.height = `${60 + data.labels.length * (12 + 16 * (data.stacked ? 1 : data.series.length))}px`;
+    }
+    new Chart(canvas, {
+      type: data.kind === "line" || data.kind === "area" ? "line" : "bar",
+      data: { labels: data.labels, datasets: data.series.map((series, index) => dataset(series, index, data)) },
+      options: options(data),
+      plugins: [whiskers],
+    });
+  }
+
+  const drawAll = (root = document) => root.querySelectorAll("figure.chart").forEach((figure) => draw(figure));
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawAll());
+  drawAll();
+  return { draw, drawAll };
+})();
