@@ -1,0 +1,1 @@
+"""Structured logs, metrics, health and readiness, for every long-running command."""

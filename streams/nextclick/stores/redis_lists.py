@@ -1,0 +1,123 @@
+"""Following visitors' new lists, all over one Redis connection."""
+
+import asyncio
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import msgspec
+import redis
+from redis.asyncio import Redis
+from redis.asyncio.client import PubSub
+
+from nextclick.events.contract import Recommendation
+from nextclick.stores.redis_layout import TIMEOUT_SECONDS
+
+# As many as one request may bring events. A reader further behind loses the oldest.
+MOST_UNREAD = 1000
+
+_recommendation = msgspec.json.Decoder(Recommendation).decode
+
+
+class NewLists:
+    """One visitor's lists as they are made: iterate, or wait for one. Put your own deadline around either."""
+
+    def __init__(self) -> None:
+        self._unread: deque[bytes] = deque(maxlen=MOST_UNREAD)
+        self._news = asyncio.Event()
+        self._broken = False
+
+    def __aiter__(self) -> "NewLists":
+        return self
+
+    async def __anext__(self) -> Recommendation:
+        while not self._unread:
+            if self._broken:
+                raise redis.ConnectionError("The connection that follows lists is lost")
+            self._news.clear()
+            await self._news.wait()
+        return _recommendation(self._unread.popleft())
+
+    async def answer_to(self, event_id: str) -> Recommendation:
+        while (recommendation := await anext(self)).event_id != event_id:
+            pass
+        return recommendation
+
+    def add(self, recommendation: bytes) -> None:
+        self._unread.append(recommendation)
+        self._news.set()
+
+    def fail(self) -> None:
+        self._broken = True
+        self._news.set()
+
+
+class Subscriptions:
+    """Only its own tasks use the connection, as a caller cancelled in mid-command would close it for all."""
+
+    def __init__(self, client: Redis) -> None:
+        self.broken = False
+        self._followers: dict[bytes, set[NewLists]] = defaultdict(set)
+        self._commands: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue()
+        self._unconfirmed: deque[asyncio.Event] = deque()
+        self._task = asyncio.create_task(self._run(client.pubsub()))
+
+    @asynccontextmanager
+    async def to(self, name: str) -> AsyncIterator[NewLists]:
+        channel, lists, confirmed = name.encode(), NewLists(), asyncio.Event()
+        self._followers[channel].add(lists)
+        self._unconfirmed.append(confirmed)
+        self._commands.put_nowait(("SUBSCRIBE", channel))
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(TIMEOUT_SECONDS):
+                    await confirmed.wait()
+            if self.broken or not confirmed.is_set():
+                self._task.cancel()
+                raise redis.ConnectionError("Redis does not take subscriptions")
+            yield lists
+        finally:
+            self._followers[channel].discard(lists)
+            if not self._followers[channel]:
+                del self._followers[channel]
+                self._commands.put_nowait(("UNSUBSCRIBE", channel))
+
+    async def close(self) -> None:
+        self._task.cancel()
+        await asyncio.wait([self._task])
+
+    async def _run(self, pubsub: PubSub) -> None:
+        try:
+            await pubsub.connect()
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._send(pubsub))
+                tasks.create_task(self._receive(pubsub))
+        except* (redis.RedisError, OSError):
+            pass
+        finally:
+            self.broken = True
+            for confirmed in self._unconfirmed:
+                confirmed.set()
+            for followers in self._followers.values():
+                for lists in followers:
+                    lists.fail()
+            await pubsub.aclose()  # type: ignore[no-untyped-call]
+
+    async def _send(self, pubsub: PubSub) -> None:
+        connection = pubsub.connection
+        assert connection
+        while True:
+            commands = [await self._commands.get()]
+            commands += [self._commands.get_nowait() for _ in range(self._commands.qsize())]
+            await connection.send_packed_command(connection.pack_commands(commands), check_health=False)
+
+    async def _receive(self, pubsub: PubSub) -> None:
+        connection = pubsub.connection
+        assert connection
+        while True:
+            reply = await connection.read_response(timeout=60)
+            if reply and reply[0] == b"subscribe":
+                self._unconfirmed.popleft().set()
+            elif reply and reply[0] == b"message":
+                for lists in self._followers.get(reply[1], ()):
+                    lists.add(reply[2])

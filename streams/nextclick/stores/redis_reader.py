@@ -1,0 +1,69 @@
+"""What the gateway asks of Redis. Every method may raise `redis.RedisError`."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+
+import msgspec
+from redis.asyncio import Redis
+
+from nextclick.events.contract import Profile, Recommendation, RecommendedItem
+from nextclick.stores.redis_layout import ERASED, ERASED_SECONDS, Keys, open_redis
+from nextclick.stores.redis_lists import NewLists, Subscriptions
+
+_recommendation = msgspec.json.Decoder(Recommendation).decode
+_profile = msgspec.json.Decoder(Profile | None).decode
+_item_ids = msgspec.json.Decoder(list[str]).decode
+_items = msgspec.json.Decoder(list[RecommendedItem]).decode
+
+
+class StoredVisitor(msgspec.Struct):
+    """`excluded` lists the items that they lately bought or dismissed."""
+
+    recommendation: Recommendation | None = None
+    profile: Profile | None = None
+    excluded: list[str] = []
+
+
+class RedisReader:
+    def __init__(self, url: str, prefix: str) -> None:
+        self._redis = open_redis(Redis, url)
+        self._keys = Keys(prefix)
+        self._subscriptions: Subscriptions | None = None
+
+    async def visitor(self, visitor_id: str) -> StoredVisitor:
+        keys = self._keys.visitor + visitor_id, self._keys.excluded + visitor_id
+        value, excluded = await self._redis.mget(keys)
+        stored = StoredVisitor(excluded=_item_ids(excluded) if excluded else [])
+        if isinstance(value, bytes) and not value.startswith(f"{ERASED} ".encode()):
+            _, recommendation, profile = value.split(b"\n")
+            stored.recommendation, stored.profile = _recommendation(recommendation), _profile(profile)
+        return stored
+
+    async def popular(self) -> list[RecommendedItem]:
+        """Up to 100 items, best first, as a worker last saw them."""
+        return _items(await self._redis.get(self._keys.popular) or b"[]")
+
+    @asynccontextmanager
+    async def follow(self, visitor_id: str) -> AsyncIterator[NewLists]:
+        """Every list made for the visitor from now on. Enter it before publishing the event to wait for."""
+        if self._subscriptions is None or self._subscriptions.broken:
+            self._subscriptions = Subscriptions(self._redis)
+        async with self._subscriptions.to(self._keys.lists + visitor_id) as lists:
+            yield lists
+
+    async def erase(self, visitor_id: str, at: datetime) -> None:
+        """Leaves a mark that keeps out the answers to earlier events, which may still be on their way."""
+        mark = f"{ERASED} {msgspec.to_builtins(at.astimezone(UTC))}\n"
+        async with self._redis.pipeline(transaction=True) as both:
+            both.set(self._keys.visitor + visitor_id, mark, ex=ERASED_SECONDS)
+            both.delete(self._keys.excluded + visitor_id)
+            await both.execute()
+
+    async def ping(self) -> None:
+        await self._redis.ping()
+
+    async def close(self) -> None:
+        if self._subscriptions:
+            await self._subscriptions.close()
+        await self._redis.aclose()
