@@ -66,7 +66,13 @@ def _fetch_kafka(folder: Path) -> None:
         "MAVEN_OPTS": f"{trust} {os.environ.get('MAVEN_OPTS', '')}",
     }
     log = folder / "maven.log"
-    maven = [folder / "bin/mvn", "--batch-mode", "--strict-checksums", COPY_JARS, "-DoutputDirectory=kafka"]
+    maven = [
+        str(folder / "bin/mvn"),
+        "--batch-mode",
+        "--strict-checksums",
+        COPY_JARS,
+        "-DoutputDirectory=kafka",
+    ]
     with log.open("wb") as output:
         failed = subprocess.call(maven, cwd=folder, env=environment, stdout=output, stderr=output)
     if failed:

@@ -1,0 +1,1 @@
+"""Alembic migrations of the SQL tables. `Database.migrate` runs them."""

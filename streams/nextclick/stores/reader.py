@@ -1,0 +1,117 @@
+"""Reads the SQL store. Statistics come from the rollups alone, however many sessions there are."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any, get_args
+
+import msgspec
+from sqlalchemy import BigInteger, ColumnElement, Select, cast, func, select
+
+from nextclick.events.contract import Reject, Session, visitor_hash
+from nextclick.stores import tables
+from nextclick.stores.database import Database
+from nextclick.stores.facts import Key, Kind, Placement, Result, Traffic
+from nextclick.stores.rejects import LoggedReject
+from nextclick.stores.rollups import day_of
+from nextclick.stores.summary import Summary, Variant
+from nextclick.stores.tables import key_text
+
+EVER = datetime.min.replace(tzinfo=UTC)
+FOR_EVER = datetime.max.replace(tzinfo=UTC)
+
+
+class SqlReader:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def summary(
+        self,
+        since: datetime = EVER,
+        until: datetime = FOR_EVER,
+        *,
+        results: bool = True,
+        kinds: Iterable[Kind] = get_args(Kind),
+        top: int = 100,
+    ) -> Summary:
+        """Covers the hours that begin from `since` and before `until`; for tallies, the days that hold them.
+
+        Holds the `top` keys of each of `kinds`, and no keywords. Ask only for what a page shows.
+        """
+        summary = Summary()
+        columns = tables.traffic.c
+        hours = select(columns.hour, *(columns[name] for name in Traffic.__struct_fields__))
+        for hour, *counts in self._rows(hours.where(columns.hour >= since, columns.hour < until)):
+            summary.traffic[hour] = Traffic(*counts)
+        if results:
+            summary.results.update(self._results(since, until))
+        for kind in kinds:
+            summary.tallies[kind].update(self._tallies(kind, since, until, top))
+        return summary
+
+    def period(self) -> tuple[datetime, datetime] | None:
+        """The first and the last hour that has traffic."""
+        first, last = self._rows(select(func.min(tables.traffic.c.hour), func.max(tables.traffic.c.hour)))[0]
+        return (first, last) if first else None
+
+    def top_keywords(self, count: int = 100, item_id: str | None = None) -> list[tuple[str, str, str, int]]:
+        """(parameter, value, item_id, sessions), the commonest first."""
+        columns = tables.item_keywords.c
+        key = (columns.parameter, columns.value, columns.item_id)
+        query = select(*key, columns["count"]).order_by(columns["count"].desc(), *key).limit(count)
+        if item_id is not None:
+            query = query.where(columns.item_id == key_text(item_id))
+        return [tuple(row) for row in self._rows(query)]
+
+    def experiments(self) -> dict[str, dict[str, Variant]]:
+        """By experiment, then by variant."""
+        found: dict[str, dict[str, Variant]] = {}
+        for row in self._rows(select(tables.experiments).order_by(*tables.experiments.primary_key)):
+            sums = Variant(*(getattr(row, name) for name in Variant.__struct_fields__))
+            found.setdefault(row.experiment, {})[row.variant] = sums
+        return found
+
+    def session(self, session_id: str) -> Session | None:
+        found = self._sessions(tables.sessions.c.session_id == key_text(session_id), 1)
+        return found[0] if found else None
+
+    def sessions(
+        self, visitor_id: str | None = None, count: int = 50, before: datetime = FOR_EVER
+    ) -> list[Session]:
+        """The latest first, of one visitor or of all, among those that ended `before`."""
+        which = tables.sessions.c.ended_at < before
+        if visitor_id is not None:
+            which &= tables.sessions.c.visitor_hash == visitor_hash(visitor_id)
+        return self._sessions(which, count)
+
+    def rejects(self, count: int = 100) -> list[LoggedReject]:
+        """The latest first. Their counts by reason are the tallies of the kind "reject"."""
+        rows = self._rows(select(tables.rejects).order_by(tables.rejects.c.number.desc()).limit(count))
+        return [LoggedReject(msgspec.json.decode(row.document, type=Reject), row.rejected_at) for row in rows]
+
+    def _sessions(self, which: ColumnElement[bool], count: int) -> list[Session]:
+        columns = tables.sessions.c
+        query = select(columns.document).where(which).order_by(columns.ended_at.desc()).limit(count)
+        return [msgspec.json.decode(row.document, type=Session) for row in self._rows(query)]
+
+    def _results(self, since: datetime, until: datetime) -> dict[Placement, Result]:
+        columns = tables.results.c
+        key = [columns[name] for name in Placement._fields]
+        sums = [cast(func.sum(columns[name]), columns[name].type) for name in Result.__struct_fields__]
+        query = select(*key, *sums).where(columns.hour >= since, columns.hour < until).group_by(*key)
+        return {Placement(*row[: len(key)]): Result(*row[len(key) :]) for row in self._rows(query)}
+
+    def _tallies(self, kind: Kind, since: datetime, until: datetime, top: int) -> dict[Key, int]:
+        columns = tables.tallies.c
+        total = cast(func.sum(columns["count"]), BigInteger).label("total")
+        query = (
+            select(columns["key"], total)
+            .where(columns.kind == kind, columns.day >= day_of(since), columns.day < until)
+            .group_by(columns["key"])
+            .order_by(total.desc(), columns["key"])
+            .limit(top)
+        )
+        return {msgspec.json.decode(key, type=Key): count for key, count in self._rows(query)}
+
+    def _rows(self, query: Select[*tuple[Any, ...]]) -> list[Any]:
+        with self._database.reading() as connection:
+            return list(connection.execute(query))

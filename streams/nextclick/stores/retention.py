@@ -1,0 +1,87 @@
+"""Keeps every table from growing without end.
+
+Age counts from when a row was last written, not from its events, so a log from years ago can be studied too.
+"""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, Table, delete, func, select, tuple_
+
+from nextclick.stores import tables
+from nextclick.stores.database import Database
+
+ROWS_A_TRANSACTION = 5000
+KEYWORDS = 100_000
+# Keys of each kind for each day. While a day still grows, rare keys need room to prove common.
+TALLIES_OF_A_GROWING_DAY = 10_000
+TALLIES_OF_A_PAST_DAY = 300
+
+
+def prune(database: Database, now: datetime, period: timedelta, topic_period: timedelta) -> None:
+    oldest = now - period
+    rollups = (tables.traffic, tables.results, tables.tallies, tables.item_keywords)
+    steps: list[Callable[[Connection], int]] = [partial(_delete_old_sessions, oldest=oldest)]
+    for table in (*rollups, tables.experiment_visitors, tables.experiments):
+        steps.append(partial(_delete_some, keys=_keys(table).where(table.c.stored_at < oldest), table=table))
+    for table, expired in (
+        (tables.rejects, tables.rejects.c.rejected_at < oldest),
+        # An erasure must outlast every session of its visitor that the topic may still deliver.
+        (tables.erasures, tables.erasures.c.erased_at < oldest - topic_period),
+    ):
+        steps.append(partial(_delete_some, keys=_keys(table).where(expired), table=table))
+    steps.append(
+        partial(_delete_some, keys=_rarest(tables.item_keywords, KEYWORDS), table=tables.item_keywords)
+    )
+    for keys in _surplus_tallies(database, now):
+        steps.append(partial(_delete_some, keys=keys, table=tables.tallies))
+
+    for step in steps:
+        deleted = ROWS_A_TRANSACTION
+        while deleted == ROWS_A_TRANSACTION:
+            with database.writing("sessions", "rejects") as connection:
+                deleted = step(connection)
+
+
+def delete_sessions(connection: Connection, which: ColumnElement[bool]) -> int:
+    chosen = select(tables.sessions.c.session_id).where(which)
+    connection.execute(delete(tables.lists).where(tables.lists.c.session_id.in_(chosen)))
+    return connection.execute(delete(tables.sessions).where(which)).rowcount
+
+
+def _delete_old_sessions(connection: Connection, oldest: datetime) -> int:
+    columns = tables.sessions.c
+    old = select(columns.session_id).where(columns.stored_at < oldest).limit(ROWS_A_TRANSACTION)
+    return delete_sessions(connection, columns.session_id.in_(connection.scalars(old).all()))
+
+
+def _surplus_tallies(database: Database, now: datetime) -> list[Select[Any]]:
+    columns = tables.tallies.c
+    days = (
+        select(columns.kind, columns.day, func.count(), func.max(columns.stored_at))
+        .group_by(columns.kind, columns.day)
+        .having(func.count() > TALLIES_OF_A_PAST_DAY)
+    )
+    surplus = []
+    with database.reading() as connection:
+        for kind, day, rows, written in connection.execute(days):
+            growing = written > now - timedelta(hours=6)
+            keep = TALLIES_OF_A_GROWING_DAY if growing else TALLIES_OF_A_PAST_DAY
+            if rows > keep:
+                surplus.append(_rarest(tables.tallies, keep).where(columns.kind == kind, columns.day == day))
+    return surplus
+
+
+def _keys(table: Table) -> Select[Any]:
+    return select(*table.primary_key).correlate(None)
+
+
+def _rarest(table: Table, keep: int) -> Select[Any]:
+    return _keys(table).order_by(table.c["count"].desc(), table.c.stored_at.desc()).offset(keep)
+
+
+def _delete_some(connection: Connection, table: Table, keys: Select[Any]) -> int:
+    chosen = tuple_(*table.primary_key).in_(keys.limit(ROWS_A_TRANSACTION))
+    return connection.execute(delete(table).where(chosen)).rowcount

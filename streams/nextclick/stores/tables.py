@@ -1,0 +1,133 @@
+"""The SQL tables as they are today. Any change here needs a migration too."""
+
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    Double,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+from nextclick.stores.facts import Activity, Counts, Result, Traffic
+from nextclick.stores.summary import Variant
+
+# Five such texts fit in an entry of a PostgreSQL index, and so do three that are quoted in JSON.
+LONGEST_KEY_BYTES = 400
+_UNFIT = re.compile("[\x00-\x1f\ud800-\udfff]")
+
+
+def key_text(text: str) -> str:
+    """Outside text, made fit for a key: PostgreSQL takes no NUL, and indexes only so many bytes."""
+    if len(text) <= LONGEST_KEY_BYTES // 4 and text.isprintable():
+        return text
+    return _UNFIT.sub("\ufffd", text).encode()[:LONGEST_KEY_BYTES].decode(errors="ignore")
+
+
+class Instant(TypeDecorator[datetime]):
+    """A time in UTC, also on SQLite, which keeps no zone."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)  # our PostgreSQL connections are in UTC too
+
+
+def _key(name: str, kind: Any = Text) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _value(name: str, kind: Any, index: bool = False) -> Column[Any]:
+    return Column(name, kind, nullable=False, index=index)
+
+
+def _sums(counts: type[Counts]) -> list[Column[Any]]:
+    kinds = {int: BigInteger, float: Double}
+    return [_value(field.name, kinds[field.type]) for field in msgspec.structs.fields(counts)]
+
+
+def _rollup(name: str, *columns: Column[Any]) -> Table:
+    return Table(name, metadata, *columns, _value("stored_at", Instant))
+
+
+metadata = MetaData()
+
+sessions = Table(
+    "sessions",
+    metadata,
+    _key("session_id"),
+    _value("visitor_hash", Text, index=True),
+    _value("started_at", Instant),
+    _value("ended_at", Instant, index=True),
+    _value("event_count", BigInteger),
+    _value("bot", Boolean),
+    _value("document", Text),  # JSON, as text because jsonb refuses \u0000
+    _value("stored_at", Instant, index=True),
+)
+lists = Table(
+    "lists",
+    metadata,
+    _key("session_id"),
+    _key("place", Integer),
+    _value("recommendation_id", Text),
+    _value("shown_at", Instant),
+    _value("scenario", Text),
+    _value("experiment", Text),
+    _value("variant", Text),
+    _value("item_ids", JSON),
+    _value("sources", JSON),
+    _value("seen", Boolean),
+    _value("clicked", JSON),
+    _value("bought", JSON),
+    _value("revenue", Double),
+)
+traffic = _rollup("traffic", _key("hour", Instant), *_sums(Traffic))
+results = _rollup(
+    "results",
+    _key("hour", Instant),
+    *map(_key, ("scenario", "source", "rule_id", "experiment", "variant")),
+    _key("was_seen", Boolean),
+    *_sums(Result),
+)
+tallies = _rollup("tallies", _key("kind"), _key("day", Instant), _key("key"), _value("count", BigInteger))
+item_keywords = _rollup(
+    "item_keywords", _key("parameter"), _key("value"), _key("item_id"), _value("count", BigInteger)
+)
+experiment_visitors = _rollup(
+    "experiment_visitors",
+    *map(_key, ("visitor_hash", "experiment", "variant")),
+    _value("sessions", BigInteger),
+    *_sums(Activity),
+)
+experiments = _rollup("experiments", _key("experiment"), _key("variant"), *_sums(Variant))
+rejects = Table(
+    "rejects",
+    metadata,
+    _key("number", BigInteger),
+    _value("rejected_at", Instant),
+    _value("document", Text),
+    _value("mentions", Text),
+)
+reject_positions = Table(
+    "reject_positions",
+    metadata,
+    _key("partition", Integer),
+    _value("offset", BigInteger),
+    _value("rejected_at", Instant),
+)
+erasures = Table("erasures", metadata, _key("visitor_hash"), _value("erased_at", Instant, index=True))
