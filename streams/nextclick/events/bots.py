@@ -16,6 +16,6 @@ def is_bot(user_agent: str | None) -> bool:
 
 @lru_cache(maxsize=20_000)
 def _is_listed(user_agent: str) -> bool:
-    import crawleruseragents
+    import crawleruseragents  # type: ignore[import-untyped]
 
     return bool(crawleruseragents.is_crawler(user_agent))

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from datetime import date, time
 from decimal import Decimal
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -14,7 +13,6 @@ from nextclick.errors import NextclickError
 from nextclick.events import limits, values
 from nextclick.events.contract import CatalogRow
 from nextclick.events.files.records import read_records
-from nextclick.events.files.sources import find_files, open_source
 from nextclick.events.files.table import Layout
 from nextclick.events.names import Names
 from nextclick.events.rules import Attribute
@@ -31,7 +29,14 @@ _READERS: dict[str, Any] = {
     "group": values.identifier,
 }
 _names = Names(_READERS)
-_LAYOUT = Layout(_names, ("item_id",), "Give that name to the column of the ids that the events use.")
+_LAYOUT = Layout(
+    _names,
+    keys=("item_id",),
+    advice="Give that name to the column of the ids that the events use.",
+    ids=frozenset({"item_id", "group"}),
+    numbers=frozenset({"price"}),
+    has_attributes=True,
+)
 
 
 def parse_row(data: Mapping[str, Any] | bytes) -> CatalogRow:
@@ -54,19 +59,16 @@ def flatten(row: CatalogRow) -> dict[str, Any]:
 
 def read_catalog(path: Path | str, settings: InputSettings | None = None) -> Iterator[CatalogRow]:
     """Stops at a wrong row: to skip it could leave an unavailable item on show."""
-    encoding = settings.encoding if settings else None
     rows = 0
-    with TemporaryDirectory(prefix="nextclick-") as scratch:
-        for file in find_files([path]):
-            for records in read_records(open_source(file, Path(scratch)), _LAYOUT, encoding):
-                for misfit in records.rejects:
-                    raise _wrong(misfit.origin, Invalid(misfit.reason, misfit.detail))
-                for index, record in enumerate(records.records):
-                    try:
-                        yield _row(record)
-                    except Invalid as why:
-                        raise _wrong(records.origin(index), why) from None
-                rows += len(records.records)
+    for records in read_records([path], _LAYOUT, settings or InputSettings()):
+        for misfit in records.rejects:
+            raise _wrong(misfit.origin, Invalid(misfit.reason, misfit.detail))
+        for index, record in enumerate(records.records):
+            try:
+                yield _row(record)
+            except Invalid as why:
+                raise _wrong(records.origin(index), why) from None
+        rows += len(records.records)
     if not rows:
         raise NextclickError(f"The catalog {path} has no rows. Check the file.")
 

@@ -3,75 +3,114 @@
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
+from typing import BinaryIO
 
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Event, Reject
-from nextclick.events.fields import contract_name
-from nextclick.events.files.records import BATCH_ROWS, Records, read_records
-from nextclick.events.files.sources import find_files, open_source
-from nextclick.events.files.table import Layout
-from nextclick.events.parse import Parser
+from nextclick.events.files.events import FileParser, PageRequest
+from nextclick.events.formats.crawlers import Crawlers
 from nextclick.events.rejects import reject
 from nextclick.events.settings import InputSettings
 from nextclick.events.sorting import Sorter, Spill
-from nextclick.events.values import Invalid
 
-_CLOCK_SLACK = timedelta(minutes=5)
+BATCH_ROWS = 4_000
 
 
-class Log:
-    """Iterate for batches of (events, rejects), as often as needed. `rows` = `total` + all of `set_aside`."""
+class Tally:
+    """What became of the rows. Each event of a tracker's batch is a row."""
 
-    def __init__(self, sorter: Sorter, rejects: Spill[Reject]) -> None:
+    def __init__(self) -> None:
         self.total = 0
         self.set_aside: Counter[str] = Counter()
         self.examples: dict[str, Reject] = {}
-        self._sorter = sorter
-        self._rejects = rejects
+        self._has_items = False
 
     @property
     def rows(self) -> int:
         return self.total + self.set_aside.total()
 
-    def __iter__(self) -> Iterator[tuple[list[Event], list[Reject]]]:
-        for rejects in self._rejects.read(0, self._rejects.end):
-            yield [], rejects
-        events = iter(self._sorter)
-        while batch := list(itertools.islice(events, BATCH_ROWS)):
-            yield batch, []
+    def count(self, events: list[Event], rejects: list[Reject]) -> None:
+        self.total += len(events)
+        self._has_items = self._has_items or any(event.item_id or event.item_ids for event in events)
+        for each in rejects:
+            self.set_aside[each.reason] += 1
+            self.examples.setdefault(each.reason, each)
 
     def summary(self) -> str:
         lines = [f"Read {self.rows:,} rows: {self.total:,} accepted, {self.set_aside.total():,} set aside."]
         lines += [
             f"{count:>10,}  {self._explained(reason)}" for reason, count in self.set_aside.most_common()
         ]
+        if self.total and not self._has_items:
+            lines.append(
+                "No event names an item, so none is learned. Map items in input.fields or input.urls."
+            )
         return "\n".join(lines)
-
-    def _explained(self, reason: str) -> str:
-        example = self.examples[reason]
-        return f"{reason}, as at {example.origin}" + (f": {example.detail}" if example.detail else "")
-
-    def _add(self, events: list[Event], rejects: list[Reject], size: int) -> None:
-        self.total += len(events)
-        self._sorter.add(events, size)
-        if rejects:
-            self._rejects.write(rejects)
-        for each in rejects:
-            self.set_aside[each.reason] += 1
-            self.examples.setdefault(each.reason, each)
 
     def require_events(self) -> None:
         if not self.rows:
             raise NextclickError("There are no events to read: the input has no rows. Check the files.")
         if not self.total:
-            reason, count = self.set_aside.most_common(1)[0]
-            raise NextclickError(
-                f"No event was accepted. In {count:,} of {self.rows:,} rows, {self._explained(reason)}."
+            causes = "; ".join(
+                f"{count:,} because {self._explained(reason)}"
+                for reason, count in self.set_aside.most_common(3)
             )
+            raise NextclickError(
+                f"No event was accepted. Of {self.rows:,} rows, all were set aside: {causes}."
+            )
+
+    def _explained(self, reason: str) -> str:
+        example = self.examples[reason]
+        return f"{reason}, as at {example.origin}" + (f" ({example.detail})" if example.detail else "")
+
+
+class Log(Tally):
+    """Iterate, as often as needed, for batches of events and rejects. `total` counts the events."""
+
+    def __init__(self, new_file: Callable[[], BinaryIO]) -> None:
+        super().__init__()
+        self._events = Sorter(new_file(), Event)
+        self._requests = Sorter(new_file(), PageRequest)
+        self._rejects = Spill(new_file(), Reject)
+
+    def __iter__(self) -> Iterator[tuple[list[Event], list[Reject]]]:
+        for rejects in self._rejects.read(0, self._rejects.end):
+            yield [], rejects
+        events = iter(self._events)
+        while batch := list(itertools.islice(events, BATCH_ROWS)):
+            yield batch, []
+
+    def load(
+        self, paths: Iterable[Path | str], settings: InputSettings, on_rows: Callable[[int], object]
+    ) -> None:
+        for events, requests, rejects, size in FileParser(settings).read(paths):
+            self._keep(events, rejects, size)
+            self._requests.add(requests, size if requests else 0)
+            on_rows(len(events) + len(requests) + len(rejects))
+        self._requests.finish()
+        self._drop_crawlers()
+        self._events.finish()
+
+    def _drop_crawlers(self) -> None:
+        """Behaviour is judged in order of time, so that the order of files and lines changes nothing."""
+        crawlers, requests = Crawlers(), iter(self._requests)
+        while some := list(itertools.islice(requests, BATCH_ROWS)):
+            events, rejects = [], []
+            for request in some:
+                if why := crawlers.verdict(request.event):
+                    rejects.append(reject(why, request.origin, request.line))
+                else:
+                    events.append(request.event)
+            self._keep(events, rejects, sum(len(request.line) for request in some))
+
+    def _keep(self, events: list[Event], rejects: list[Reject], size: int) -> None:
+        self.count(events, rejects)
+        self._events.add(events, size if events else 0)
+        if rejects:
+            self._rejects.write(rejects)
 
 
 @contextmanager
@@ -83,32 +122,14 @@ def read_log(
     allow_empty: bool = False,
 ) -> Iterator[Log]:
     """Checks and sorts every file first, on disk. Raises `NextclickError` if no event was accepted."""
-    parser = Parser(settings)
-    layout = Layout(contract_name, ("visitor_id",), "Name the visitor's column in input.fields.")
-    latest = datetime.now(UTC) + _CLOCK_SLACK
-    with TemporaryDirectory(prefix="nextclick-") as scratch, TemporaryFile() as runs, TemporaryFile() as bad:
-        sorter = Sorter(runs)
-        log = Log(sorter, Spill(bad, Reject))
-        for path in find_files(paths):
-            for records in read_records(open_source(path, Path(scratch)), layout, parser.settings.encoding):
-                log._add(*_dated_events(parser, records, latest), 0)
-                on_rows(len(records.records))
-        sorter.finish()
+    with ExitStack() as files:
+        try:
+            log = Log(lambda: files.enter_context(TemporaryFile()))
+            log.load(paths, settings or InputSettings(), on_rows)
+        except OSError as error:
+            raise NextclickError(
+                f"Cannot sort the events on disk: {error.strerror}. Set TMPDIR to a folder with room."
+            ) from None
         if not allow_empty:
             log.require_events()
         yield log
-
-
-def _dated_events(parser: Parser, records: Records, latest: datetime) -> tuple[list[Event], list[Reject]]:
-    events, indexes, rejects = parser.parse_messages(records.records, records.origin)
-    dated = [event for event in events if event.timestamp and event.timestamp <= latest]
-    if len(dated) < len(events):
-        for event, index in zip(events, indexes, strict=True):
-            if event.timestamp is None:
-                why = Invalid("timestamp is missing", "files need one; name its field in input.fields")
-            elif event.timestamp > latest:
-                why = Invalid("timestamp is in the future", event.timestamp.isoformat())
-            else:
-                continue
-            rejects.append(reject(why, records.origin(index), records.records[index]))
-    return dated, records.rejects + rejects

@@ -1,30 +1,44 @@
 """Outside data in; events and rejects out."""
 
 import codecs
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, get_args
 
 import msgspec
 
 from nextclick.events import limits, values
-from nextclick.events.contract import Event, Reject
+from nextclick.events.contract import Event, EventType, Reject
 from nextclick.events.fields import Contract
+from nextclick.events.formats import access_log, registry, snowplow
+from nextclick.events.formats.crawlers import Crawlers
+from nextclick.events.formats.translator import Translator, batch
+from nextclick.events.pages import Pages
 from nextclick.events.plain import SHORT_MESSAGE, decode_plain, short_cut
 from nextclick.events.rejects import reject
 from nextclick.events.settings import InputSettings
 from nextclick.events.values import Invalid
+from nextclick.events.visitors import Visitors
 
 Message = bytes | str | Mapping[str, Any] | None
 Parsed = tuple[list[Event], list[int], list[Reject]]
+_decode_event = msgspec.json.Decoder(Event).decode
 
 
 class Parser:
-    """Reads events in the contract's own form or any format that it recognises. Bad input never raises."""
+    """Reads events in the contract's own form, or any format it recognises. Bad input never raises."""
 
     def __init__(self, settings: InputSettings | None = None) -> None:
-        self.settings = settings or InputSettings()
-        self._contract = Contract(self.settings)
-        self._short_cut = short_cut(self._contract.types)
+        self.settings = settings = settings or InputSettings()
+        self._contract = Contract(settings)
+        self._short_cut = None if settings.fields or settings.urls else short_cut(self._contract.types)
+        pages = Pages(settings.urls)
+        self._translator = Translator(settings, self._contract, pages)
+        self._access_log = access_log.AccessLog(pages, Visitors(settings.visitor_key_file))
+        self._crawlers = Crawlers()
+        self._registry = registry.Registry(settings.schema_registry) if settings.schema_registry else None
+        remaps = settings.fields or settings.urls or settings.types.keys() & set(get_args(EventType))
+        self._unmapped = Parser() if remaps else None
 
     def parse(self, data: Message, origin: str) -> Event | Reject:
         """One event.
@@ -46,36 +60,119 @@ class Parser:
         rejects: list[Reject] = []
         event_of = self._short_cut
         for index, message in enumerate(messages):
-            if type(message) is bytes and len(message) <= SHORT_MESSAGE:
-                try:
-                    event = event_of(decode_plain(message))
-                except (msgspec.DecodeError, UnicodeError):
-                    event = None
-                if event is not None:
-                    events.append(event)
-                    indexes.append(index)
-                    continue
-            for result in self._read(message):
+            event = None
+            if type(message) is bytes:
+                if self._unmapped and _is_our_own(message):
+                    own = self._unmapped.parse(message, "")
+                    event = own if isinstance(own, Event) else None
+                elif event_of and len(message) <= SHORT_MESSAGE:
+                    try:
+                        event = event_of(decode_plain(message))
+                    except (msgspec.DecodeError, UnicodeError):
+                        event = None
+            if event is not None:
+                events.append(event)
+                indexes.append(index)
+                continue
+            for result in self._read(message, origin, index):
                 if isinstance(result, Event):
                     events.append(result)
                     indexes.append(index)
                 else:
-                    rejects.append(reject(result[0], origin(index), result[1]))
+                    rejects.append(result)
         return events, indexes, rejects
 
-    def _read(self, message: Message) -> list[Event | tuple[Invalid, object]]:
-        try:
-            return [self._contract.event(self._decode(message))]
-        except Invalid as why:
-            return [(why, message or "")]
+    def parse_request(
+        self,
+        request: bytes | Mapping[str, str],
+        origin: str,
+        received: datetime,
+        user_agent: str | None = None,
+        call: str | None = None,
+    ) -> tuple[list[Event], list[Reject]]:
+        """A Snowplow, Segment or RudderStack request: its JSON body, or a pixel's query parameters.
 
-    def _decode(self, message: object) -> Mapping[str, Any]:
-        if isinstance(message, str):
-            message = message.encode(errors="surrogatepass")
-        if isinstance(message, bytes):
-            if len(message) > limits.MESSAGE_BYTES:
-                raise Invalid("message is too large", f"the limit is {limits.MESSAGE_BYTES:,} bytes")
-            message = values.decode_json(message.removeprefix(codecs.BOM_UTF8))
-        if not isinstance(message, Mapping):
-            raise Invalid("not an event", "an event is a JSON object")
-        return message
+        `received` corrects the device's clock. `user_agent` stands in where a browser's event names none.
+        `call` is the `track` or `page` of a path such as `/v1/track`, whose body need not repeat it.
+        """
+        try:
+            record = _as_record(
+                values.decode_json(_bounded(request)) if isinstance(request, bytes) else request
+            )
+            records = batch(record)
+            if records is None:
+                records = [{"type": call, **record} if call else record]
+            results = list(self._batch(records, origin, received))
+        except Invalid as why:
+            return [], [reject(why, origin, request)]
+        events = [result for result in results if isinstance(result, Event)]
+        # A client on the site's own server would make every visitor look like a bot.
+        if user_agent and user_agent.startswith("Mozilla/"):
+            agent = user_agent[: limits.VALUE_LENGTH].encode(errors="replace").decode()
+            for event in events:
+                event.user_agent = event.user_agent or agent
+        return events, [result for result in results if isinstance(result, Reject)]
+
+    def _read(self, message: Message, origin: Callable[[int], str], index: int) -> list[Event | Reject]:
+        try:
+            data = message.encode(errors="surrogatepass") if isinstance(message, str) else message
+            if isinstance(data, bytes) and data[:1] != b"{" and access_log.is_line(_bounded(data)):
+                return self._page_request(
+                    self._contract.event(self._access_log.fields(data)), data, origin(index)
+                )
+            record = _as_record(self._decode(_bounded(data)) if isinstance(data, bytes) else data)
+            if (records := batch(record)) is not None:
+                return list(self._batch(records, origin(index)))
+            return [self._contract.event(self._translator.fields(record))]
+        except Invalid as why:
+            return [reject(why, origin(index), "" if message is None else message)]
+
+    def _page_request(self, event: Event, line: bytes, origin: str) -> list[Event | Reject]:
+        why = self._crawlers.verdict(event)
+        return [reject(why, origin, line) if why else event]
+
+    def _decode(self, data: bytes) -> object:
+        data = data.removeprefix(codecs.BOM_UTF8)
+        if data[:1] == registry.MAGIC:
+            if self._registry is None:
+                raise Invalid("not valid JSON", "for Avro or Protobuf, set input.schema_registry")
+            return self._registry.decode(data)
+        return (
+            snowplow.from_tsv(data)
+            if data[:1] != b"{" and snowplow.is_tsv(data)
+            else values.decode_json(data)
+        )
+
+    def _batch(
+        self, records: list[Any], origin: str, received: datetime | None = None
+    ) -> Iterator[Event | Reject]:
+        if not records:
+            raise Invalid("batch is empty")
+        values.check_count("events in a batch", len(records), limits.BATCH_EVENTS)
+        for record in records:
+            try:
+                yield self._contract.event(self._translator.fields(_as_record(record), received))
+            except Invalid as why:
+                yield reject(why, origin, record)
+
+
+def _bounded(data: bytes) -> bytes:
+    if len(data) > limits.MESSAGE_BYTES:
+        raise Invalid("message is too large", f"the limit is {limits.MESSAGE_BYTES:,} bytes")
+    return data
+
+
+def _as_record(value: object) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise Invalid("not an event", "an event is a JSON object")
+    return value
+
+
+def _is_our_own(message: bytes) -> bool:
+    """Whether nextclick wrote it, having applied the settings' mappings once already."""
+    if not message.startswith(b'{"visitor_id":"') or len(message) > limits.MESSAGE_BYTES:
+        return False
+    try:
+        return msgspec.json.encode(_decode_event(message)) == message
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return False

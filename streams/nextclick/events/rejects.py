@@ -6,17 +6,23 @@ import msgspec
 
 from nextclick.events import limits
 from nextclick.events.contract import Reject
+from nextclick.events.formats.access_log import without_address
 from nextclick.events.values import Invalid, shown
 
 
 def reject(why: Invalid, origin: str, original: object) -> Reject:
-    return Reject(why.reason, _encodable(origin), _encodable(_as_text(original)), _encodable(why.detail))
+    return Reject(
+        why.reason,
+        _encodable(origin),
+        _encodable(without_address(_as_text(original))),
+        _encodable(why.detail),
+    )
 
 
 def _as_text(original: object) -> str:
     if isinstance(original, Mapping | list):
         try:
-            original = msgspec.json.encode(original, order=None)
+            original = msgspec.json.encode(original)
         except (TypeError, ValueError, RecursionError, OverflowError, msgspec.EncodeError):
             return shown(original)
     if isinstance(original, bytes):

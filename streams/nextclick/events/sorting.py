@@ -11,8 +11,6 @@ from typing import BinaryIO, Generic, TypeVar
 
 import msgspec
 
-from nextclick.events.contract import Event
-
 T = TypeVar("T")
 RUN_EVENTS = 50_000
 RUN_BYTES = 32_000_000
@@ -50,16 +48,16 @@ class _Run:
     last: datetime
 
 
-class Sorter:
+class Sorter(Generic[T]):
     """Sorts what fits in memory, spills it as a run, and merges the runs. Sorted input makes a single run."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._spill = Spill(file, Event)
+    def __init__(self, file: BinaryIO, record: type[T]) -> None:
+        self._spill = Spill(file, record)
         self._runs: list[_Run] = []
-        self._held: list[Event] = []
+        self._held: list[T] = []
         self._held_bytes = 0
 
-    def add(self, events: list[Event], size: int) -> None:
+    def add(self, events: list[T], size: int) -> None:
         self._held += events
         self._held_bytes += size
         if len(self._held) >= RUN_EVENTS or self._held_bytes >= RUN_BYTES:
@@ -73,7 +71,7 @@ class Sorter:
             for group in groups:
                 self._write(self._merged(group))
 
-    def __iter__(self) -> Iterator[Event]:
+    def __iter__(self) -> Iterator[T]:
         return self._merged(self._runs)
 
     def _flush(self) -> None:
@@ -81,13 +79,13 @@ class Sorter:
         self._write(iter(self._held))
         self._held, self._held_bytes = [], 0
 
-    def _write(self, events: Iterator[Event]) -> None:
+    def _write(self, events: Iterator[T]) -> None:
         while chunk := list(itertools.islice(events, CHUNK_EVENTS)):
             if not self._runs or _by_time(chunk[0]) < self._runs[-1].last:
                 self._runs.append(_Run(self._spill.end, self._spill.end, _by_time(chunk[0])))
             self._spill.write(chunk)
             self._runs[-1].end, self._runs[-1].last = self._spill.end, _by_time(chunk[-1])
 
-    def _merged(self, runs: list[_Run]) -> Iterator[Event]:
+    def _merged(self, runs: list[_Run]) -> Iterator[T]:
         each = [itertools.chain.from_iterable(self._spill.read(run.start, run.end)) for run in runs]
         return each[0] if len(each) == 1 else iter(heapq.merge(*each, key=_by_time))

@@ -19,14 +19,14 @@ NO_ID = frozenset(
     {"", "undefined", "Undefined", "UNDEFINED", "null", "Null", "NULL", "None", "NaN", "nan", "\\N"}
     | {"[object Object]", "(not set)"}
 )
-_NO_NUMBER = frozenset({"", "nan", "null", "none", "n/a", "na", "#n/a", "-", "\\n"})
+NO_NUMBER = frozenset({"", "nan", "null", "none", "n/a", "na", "#n/a", "-", "\\n"})
 _FLAGS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "granted", "instock", "available"], True),
     **dict.fromkeys(["false", "f", "no", "n", "0", "0.0", "denied", "outofstock", "unavailable"], False),
 }
 _GROUPING = re.compile(r"[\s'’$€£¥₹₺]")
-_POINT_DECIMAL = re.compile(r"[-+]?(\d{1,3}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?")
-_COMMA_DECIMAL = re.compile(r"[-+]?(\d{1,3}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?")
+_POINT_DECIMAL = re.compile(r"[-+]?([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?")
+_COMMA_DECIMAL = re.compile(r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?")
 _EITHER_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 _short = reprlib.Repr()
@@ -140,15 +140,13 @@ def number(name: str, value: object, decimal_mark: str | None = None) -> float |
 
 def _spelled_number(name: str, value: str, decimal_mark: str | None) -> float | None:
     bare = _bare_number(value)
-    if bare.lower() in _NO_NUMBER:
+    if bare.lower() in NO_NUMBER:
         return None
-    mark = decimal_mark_of(bare)
-    if mark is None and _EITHER_DECIMAL.fullmatch(bare):
-        if decimal_mark is None and "," in bare:
-            raise Invalid(
-                f"{name} is ambiguous", f"{shown(value)} has decimals or thousands; write it as 1234.5"
-            )
-        mark = decimal_mark
+    mark = decimal_mark_of(bare) or decimal_mark
+    if mark is None and "," in bare:
+        refuse_ambiguous_number(name, value)
+    if mark and not (_COMMA_DECIMAL if mark == "," else _POINT_DECIMAL).fullmatch(bare):
+        raise Invalid(f"{name} must be a number", shown(value))
     if mark == ",":
         bare = bare.replace(".", "").replace(",", ".")
     elif mark == ".":
@@ -157,6 +155,17 @@ def _spelled_number(name: str, value: str, decimal_mark: str | None) -> float | 
         return float(bare)
     except ValueError:
         raise Invalid(f"{name} must be a number", shown(value)) from None
+
+
+def is_ambiguous_number(value: str) -> bool:
+    return bool(_EITHER_DECIMAL.fullmatch(_bare_number(value)))
+
+
+def refuse_ambiguous_number(name: str, value: str) -> None:
+    if is_ambiguous_number(value):
+        raise Invalid(
+            f"{name} is ambiguous", f"{shown(value)} may have decimals or thousands; write it as 1234.50"
+        )
 
 
 def _bare_number(value: str) -> str:

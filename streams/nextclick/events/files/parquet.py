@@ -5,18 +5,42 @@ from collections.abc import Iterator
 import polars as pl
 
 from nextclick.errors import NextclickError
-from nextclick.events.files.records import BATCH_ROWS, Records
 from nextclick.events.files.sources import Source
+from nextclick.events.files.table import Layout
+
+_ROWS_READ = 16_000
+_BYTES_GIVEN = 4_000_000
 
 
-def read_parquet(source: Source) -> Iterator[Records]:
-    first = 1
+def read_parquet(source: Source, layout: Layout) -> Iterator[list[bytes]]:
+    """Rows as JSON, which polars writes and the parser reads far quicker than Python could build them."""
     try:
-        for frame in pl.scan_parquet(source.path, glob=False).collect_batches(chunk_size=BATCH_ROWS):
-            # As JSON, rows take the parser's short cut.
-            lines = frame.write_ndjson().encode().splitlines()
-            yield Records(source.name, range(first, first + len(lines)), lines)
-            first += len(lines)
-    except pl.exceptions.PolarsError as error:
-        cause = str(error).splitlines()[0]
+        rows = pl.scan_parquet(source.path, glob=False)
+        for frame in rows.collect_batches(chunk_size=_ROWS_READ):
+            for part in frame.iter_slices(1 + len(frame) * _BYTES_GIVEN // int(frame.estimated_size() + 1)):
+                yield _as_json(part, layout)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
         raise NextclickError(f"{source.name} cannot be read as Parquet: {cause}. Export it again.") from None
+
+
+def _as_json(frame: pl.DataFrame, layout: Layout) -> list[bytes]:
+    frame = frame.with_columns(
+        pl.Series(column.name, [None if cell is None else _as_text(cell) for cell in column], pl.String)
+        for column in frame
+        if column.dtype == pl.Binary
+    )
+    data = frame.write_ndjson().encode()
+    for column in frame:
+        # Without its empty facets, a row is plain enough for the parser's short cut.
+        if column.null_count() and layout.names(column.name).startswith(("facet.", "trait.")):
+            data = data.replace(f',"{column.name}":null'.encode(), b"")
+    return data.splitlines()
+
+
+def _as_text(cell: bytes) -> str:
+    """Older writers store text as bare bytes; other bytes are most likely an id."""
+    try:
+        return cell.decode()
+    except UnicodeDecodeError:
+        return cell.hex()

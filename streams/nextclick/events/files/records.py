@@ -1,9 +1,13 @@
 """The records of a file, whichever kind it is."""
 
 import codecs
+import io
 import itertools
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -11,85 +15,114 @@ import msgspec
 from nextclick.errors import NextclickError
 from nextclick.events import limits
 from nextclick.events.contract import Reject
-from nextclick.events.files.sources import PARQUET, Source, reading
+from nextclick.events.files.columns import Columns
+from nextclick.events.files.document import is_document, read_document
+from nextclick.events.files.sources import PARQUET, WORKBOOKS, Source, find_files, open_source, reading
 from nextclick.events.files.table import Layout, Table
+from nextclick.events.formats import access_log, snowplow
 from nextclick.events.rejects import reject
+from nextclick.events.settings import InputSettings
 from nextclick.events.values import Invalid
 
-BATCH_ROWS = 4_000
 _BLOCK_BYTES = 1 << 19
+_MIXED_ENCODING = "text is not in the encoding that the file begins in"
+_JSON_LINE = re.compile(rb"\s*\{.*\}\s*")
 
 
 @dataclass
 class Records:
-    """Some of a file's records: lines as bytes, rows as mappings. `rejects` are rows that fit no header."""
+    """Some of a file's records, mostly as bytes. `rejects` are rows of a table that could not be read."""
 
     name: str
     lines: list[int] | range
     records: list[Any]
+    size: int
     rejects: list[Reject] = field(default_factory=list)
+    originals: list[str] | None = None
 
     def origin(self, index: int) -> str:
         return f"{self.name}:{self.lines[index]}"
 
 
-def read_records(
-    source: Source, layout: Layout, encoding: str | None, is_line: Callable[[bytes], bool] = lambda _: False
-) -> Iterator[Records]:
-    """`is_line` knows the records of formats that have one a line but are not JSON."""
-    top = [line.strip() for line in source.head.removeprefix(codecs.BOM_UTF8).strip().splitlines()[:50]]
-    with reading(source.name):
-        if source.head.startswith(PARQUET):
-            from nextclick.events.files.parquet import read_parquet
+def read_records(paths: Iterable[Path | str], layout: Layout, settings: InputSettings) -> Iterator[Records]:
+    for path in find_files(paths):
+        with TemporaryDirectory(prefix="nextclick-") as scratch:
+            source = open_source(path, Path(scratch))
+            with reading(source.name):
+                yield from _by_kind(source, layout, settings)
 
-            yield from read_parquet(source)
-        elif not top or any(line.startswith(b'{"') and line.endswith(b"}") for line in top[:1]):
-            yield from _lines(source)
-        elif top[0].startswith((b"[", b"{")) and (document := _document(source)) is not None:
-            yield from document
-        elif any(line.startswith(b"{") or is_line(line) for line in top):
-            yield from _lines(source)
-        else:
-            yield from _rows(Table(source, layout, encoding))
+
+def _by_kind(source: Source, layout: Layout, settings: InputSettings) -> Iterator[Records]:
+    head = source.head.removeprefix(codecs.BOM_UTF8)
+    top = list(itertools.islice(filter(bytes.strip, head.splitlines()), 50))
+    if head.startswith(PARQUET):
+        from nextclick.events.files.parquet import read_parquet
+
+        return _numbered(source.name, read_parquet(source, layout))
+    if not head.startswith(WORKBOOKS):
+        if is_document(head, top):
+            records = read_document(source, layout)
+            return _numbered(f"{source.name}, record", iter(lambda: list(itertools.islice(records, 500)), []))
+        if not top or _is_record_a_line(top):
+            return _lines(source)
+        if b"\0" in head[:4] and head.replace(b"\0", b"")[2:3] in (b"{", b"["):
+            raise NextclickError(f"{source.name} is JSON, but not in UTF-8. Save it as UTF-8.")
+    return _rows(Table(source, layout, settings.encoding), settings.day_first)
+
+
+def _numbered(name: str, batches: Iterable[list[bytes]]) -> Iterator[Records]:
+    first = 1
+    for records in batches:
+        yield Records(name, range(first, first + len(records)), records, sum(map(len, records)))
+        first += len(records)
+
+
+def _is_record_a_line(top: list[bytes]) -> bool:
+    if top[0].startswith(b"app_id\t"):
+        return False
+    return top[0].lstrip()[:1] == b"{" or any(
+        _JSON_LINE.fullmatch(line) or access_log.is_line(line) or snowplow.is_tsv(line) for line in top
+    )
 
 
 def _lines(source: Source) -> Iterator[Records]:
     first = 1
-    with source.open() as file:
-        while block := file.read(_BLOCK_BYTES):
-            block += file.readline(limits.MESSAGE_BYTES + 1)
-            if not block.endswith(b"\n"):  # too long to accept: skip the rest of it
-                while (rest := file.readline(_BLOCK_BYTES)) and not rest.endswith(b"\n"):
-                    pass
+    # Latin-1 leaves the bytes as they are, while the library sees to every kind of line end.
+    with io.TextIOWrapper(source.open(), "latin-1") as file:
+        while text := file.read(_BLOCK_BYTES):
+            text += file.readline(limits.MESSAGE_BYTES + 1)
+            rest = text
+            while rest and not rest.endswith("\n"):  # too long to accept: skip what is left of it
+                rest = file.readline(_BLOCK_BYTES)
+            block = text.encode("latin-1")
             lines = (block.removeprefix(codecs.BOM_UTF8) if first == 1 else block).splitlines()
             numbers: list[int] | range = range(first, first + len(lines))
             first += len(lines)
             if not all(map(bytes.strip, lines)):
                 numbers = [number for number, line in zip(numbers, lines, strict=True) if line.strip()]
                 lines = [line for line in lines if line.strip()]
-            yield Records(source.name, numbers, lines)
+            yield Records(source.name, numbers, lines, len(block))
 
 
-def _document(source: Source) -> Iterator[Records] | None:
-    with source.open() as file:
-        data = file.read().removeprefix(codecs.BOM_UTF8).strip()
-    try:
-        elements = msgspec.json.decode(data if data[:1] == b"[" else b"[%b]" % data, type=list[msgspec.Raw])
-    except (msgspec.DecodeError, RecursionError) as error:
-        if data[:1] == b"[":
-            raise NextclickError(f"{source.name} is not valid JSON: {error}. Correct it.") from None
-        return None
-    return iter([Records(source.name, range(1, len(elements) + 1), list(map(bytes, elements)))])
-
-
-def _rows(table: Table) -> Iterator[Records]:
-    rows = table.rows()
-    while some := list(itertools.islice(rows, BATCH_ROWS)):
-        lines, records, rejects = [], [], []
-        for line, cells, row in some:
-            if isinstance(row, Invalid):
-                rejects.append(reject(row, f"{table.source.name}:{line}", cells))
+def _rows(table: Table, day_first: bool | None) -> Iterator[Records]:
+    settle, encode, rows = Columns(table, day_first).settle, msgspec.json.Encoder().encode, table.rows()
+    while True:
+        lines, records, originals, rejects, size = [], [], [], [], 0
+        for line, text, row in rows:
+            try:
+                if isinstance(row, Invalid):
+                    raise row
+                settle(row)
+                records.append(encode(row))  # as JSON, it can take the parser's short cut
+            except (Invalid, UnicodeError) as error:
+                why = error if isinstance(error, Invalid) else Invalid(_MIXED_ENCODING, "set input.encoding")
+                rejects.append(reject(why, f"{table.name}:{line}", text.rstrip("\r\n")))
             else:
                 lines.append(line)
-                records.append(row)
-        yield Records(table.source.name, lines, records, rejects)
+                originals.append(text.rstrip("\r\n"))
+            size += len(text)
+            if size > _BLOCK_BYTES:
+                break
+        if not size:
+            return
+        yield Records(table.name, lines, records, size, rejects, originals)

@@ -54,6 +54,12 @@ class Source:
     def open(self) -> BinaryIO:
         return cast(BinaryIO, gzip.open(self.path)) if self.compressed else self.path.open("rb")
 
+    def whole_lines(self) -> bytes:
+        """The head without a character cut in two, whether it is in UTF-8 or UTF-16."""
+        if len(self.head) < _HEAD_BYTES:
+            return self.head
+        return self.head[: (self.head.rfind(b"\n") + 1) // 2 * 2] or self.head
+
 
 @contextmanager
 def reading(name: str) -> Iterator[None]:

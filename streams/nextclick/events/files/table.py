@@ -4,8 +4,9 @@ import csv
 import io
 import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from nextclick.errors import NextclickError
@@ -15,8 +16,14 @@ from nextclick.events.names import Names, squeezed
 from nextclick.events.values import Invalid, shown
 
 _SEPARATORS = ",;\t|"
+# Only these can be told apart for sure; a guess among other code pages would garble text silently.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _ROWS_ABOVE_HEADER = 50
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?", re.IGNORECASE)
+
 Cells = list[Any]
+Row = dict[str, Any]
+Lines = Iterator[tuple[int, str, Cells | Invalid]]
 
 
 @dataclass(frozen=True)
@@ -26,124 +33,166 @@ class Layout:
     names: Names
     keys: tuple[str, ...]
     advice: str
+    ids: frozenset[str]
+    numbers: frozenset[str]
+    times: frozenset[str] = field(default_factory=frozenset)
+    has_attributes: bool = False
 
-    def is_header(self, cells: Cells) -> bool:
-        keys = {squeezed(key) for key in self.keys}
-        return any(isinstance(cell, str) and squeezed(cell) in keys for cell in cells)
+    def has_key(self, cells: Cells) -> bool:
+        return not set(map(squeezed, self.keys)).isdisjoint(squeezed(str(cell)) for cell in cells)
 
 
 class Table:
     def __init__(self, source: Source, layout: Layout, encoding: str | None = None) -> None:
-        self.source = source
-        self._layout = layout
-        self._cells = self._workbook() if source.head.startswith(WORKBOOKS) else self._text(encoding)
-        self._header = next(self._cells())[1]
+        self.name = source.name
+        self.layout = layout
+        self.separator = ","
+        self._source = source
+        self._lines = self._workbook() if source.head.startswith(WORKBOOKS) else self._text(encoding)
+        header = next(self._lines())[2]
+        if isinstance(header, Invalid):
+            raise NextclickError(f"The header of {self.name} cannot be read: {header}. Correct it.")
+        self._header = header
         self.columns = self._column_names()
 
-    def rows(self) -> Iterator[tuple[int, Cells, dict[str, Any] | Invalid]]:
-        """Each row's line, its cells, and its filled cells by column, or why they do not fit the header."""
-        columns, header = self.columns, self._header
-        width = len(columns)
-        for line, cells in itertools.islice(self._cells(), 1, None):
+    def rows(self) -> Iterator[tuple[int, str, Row | Invalid]]:
+        """Each row's line, its text, and its filled cells by column, or why they do not fit the header."""
+        last = None
+        for row in self._rows():
+            if last:
+                yield last
+            last = row
+        if last and not _is_total(last[2]):
+            yield last
+
+    def _rows(self) -> Iterator[tuple[int, str, Row | Invalid]]:
+        columns, header, width = self.columns, self._header, len(self.columns)
+        for line, text, cells in itertools.islice(self._lines(), 1, None):
+            if isinstance(cells, Invalid):
+                yield line, text, cells
+                continue
             row = {name: cell for name, cell in zip(columns, cells, strict=False) if cell != ""}
             if len(cells) > width and any(cells[width:]):
                 detail = f"{len(cells)} cells under {width} columns; quote cells that hold the separator"
-                yield line, cells, Invalid("row has too many cells", detail)
-            elif row and cells != header:
-                yield line, cells, row
+                yield line, text, Invalid("row has too many cells", detail)
+            elif row and len(cells) == 1 < width:
+                yield line, text, Invalid("row has a single cell", f"the header has {width} columns")
+            elif row and cells != header:  # files that were joined repeat it
+                yield line, text, row
 
     def _column_names(self) -> list[str]:
-        given = [str(cell) for cell in self._header]
+        given, names = [str(cell) for cell in self._header], self.layout.names
         while not given[-1]:
             given.pop()
-        columns = [self._layout.names(name) for name in given]
-        if any(
-            new != old and new in self._layout.names.known for old, new in zip(given, columns, strict=True)
-        ):
+        columns = [names(name) for name in given]
+        if any(new != old and new in names.known for old, new in zip(given, columns, strict=True)):
             # A header that was restyled, as in `Item ID, Main Colour`, was restyled throughout.
-            columns = [name.lower().replace(" ", "_") for name in columns]
-        for name in columns:
-            if name and columns.count(name) > 1:
-                raise NextclickError(f"{self.source.name} has two columns named {shown(name)}. Rename one.")
+            columns = [name if name in names.known else name.lower().replace(" ", "_") for name in columns]
+        for name, count in Counter(columns).items():
+            if name and count > 1:
+                raise NextclickError(f"{self.name} has two columns named {shown(name)}. Rename one.")
         return columns
 
-    def _find_header(self, top: list[Cells]) -> int:
-        found = [index for index, cells in enumerate(top) if self._layout.is_header(cells)]
+    def _rows_above_header(self, top: list[Cells]) -> int:
+        found = [index for index, cells in enumerate(top) if self.layout.has_key(cells)]
         if not found:
             widest = [cell for cell in max(top, key=len, default=[]) if cell != ""]
             raise NextclickError(
-                f"{self.source.name} has no {self._layout.keys[0]} column, only {str(widest)[:200]}. "
-                + self._layout.advice
+                f"{self.name} has no {self.layout.keys[0]} column, only {str(widest)[:200]}. "
+                + self.layout.advice
             )
-        # A title may name the key column too, but the header names more columns.
+        # A title may name the key column too, but the header has other columns beside it.
         return max(found, key=lambda index: sum(cell != "" for cell in top[index]) > 1)
 
-    def _text(self, encoding: str | None) -> Callable[[], Iterator[tuple[int, Cells]]]:
+    def _text(self, encoding: str | None) -> Callable[[], Lines]:
         encoding = encoding or self._encoding()
-        csv.field_size_limit(max(csv.field_size_limit(), 16 * limits.MESSAGE_BYTES))
+        csv.field_size_limit(max(csv.field_size_limit(), limits.MESSAGE_BYTES))
 
         def lines() -> Iterator[str]:
-            with io.TextIOWrapper(self.source.open(), encoding, "surrogateescape", newline="") as file:
-                yield file.readline(limits.MESSAGE_BYTES).removeprefix("\ufeff")
-                yield from file
+            with io.TextIOWrapper(self._source.open(), encoding, "surrogateescape", newline="") as file:
+                try:
+                    yield file.readline().removeprefix("\ufeff")
+                    yield from file
+                except UnicodeError as error:
+                    raise NextclickError(f"{self.name} is damaged text: {error}. Export it again.") from None
 
-        top = list(itertools.islice(lines(), _ROWS_ABOVE_HEADER))
-        above = self._find_header([re.split(f"[{_SEPARATORS}]", line.strip()) for line in top])
+        top = [line[:100_000] for line in itertools.islice(lines(), _ROWS_ABOVE_HEADER)]
+        above = self._rows_above_header([re.split(f"[{_SEPARATORS}]", line.strip()) for line in top])
         try:
-            separator = csv.Sniffer().sniff(top[above].replace('"', "").strip(), _SEPARATORS).delimiter
+            bare = re.sub('"[^"]*"', "x", top[above]).replace(" ", "").strip("\r\n")
+            self.separator = csv.Sniffer().sniff(bare, _SEPARATORS).delimiter
         except csv.Error:
-            separator = ","  # a single column
-
-        def cells() -> Iterator[tuple[int, Cells]]:
-            rest = itertools.islice(lines(), above, None)
-            reader = csv.reader(rest, delimiter=separator, skipinitialspace=True)
-            line = above + 1
-            try:
-                for row in reader:
-                    yield line, list(map(str.strip, row))
-                    line = above + reader.line_num + 1
-            except (csv.Error, UnicodeError) as error:
-                raise NextclickError(
-                    f"{self.source.name}:{line} cannot be read as a table: {error}. Check its quotes."
-                ) from None
-
-        return cells
+            self.separator = ","  # a single column
+        return lambda: _split(itertools.islice(lines(), above, None), above + 1, self.separator)
 
     def _encoding(self) -> str:
         from charset_normalizer import from_bytes
 
-        # Only these can be told apart for sure; a guess among other code pages would garble text silently.
-        sample = self.source.head[: len(self.source.head.rpartition(b"\n")[0]) // 2 * 2 or None]
-        match = from_bytes(
-            self.source.head if len(sample) < 200_000 else sample, cp_isolation=_ENCODINGS
-        ).best()
+        match = from_bytes(self._source.whole_lines(), cp_isolation=_ENCODINGS).best()
         if match is None:
             raise NextclickError(
-                f"{self.source.name} is not text in UTF-8, UTF-16 or Windows-1252. "
+                f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252. "
                 "Save it as UTF-8, or name its encoding in input.encoding."
             )
         return match.encoding
 
-    def _workbook(self) -> Callable[[], Iterator[tuple[int, Cells]]]:
+    def _workbook(self) -> Callable[[], Lines]:
         from python_calamine import CalamineError, CalamineWorkbook
 
         try:
-            with self.source.open() as file:
+            with self._source.open() as file:
                 book = CalamineWorkbook.from_filelike(file)
             sheets = [
                 book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names
             ]
         except CalamineError as error:
-            raise NextclickError(f"{self.source.name} is not a workbook: {error}. Save it as CSV.") from None
-        tables = [rows for rows in sheets if any(map(self._layout.is_header, rows[:_ROWS_ABOVE_HEADER]))]
+            raise NextclickError(
+                f"{self.name} is not a workbook: {error}. Unpack it, or save it as CSV."
+            ) from None
+        tables = [rows for rows in sheets if any(map(self.layout.has_key, rows[:_ROWS_ABOVE_HEADER]))]
         if len(tables) > 1:
-            raise NextclickError(f"{self.source.name} has {len(tables)} such sheets. Save each as CSV.")
+            raise NextclickError(
+                f"{self.name} has {len(tables)} sheets that could be meant. Save one as CSV."
+            )
         rows: list[Cells] = (tables or sheets or [[]])[0]
-        above = self._find_header(rows[:_ROWS_ABOVE_HEADER])
+        above = self._rows_above_header(rows[:_ROWS_ABOVE_HEADER])
         return lambda: (
-            (line, [cell.strip() if isinstance(cell, str) else cell for cell in row])
+            (
+                line,
+                "\t".join(map(str, row)),
+                [cell.strip() if isinstance(cell, str) else cell for cell in row],
+            )
             for line, row in enumerate(rows[above:], above + 1)
         )
 
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+def _split(lines: Iterator[str], number: int, separator: str) -> Lines:
+    """A stray quote costs its own line, and not the lines that it would swallow."""
+    taken: list[str] = []
+    again: list[str] = []
+
+    def feed() -> Iterator[str]:
+        while line := again.pop() if again else next(lines, ""):
+            taken.append(line)
+            yield line
+
+    while True:
+        try:
+            for cells in csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True):
+                yield number, "".join(taken), list(map(str.strip, cells))
+                number += len(taken)
+                taken.clear()
+            return
+        except csv.Error as error:
+            yield number, taken[0], Invalid("row is not valid CSV", str(error))
+            number += 1
+            again += reversed(taken[1:])
+            taken.clear()
+
+
+def _is_total(row: Row | Invalid) -> bool:
+    """A spreadsheet's last row: the word, and otherwise only numbers."""
+    words = (
+        [] if isinstance(row, Invalid) else [str(c) for c in row.values() if re.search(r"[^\W\d]", str(c))]
+    )
+    return len(words) == 1 and bool(_TOTAL.fullmatch(words[0]))

@@ -1,0 +1,92 @@
+"""What files ask of events beyond the contract: a time, and not a future one."""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from msgspec import Struct
+
+from nextclick.events.contract import Event, Reject
+from nextclick.events.files.records import Records, read_records
+from nextclick.events.files.table import Layout
+from nextclick.events.formats import ga4, snowplow
+from nextclick.events.formats.translator import mapped_paths
+from nextclick.events.names import Names
+from nextclick.events.parse import Parser
+from nextclick.events.rejects import reject
+from nextclick.events.settings import InputSettings
+from nextclick.events.values import Invalid
+
+_CLOCK_SLACK = timedelta(minutes=5)
+
+
+class PageRequest(Struct, gc=False):
+    """A line of an access log whose visitor may yet prove to be a crawler."""
+
+    timestamp: datetime
+    event: Event
+    origin: str
+    line: bytes
+
+
+class FileParser(Parser):
+    def __init__(self, settings: InputSettings) -> None:
+        super().__init__(settings)
+        self._unmapped = None  # a file is never our own output, however much it looks like it
+        self._requests: list[PageRequest] = []
+        self._latest = datetime.now(UTC)
+
+    def read(
+        self, paths: Iterable[Path | str]
+    ) -> Iterator[tuple[list[Event], list[PageRequest], list[Reject], int]]:
+        """In the files' own order, with the size in bytes of what was read."""
+        for records in read_records(paths, _layout(self.settings), self.settings):
+            self._latest, self._requests = datetime.now(UTC) + _CLOCK_SLACK, []
+            events, rejects = self._dated(records)
+            if records.originals and rejects:
+                texts = dict(
+                    zip(map(records.origin, range(len(records.lines))), records.originals, strict=True)
+                )
+                rejects = [reject(Invalid(r.reason, r.detail), r.origin, texts[r.origin]) for r in rejects]
+            yield events, self._requests, records.rejects + rejects, records.size
+
+    def _dated(self, records: Records) -> tuple[list[Event], list[Reject]]:
+        events, indexes, rejects = self.parse_messages(records.records, records.origin)
+        latest = self._latest
+        dated = [event for event in events if event.timestamp and event.timestamp <= latest]
+        if len(dated) < len(events):
+            for event, index in zip(events, indexes, strict=True):
+                if why := self._wrong_time(event):
+                    rejects.append(reject(why, records.origin(index), records.records[index]))
+        return dated, rejects
+
+    def _wrong_time(self, event: Event) -> Invalid | None:
+        if event.timestamp is None:
+            return Invalid("timestamp is missing", "files need one; name its field in input.fields")
+        if event.timestamp > self._latest:
+            return Invalid("timestamp is in the future", event.timestamp.isoformat())
+        return None
+
+    def _page_request(self, event: Event, line: bytes, origin: str) -> list[Event | Reject]:
+        if why := self._wrong_time(event):
+            raise why
+        assert event.timestamp is not None
+        self._requests.append(PageRequest(event.timestamp, event, origin, line))
+        return []
+
+
+def _layout(settings: InputSettings) -> Layout:
+    paths = mapped_paths(settings)
+
+    def columns(*fields: str) -> tuple[str, ...]:
+        return tuple(name for field in fields for name in (*paths.get(field, ()), field))
+
+    roots = [path.partition(".")[0] for path in paths.get("visitor_id", ())]
+    return Layout(
+        Names([*Event.__struct_fields__, *columns(*paths)]),
+        keys=(*columns("visitor_id"), *roots, snowplow.KEY_COLUMN, ga4.KEY_COLUMN),
+        advice="Name the visitor's column in input.fields; docs/formats.md lists the other formats.",
+        ids=frozenset(columns("visitor_id", "item_id", "event_id", "user_id")),
+        numbers=frozenset(columns("value")),
+        times=frozenset(columns("timestamp")),
+    )
