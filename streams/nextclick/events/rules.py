@@ -1,17 +1,177 @@
 """What a merchandiser or a developer may ask of a list."""
 
+from datetime import UTC, datetime
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta, Struct
 
 LONGEST_LIST = 100
+MOST_RULES = 5000
+DEFAULT_SCENARIO = "default"
+# Strategies for experiments. Both give empty lists: the site shows nothing, or its present recommender's.
+HOLDOUT, EXTERNAL = "holdout", "external"
 
 Attribute = str | float | bool | tuple[str, ...]
 Length = Annotated[int, Meta(ge=1, le=LONGEST_LIST)]
+Name = Annotated[str, Meta(min_length=1, max_length=256)]
+Value = Name | int | float | bool
+Values = Annotated[tuple[Value, ...], Meta(max_length=1000)]
 
 
-class ListOptions(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class _Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Range(_Part, frozen=True):
+    """Both ends are included."""
+
+    min: float | None = None
+    max: float | None = None
+
+    def holds(self, number: float) -> bool:
+        return (self.min is None or number >= self.min) and (self.max is None or number <= self.max)
+
+
+class Filter(_Part, frozen=True):
+    """A test of one catalog column, which may be `item_id`. Other text is compared without regard to case."""
+
+    attribute: Name
+    any_of: Values = ()
+    none_of: Values = ()
+    min: float | None = None
+    max: float | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.any_of or self.none_of) and self.min is None and self.max is None:
+            raise ValueError("a filter needs any_of, none_of, min or max")
+
+
+Filters = Annotated[tuple[Filter, ...], Meta(max_length=16)]
+
+
+class ListOptions(_Part, frozen=True):
     """What one event overrides of its scenario."""
 
     top: Length | None = None
-    strategy: str | None = None
+    strategy: Name | None = None
+    filters: Filters | None = None
+
+
+class _Rule(_Part, frozen=True, kw_only=True, tag_field="kind", tag=str.lower):
+    """In force from `starts_at` until just before `ends_at`, in event time; in all scenarios unless some are named."""
+
+    name: Name | None = None
+    starts_at: datetime | None = None
+    ends_at: datetime | None = None
+    scenarios: Annotated[tuple[Name, ...], Meta(max_length=100)] = ()
+
+    def __post_init__(self) -> None:
+        for field in ("starts_at", "ends_at"):
+            msgspec.structs.force_setattr(self, field, _in_utc(getattr(self, field)))
+        if self.starts_at and self.ends_at and self.ends_at <= self.starts_at:
+            raise ValueError("ends_at must be after starts_at")
+
+
+class _OnItems(_Rule, frozen=True, kw_only=True):
+    """About one item, or about the items that pass all of some filters."""
+
+    item_id: Name | int | None = None
+    filters: Filters = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.item_id is None) == (not self.filters):
+            raise ValueError("give either item_id or filters")
+        if self.item_id is not None:
+            msgspec.structs.force_setattr(self, "item_id", str(self.item_id))
+
+    @property
+    def selection(self) -> tuple[Filter, ...]:
+        return self.filters or (Filter("item_id", any_of=(str(self.item_id),)),)
+
+
+class Campaign(_OnItems, frozen=True, kw_only=True):
+    """Takes one slot for visitors who searched for any of `keywords`, or for all of `facets`; with neither, for all."""
+
+    keywords: Annotated[tuple[Name, ...], Meta(max_length=1000)] = ()
+    facets: Annotated[dict[Name, Value | Values | Range], Meta(max_length=16)] = {}
+    importance: float = 1.0
+
+
+class Pin(_OnItems, frozen=True, kw_only=True):
+    position: Length = 1
+
+
+class Boost(_OnItems, frozen=True, kw_only=True):
+    """Multiplies scores by `factor`; with `by`, by `factor` for each doubling of 1 + that numeric attribute."""
+
+    factor: Annotated[float, Meta(ge=0.001, le=1000)] = 2.0
+    by: Name | None = None
+
+    def __post_init__(self) -> None:
+        if self.by and self.item_id is None and not self.filters:
+            msgspec.structs.force_setattr(self, "filters", (Filter(self.by, min=0),))
+        super().__post_init__()
+
+
+class Bury(_OnItems, frozen=True, kw_only=True):
+    """Shown only when nothing else is left."""
+
+
+class Block(_OnItems, frozen=True, kw_only=True):
+    """Never shown."""
+
+
+class Require(_OnItems, frozen=True, kw_only=True):
+    """Nothing else is shown."""
+
+
+class Cap(_Rule, frozen=True, kw_only=True):
+    """At most so many items of a list share a value of the attribute."""
+
+    attribute: Name = "category"
+    most: Length
+
+
+class Scenario(_Rule, frozen=True, kw_only=True):
+    """A placement on the site, named by the rule's id. What it leaves out comes from the settings."""
+
+    top: Length | None = None
+    strategy: Name | None = None
+    filters: Filters = ()
+
+
+class Variant(_Part, frozen=True):
+    name: Name
+    strategy: Name
+    weight: Annotated[float, Meta(gt=0, le=1e6)] = 1.0
+
+
+class Experiment(_Rule, frozen=True, kw_only=True):
+    """Splits visitors between strategies, in proportion to the weights. A visitor always gets the same one."""
+
+    variants: Annotated[tuple[Variant, ...], Meta(min_length=2, max_length=8)]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len({variant.name for variant in self.variants}) < len(self.variants):
+            raise ValueError("variants need different names")
+
+
+Rule = Campaign | Pin | Boost | Bury | Block | Require | Cap | Scenario | Experiment
+
+
+class RuleChange(_Part, frozen=True):
+    """Sets the rule with this id, or with no `rule` deletes it. `at` is when, for a replay of the change."""
+
+    id: Name
+    rule: Rule | None = None
+    at: datetime | None = None
+
+    def __post_init__(self) -> None:
+        msgspec.structs.force_setattr(self, "at", _in_utc(self.at))
+
+
+def _in_utc(moment: datetime | None) -> datetime | None:
+    return moment.replace(tzinfo=UTC) if moment and moment.tzinfo is None else moment

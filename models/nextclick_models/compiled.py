@@ -1,0 +1,69 @@
+"""How our numba code is compiled, and the small arithmetic that all of it shares."""
+
+from collections.abc import Callable
+from functools import cache
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Record: TypeAlias = Any  # one element of a structured array
+Float: TypeAlias = Any  # numba keeps float32 arithmetic only while every operand is float32
+F = TypeVar("F", bound=Callable[..., Any])
+
+MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
+ZERO, ONE = np.float32(0), np.float32(1)
+
+# Without `_nrt` nothing here can allocate, and passing arrays costs no reference counting.
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "nogil": True, "_nrt": False}
+
+
+@cache
+def _sources_digest(folder: Path) -> str:
+    files = sorted({*Path(__file__).parent.glob("*.py"), *folder.glob("*.py")})
+    return blake2b(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def kernel(function: F) -> F:
+    """Compiles a function that Python calls, and keeps the machine code on disk."""
+    dispatcher: Any = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    # numba watches only the function's own file, and would run stale code after a change to one it calls.
+    dispatcher._cache._cache_file._source_stamp = _sources_digest(Path(function.__code__.co_filename).parent)
+    return cast(F, dispatcher)
+
+
+def inner(function: F) -> F:
+    """Compiles a function that only kernels call."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+def inline(function: F) -> F:
+    """As `inner`, for a few lines that cost less than a call."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, **_OPTIONS}
+    return cast(F, numba.njit(**options)(function))
+
+
+def record(**fields: Any) -> np.dtype[np.void]:
+    return np.dtype(list(fields.items()), align=True)
+
+
+@inline
+def exp2(exponent: Float) -> Float:
+    """2 to a power, within 4 parts in a million and exact at whole numbers."""
+    x = min(max(np.float32(exponent), np.float32(-100)), np.float32(100))
+    whole = np.floor(x)
+    part = x - whole
+    high = np.float32(0.05204468) + part * np.float32(0.01352060)
+    curve = ONE + part * (np.float32(0.69303212) + part * (np.float32(0.24140260) + part * high))
+    return curve * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+
+
+@inline
+def squash(x: Float) -> Float:
+    """log2(1 + x) / 4, drawn straight between powers of two: as good for a feature, and far cheaper."""
+    bits = np.float32(ONE + np.float32(x)).view(np.int32)
+    return np.float32(np.int32(bits - 0x3F800000)) * np.float32(0.25 / (1 << 23))

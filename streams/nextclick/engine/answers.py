@@ -1,0 +1,174 @@
+"""One pass over admitted events: learn from each, and answer those that are to be answered."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from nextclick.engine import batch
+from nextclick.engine.model import Model
+from nextclick.engine.output import Entries, Output
+from nextclick.engine.plans import Plan, Planner
+from nextclick.engine.sessions import KEPT_FIRST, MOST_STORED, TIMEOUT, Admitted, Open
+from nextclick.engine.steps import NO_LIST, Steps
+from nextclick.engine.visitors import Exclusions
+from nextclick.events.contract import FUNNEL, Event, RecommendedItem, ShownList
+from nextclick.events.rules import DEFAULT_SCENARIO, Rule
+from nextclick_models.candidates import ASK
+from nextclick_models.core import PRACTICE
+from nextclick_models.visits import CONTINUES
+
+_CHUNK = 512  # steps whose arrays stay in the processor's cache
+_PRACTICE_ONE_IN = 4  # visitors
+
+
+def _practice_ask() -> bytes:
+    ask = np.zeros((), ASK)
+    ask["outputs"] = 1 << PRACTICE
+    return ask.tobytes()
+
+
+_PRACTICE = _practice_ask()
+
+
+class Tally(Struct, array_like=True):
+    events_learned: int = 0
+    lists_judged: int = 0
+    hits: int = 0
+
+
+class Answers:
+    def __init__(self, model: Model, rules: dict[str, Rule], exclusions: Exclusions, tally: Tally) -> None:
+        self._model, self._rules, self._exclusions, self._tally = model, rules, exclusions, tally
+        self._steps = Steps(model, exclusions)
+        self.planner = Planner(model.settings, rules, model)
+        # The step, session, event, its number in the session, its plan, and whether it moved to another item.
+        self._waiting: list[tuple[int, Open, Event, int, Plan, bool]] = []
+
+    def answer(self, admitted: Iterable[Admitted], output: Output) -> Output:
+        model, steps, planner = self._model, self._steps, self.planner
+        for current, event, time in admitted:
+            if event is None:
+                steps.close(current, time)
+                output.sessions.append(current.session)
+                continue
+            self._tally.events_learned += event.consent
+            if event.type == "impression":
+                continue
+            if len(steps.events) >= _CHUNK or time >= model.sweep_at or planner.crowded:
+                self._pause(current, event, time, output)
+            self._ask(current, event, time, 0)
+        self._flush(output)
+        return output
+
+    def preview(self, current: Open, events: Sequence[Event]) -> list[RecommendedItem]:
+        output = Output()
+        if self.planner.crowded:
+            self.planner.forget_plans()
+        for index, event in enumerate(events):
+            time = event.timestamp.timestamp() if event.timestamp else 0
+            if index < len(events) - 1:
+                self._steps.add(current, event, time, NO_LIST, CONTINUES if index else 0)
+            else:
+                self._ask(current, event, time, CONTINUES if index else 0)
+        self._flush(output)
+        return output.recommendations[0].items
+
+    def _ask(self, current: Open, event: Event, time: float, flags: int) -> None:
+        steps, planner, excluding = self._steps, self.planner, self._exclusions.by_visitor
+        # A device's slow clock must not bring back a rule that has ended.
+        now = max(time, current.deadline - TIMEOUT + 1e-6) if self._rules or excluding else time
+        plan, last_item = planner.choose(current, event, now), current.last_item
+        steps.add(current, event, time, plan.ask, flags)
+        if plan.has_claims or event.item_ids or current.key in excluding:
+            barred = self._exclusions.of(current.key, now)
+            if event.item_ids and (event.type in FUNNEL or event.type in ("request", "dismiss")):
+                barred += event.item_ids
+            steps.constrain(barred, plan.claims(current, now) if plan.has_claims else ())
+        moved = current.last_item != last_item
+        self._waiting.append(
+            (len(steps.events) - 1, current, event, current.session.event_count, plan, moved)
+        )
+
+    def learn(
+        self, admitted: Iterable[Admitted], output: Output, lists: Mapping[str, ShownList], practise: bool
+    ) -> Output:
+        model, steps = self._model, self._steps
+        for current, event, time in admitted:
+            if event is None:
+                steps.close(current, time)
+                output.sessions.append(current.session)
+                continue
+            self._tally.events_learned += event.consent
+            if event.type == "impression" or not current.key:
+                continue
+            if len(steps.events) >= _CHUNK or time >= model.sweep_at:
+                self._pause(current, event, time, output)
+            steps.add(
+                current,
+                event,
+                time,
+                _PRACTICE if practise and current.slot % _PRACTICE_ONE_IN == 0 else NO_LIST,
+            )
+            if lists:
+                session = current.session
+                shown = lists.get(f"{session.session_id}-{session.event_count}")
+                if shown:
+                    _keep(session.lists, shown)
+        self._flush(output)
+        return output
+
+    def _pause(self, current: Open, event: Event, time: float, output: Output) -> None:
+        """Sweeps fall on the same event whatever the batch size, and never on one that teaches nothing."""
+        model = self._model
+        sweep = time >= model.sweep_at and ((current.key and event.type != "request") or model.items.crowded)
+        if sweep or self.planner.crowded or len(self._steps.events) >= _CHUNK:
+            self._flush(output)
+        if sweep:
+            model.sweep(time)
+        if sweep or self.planner.crowded:
+            self.planner.forget_plans()
+
+    def _flush(self, output: Output) -> None:
+        if not self._steps.events:
+            return
+        rule_ids, waiting, tally = self._steps.rule_ids, self._waiting, self._tally
+        self._waiting = []
+        lists = batch.run(self._model, self._steps.take(), self.planner.strategies if waiting else ())
+        if not waiting:
+            return
+        if len(waiting) < len(lists):
+            lists = lists[[entry[0] for entry in waiting]]
+        entries = Entries(lists, self._model, rule_ids, self._rules)
+        output.entries.append(entries)
+        item_ids, sources, start = entries.item_ids, entries.sources, 0
+        for (_, current, event, number, plan, moved), end in zip(waiting, entries.ends, strict=True):
+            session = current.session
+            shown = ShownList(
+                f"{session.session_id}-{number}",
+                event.event_id or "",
+                event.scenario or DEFAULT_SCENARIO,
+                item_ids[start:end],
+                sources[start:end],
+                None,
+                plan.experiment,
+                plan.variant,
+            )
+            if plan.has_claims:
+                placed = zip(shown.item_ids, entries.rule_ids[start:end], strict=True)
+                shown.rule_ids = {item_id: rule_id for item_id, rule_id in placed if rule_id} or None
+            start = end
+            if moved and session.lists and not session.bot:
+                tally.lists_judged += 1
+                tally.hits += event.item_id in session.lists[-1].item_ids
+            _keep(session.lists, shown)
+            output.lists.append(shown)
+            output.answered.append(event)
+            output.session_ids.append(session.session_id)
+            output.profiles.append(session.profile if current.key else None)
+
+
+def _keep(lists: list[ShownList], shown: ShownList) -> None:
+    lists.append(shown)
+    if len(lists) > MOST_STORED:
+        del lists[KEPT_FIRST]

@@ -1,0 +1,286 @@
+"""The public face of the engine."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from itertools import compress, repeat
+from typing import Any, BinaryIO, NamedTuple
+
+import msgspec
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from nextclick.engine import inspection, rulebook
+from nextclick.engine.answers import Answers
+from nextclick.engine.output import Output
+from nextclick.engine.sessions import passing
+from nextclick.engine.settings import EngineSettings
+from nextclick.engine.state import State
+from nextclick.engine.strategies import find_strategy
+from nextclick.errors import NextclickError
+from nextclick.events.catalog import parse_row
+from nextclick.events.contract import (
+    CatalogRow,
+    Event,
+    RecommendedItem,
+    Reject,
+    Session,
+    ShownList,
+    visitor_hash,
+)
+from nextclick.events.parse import Parser
+from nextclick.events.rules import ListOptions, Rule, RuleChange
+from nextclick_models import repeats
+
+Given = Event | Mapping[str, Any] | bytes | str
+
+_encode = msgspec.msgpack.Encoder(order="deterministic").encode
+
+
+class Stats(NamedTuple):
+    """`lists_judged` counts lists that a click on another item followed; `hits`, those that held it."""
+
+    items: int
+    keywords: int
+    open_sessions: int
+    events_learned: int
+    lists_judged: int
+    hits: int
+
+
+class Engine:
+    """Takes batches of events; gives recommendations, closed sessions and rejects.
+
+    The same calls in the same order give the same results, however the events are cut into batches.
+    Use one engine from one thread at a time.
+
+    >>> engine = Engine()
+    >>> clicks = [("ann", "tent"), ("ann", "stove"), ("bob", "tent")]
+    >>> events = [{"visitor_id": who, "item_id": what, "timestamp": "2026-05-01T10:00:00Z"} for who, what in clicks]
+    >>> best = engine.process(events).recommendations[-1].items[0]
+    >>> best.item_id, best.reason
+    ('stove', 'Visitors who viewed tent also viewed this')
+    """
+
+    def __init__(self, settings: EngineSettings | None = None) -> None:
+        self._start(State(settings or EngineSettings()))
+
+    def _start(self, state: State) -> None:
+        self._state, self._parser = state, Parser()
+        self._answers = Answers(state.model, state.rules, state.exclusions, state.tally)
+        in_use = self._answers.planner.strategies_in_use()
+        state.model.use_sources(name for strategy in in_use for name in strategy.sources)
+        state.model.selections.clear()
+
+    def process(
+        self, events: Iterable[Given], *, partition: int = 0, arrivals: Sequence[float] | None = None
+    ) -> Output:
+        """Learns from each event and answers it.
+
+        `arrivals`, in epoch seconds, date the events that have no timestamp or whose clock runs ahead.
+        """
+        output = Output()
+        admitted = self._state.sessions.admit(
+            self._accept(events, partition, arrivals, output), partition, output.rejects
+        )
+        return self._answers.answer(admitted, output)
+
+    def learn(
+        self,
+        events: Iterable[Given],
+        *,
+        partition: int = 0,
+        arrivals: Sequence[float] | None = None,
+        lists: Sequence[ShownList] | None = None,
+        practise: bool = False,
+    ) -> Output:
+        """As `process`, without answers and many times faster.
+
+        `lists` are what another engine answered to the same events; the sessions keep them.
+        With `practise` the ranker trains on a sample, as it should on history that it will not see again.
+        """
+        output = Output()
+        admitted = self._state.sessions.admit(
+            self._accept(events, partition, arrivals, output), partition, output.rejects
+        )
+        return self._answers.learn(
+            admitted, output, {shown.recommendation_id: shown for shown in lists or ()}, practise
+        )
+
+    def tick(self, idle_seconds: float, *, partition: int = 0) -> Output:
+        """Moves a quiet partition's stream time on, which closes the sessions that have run out."""
+        return self._answers.learn(self._state.sessions.tick(partition, idle_seconds), Output(), {}, False)
+
+    def close_sessions(self) -> Output:
+        return self._answers.learn(self._state.sessions.close_all(), Output(), {}, False)
+
+    @property
+    def settings(self) -> EngineSettings:
+        return self._state.model.settings
+
+    @property
+    def catalog(self) -> Mapping[str, CatalogRow]:
+        return self._state.model.catalog
+
+    def update_catalog(self, rows: Iterable[CatalogRow | Mapping[str, Any]]) -> None:
+        """Each row replaces its item's earlier one."""
+        try:
+            self._state.model.update_catalog(
+                row if isinstance(row, CatalogRow) else parse_row(row) for row in rows
+            )
+        finally:
+            self._answers.planner.forget_plans()
+
+    def remove_from_catalog(self, item_ids: Iterable[str]) -> None:
+        self._state.model.remove_from_catalog(item_ids)
+        self._answers.planner.forget_plans()
+
+    @property
+    def rules(self) -> Mapping[str, Rule]:
+        return self._state.rules
+
+    def update_rules(self, changes: Iterable[RuleChange]) -> None:
+        """Makes all the changes now or, if one is wrong, none."""
+        rules = rulebook.changed(self._state.rules, changes)
+        if rules != self._state.rules:
+            self._state.rules = rules
+            self._start(self._state)
+
+    def preview(self, events: Sequence[Event], changes: Iterable[RuleChange] = ()) -> list[RecommendedItem]:
+        """What a new visitor would get after these events, if the rules were changed so. Nothing is kept."""
+        state, now = self._state, datetime.fromtimestamp(self._state.model.now, UTC)
+        rules = rulebook.changed(state.rules, changes)
+        dated = [msgspec.structs.replace(event, timestamp=event.timestamp or now) for event in events]
+        if rules == state.rules:
+            return self._answers.preview(passing(dated[0]), dated)
+        state.model.selections.clear()
+        try:
+            return Answers(state.model, rules, state.exclusions, state.tally).preview(
+                passing(dated[0]), dated
+            )
+        finally:
+            self._start(state)
+
+    def erase(self, hashed_visitor: str, at: datetime) -> None:
+        """Forgets a visitor, given as `visitor_hash(id)`, and from now on refuses their events dated up to `at`."""
+        state, time = self._state, at.timestamp()
+        if state.sessions.erased.get(hashed_visitor, -math.inf) >= time:
+            return
+        state.sessions.erased[hashed_visitor] = time
+        state.exclusions.by_visitor.pop(hashed_visitor, None)
+        slot = state.model.visitors.remembered.pop(hashed_visitor, 0)
+        current = next((each for each in state.sessions.open.values() if each.key == hashed_visitor), None)
+        if current and current.started > time:  # they have come back since: only this visit stays
+            record = state.model.visitors.records[current.slot]
+            record["size"], record["sessions"] = record["current"], 0
+        elif current:
+            slot = state.sessions.remove(current).slot
+        state.model.erase(hashed_visitor, slot)
+
+    def snapshot(self, file: BinaryIO) -> None:
+        self._state.save(file)
+
+    @classmethod
+    def restore(cls, file: BinaryIO, settings: EngineSettings | None = None) -> "Engine":
+        """An engine that goes on exactly as the saved one would have; with its settings, unless others are given."""
+        engine = cls.__new__(cls)
+        engine._start(State.load(file, settings))
+        return engine
+
+    def adopt(self, other: "Engine") -> None:
+        """Takes over what `other` has learned, and keeps its own sessions, catalog and rules. `other` is spent."""
+        state, theirs = self._state, other._state
+        model, erased = theirs.model, state.sessions.erased
+        for key, time in erased.items():
+            other.erase(key, datetime.fromtimestamp(time, UTC))
+        for current in state.sessions.open.values():
+            twin = theirs.sessions.open.pop(current.session.visitor_id, None)
+            current.slot = twin.slot if twin else 0
+        for left in theirs.sessions.open.values():
+            if left.slot:
+                model.visitors.release(left.key, left.slot)
+        gone = [*state.model.catalog.removed, *(model.catalog.keys() - state.model.catalog.keys())]
+        model.update_catalog(CatalogRow(item_id) for item_id in gone)
+        model.remove_from_catalog(gone)
+        model.update_catalog(state.model.catalog.values())
+        model.catalog.added_at, model.settings = state.model.catalog.added_at, state.model.settings
+        state.exclusions.by_visitor = theirs.exclusions.by_visitor | state.exclusions.by_visitor
+        state.model, state.tally.events_learned = model, theirs.tally.events_learned
+        self._start(state)
+
+    def session(self, visitor_id: str) -> Session | None:
+        """The visitor's open session. It goes on changing: copy it to keep it."""
+        current = self._state.sessions.open.get(visitor_id)
+        return current.session if current else None
+
+    def partition_of(self, visitor_id: str) -> int | None:
+        current = self._state.sessions.open.get(visitor_id)
+        return current.partition if current else None
+
+    def open_sessions(self, partition: int | None = None) -> Iterator[Session]:
+        return (
+            each.session for each in self._state.sessions.open.values() if partition in (None, each.partition)
+        )
+
+    def excluded(self, visitor_id: str) -> list[str]:
+        """The items that the visitor lately bought or dismissed."""
+        state = self._state
+        current = state.sessions.open.get(visitor_id)
+        return state.exclusions.of(current.key if current else visitor_hash(visitor_id), state.model.now)
+
+    def popular(self, count: int, scenario: str | None = None) -> list[RecommendedItem]:
+        """A list for anyone, under the scenario's filters and the rules."""
+        options = ListOptions(top=min(count, 100), strategy="popular")
+        return self.preview([Event("", "request", scenario=scenario, options=options)])
+
+    def neighbours(self, item_id: str) -> list[inspection.Neighbour]:
+        return inspection.neighbours(self._state.model, item_id)
+
+    def keywords(self, item_id: str) -> list[inspection.KeywordCount]:
+        return inspection.keyword_counts(self._state.model, 100, item_id)
+
+    def top_keywords(self, count: int) -> list[inspection.KeywordCount]:
+        return inspection.keyword_counts(self._state.model, count)
+
+    def stats(self) -> Stats:
+        state, model = self._state, self._state.model
+        return Stats(
+            len(model.items),
+            len(model.keywords),
+            len(state.sessions.open),
+            *msgspec.structs.astuple(state.tally),
+        )
+
+    def _accept(
+        self, given: Iterable[Given], partition: int, arrivals: Sequence[float] | None, output: Output
+    ) -> Iterable[tuple[Event, float]]:
+        """The events that are sound and not redeliveries, with their arrival times."""
+        pairs = []
+        timed = zip(given, repeat(math.inf) if arrivals is None else arrivals, strict=arrivals is not None)
+        for index, (each, arrival) in enumerate(timed):
+            event = each if isinstance(each, Event) else self._parser.parse(each, f"event {index + 1}")
+            if isinstance(event, Reject):
+                output.rejects.append(event)
+            elif event.options is None or _names_a_strategy(event, output):
+                pairs.append((event, arrival))
+        prints = [xxh3_64_intdigest(_encode(event)) if event.event_id else 0 for event, _ in pairs]
+        if any(prints):
+            tables, repeated = self._state.fingerprints, np.empty(len(prints), np.bool_)
+            if partition not in tables:
+                tables[partition] = repeats.empty()
+            repeats.mark_repeats(tables[partition], np.array(prints, np.uint64), repeated)
+            output.redeliveries = int(np.count_nonzero(repeated))
+            if output.redeliveries:
+                return compress(pairs, (~repeated).tolist())
+        return pairs
+
+
+def _names_a_strategy(event: Event, output: Output) -> bool:
+    try:
+        if event.options and event.options.strategy:
+            find_strategy(event.options.strategy)
+    except NextclickError as error:
+        original = msgspec.json.encode(event).decode()
+        output.rejects.append(Reject("options.strategy is unknown", "engine", original, str(error)))
+        return False
+    return True

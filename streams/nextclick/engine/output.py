@@ -1,0 +1,134 @@
+"""What one call to the engine gives back."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
+from itertools import accumulate, chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nextclick.engine.model import Model
+from nextclick.engine.reasons import Reason
+from nextclick.events.contract import (
+    Event,
+    Profile,
+    Recommendation,
+    RecommendedItem,
+    Reject,
+    Session,
+    ShownList,
+)
+from nextclick.events.rules import Rule
+from nextclick_models.compiled import Array
+
+_CAUSES = (None, "item", "keyword", "rule")
+
+
+class _Wording(NamedTuple):
+    sources: Array
+    before: Array
+    after: Array
+    causes: Array
+
+
+@cache
+def _wording(reasons: tuple[Reason, ...]) -> _Wording:
+    before, _, after = zip(*(reason.text.partition("{}") for reason in reasons), strict=True)
+    sources = [reason.source for reason in reasons]
+    causes = np.array([_CAUSES.index(reason.cause) for reason in reasons])
+    return _Wording(np.array(sources, object), np.array(before, object), np.array(after, object), causes)
+
+
+class Entries:
+    """The items of many lists, end to end. Numbers are looked up at once, since a sweep may reuse them."""
+
+    def __init__(
+        self, lists: Array, model: Model, rule_ids: Sequence[str | None], rules: Mapping[str, Rule]
+    ) -> None:
+        filled = lists["item"] != 0
+        entries = lists[filled]
+        self._wording, self._reasons = _wording(model.reasons), entries["reason"]
+        self.ends: list[int] = filled.sum(axis=1).cumsum().tolist()
+        self.item_ids: tuple[str, ...] = tuple(model.items.keys[entries["item"]].tolist())
+        self.sources: tuple[str, ...] = tuple(self._wording.sources[self._reasons].tolist())
+        self.scores: Array = entries["score"].astype(np.float64).round(6)
+        kinds, causes = self._wording.causes[self._reasons], entries["cause"]
+        self._labels = model.items.labels[causes * (kinds == 1)]
+        if kinds.max(initial=0) > 1:
+            self._labels[kinds == 2] = model.keywords.labels[causes[kinds == 2]]
+        self.rule_ids: list[str | None] = [None] * len(entries)
+        for index in np.flatnonzero(kinds == 3).tolist() if rule_ids else ():
+            self.rule_ids[index] = rule_id = rule_ids[causes[index]] or ""
+            self._labels[index] = f": {rules[rule_id].name}" if rules[rule_id].name else ""
+
+    def reasons(self) -> list[str]:
+        texts: list[str] = (
+            self._wording.before[self._reasons] + self._labels + self._wording.after[self._reasons]
+        ).tolist()
+        return texts
+
+    def items(self) -> list[RecommendedItem]:
+        return list(
+            map(
+                RecommendedItem,
+                self.item_ids,
+                self.scores.tolist(),
+                self.sources,
+                self.reasons(),
+                self.rule_ids,
+            )
+        )
+
+
+class Output:
+    """`recommendations`, `lists` and `profiles` have one entry for each event that was answered."""
+
+    def __init__(self) -> None:
+        self.lists: list[ShownList] = []
+        self.profiles: list[Profile | None] = []  # still the session's own: copy one to keep it
+        self.sessions: list[Session] = []
+        self.rejects: list[Reject] = []
+        self.redeliveries = 0
+        self.answered: list[Event] = []
+        self.session_ids: list[str] = []
+        self.entries: list[Entries] = []
+
+    @cached_property
+    def recommendations(self) -> list[Recommendation]:
+        items = list(chain.from_iterable(part.items() for part in self.entries))
+        start = 0
+        return [
+            Recommendation(
+                shown.recommendation_id,
+                shown.event_id,
+                event.visitor_id,
+                session_id,
+                event.timestamp,  # type: ignore[arg-type]  # an answered event has one
+                shown.scenario,
+                items[start : (start := start + len(shown.item_ids))],
+                shown.experiment,
+                shown.variant,
+            )
+            for shown, event, session_id in zip(self.lists, self.answered, self.session_ids, strict=True)
+        ]
+
+    def columns(self) -> tuple[dict[str, list[Any]], dict[str, Any], list[int]]:
+        """The same without an object for each item: the events' fields, the items' fields, and where each list ends."""
+        events: dict[str, list[Any]] = {
+            "recommendation_id": [shown.recommendation_id for shown in self.lists],
+            "event_id": [shown.event_id for shown in self.lists],
+            "visitor_id": [event.visitor_id for event in self.answered],
+            "session_id": self.session_ids,
+            "timestamp": [event.timestamp for event in self.answered],
+            "scenario": [shown.scenario for shown in self.lists],
+            "experiment": [shown.experiment for shown in self.lists],
+            "variant": [shown.variant for shown in self.lists],
+        }
+        items = {
+            "item_id": list(chain.from_iterable(part.item_ids for part in self.entries)),
+            "score": np.concatenate([np.zeros(0), *(part.scores for part in self.entries)]),
+            "source": list(chain.from_iterable(part.sources for part in self.entries)),
+            "reason": list(chain.from_iterable(part.reasons() for part in self.entries)),
+            "rule_id": list(chain.from_iterable(part.rule_ids for part in self.entries)),
+        }
+        return events, items, list(accumulate(len(shown.item_ids) for shown in self.lists))

@@ -1,0 +1,198 @@
+"""Turns a scenario, the rules in force and a call's options into one plan for a list."""
+
+import math
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from nextclick.engine.catalog import NEW_FOR
+from nextclick.engine.model import Model
+from nextclick.engine.reasons import CAMPAIGN, NEW_ITEM, PINNED
+from nextclick.engine.rulebook import SHIPPED_SCENARIOS, Trigger, in_force, strategies_named, variant_of
+from nextclick.engine.sessions import Open
+from nextclick.engine.settings import EngineSettings
+from nextclick.engine.strategies import Strategy, find_strategy
+from nextclick.events import rules as kinds
+from nextclick.events.contract import Event
+from nextclick.events.rules import DEFAULT_SCENARIO, ListOptions, Rule, Variant
+from nextclick_models.candidates import ASK, UNAVAILABLE
+from nextclick_models.core import OUTPUTS
+
+_NEW_ITEM_ONE_IN = 20  # lists
+_NEW_ITEM_POSITION = 4
+_CAMPAIGNS_TRIED = 4  # the best match may be the very item in view
+_MEMBERS_TRIED = 3
+_MOST_PLANS = 1000
+
+
+class Claim(NamedTuple):
+    """A rule's wish for a position: for one item, or for the best candidate with some marks."""
+
+    position: int
+    turn: int
+    item_id: str | None
+    mask: int
+    marks: int
+    reason: int
+    rule_id: str | None
+
+
+class _Promotion(NamedTuple):
+    rule_id: str
+    rule: kinds.Campaign | kinds.Pin
+    members: list[str]
+    mark: tuple[int, int] | None
+
+    def claims(self, position: int, turn: int, reason: int, draw: int) -> list[Claim]:
+        """The visitor's best candidate among the members, or else some members by turns."""
+        best = [Claim(position, turn, None, *self.mark, reason, self.rule_id)] if self.mark else []
+        count = len(self.members)
+        tried = (self.members[(draw + step) % count] for step in range(min(count, _MEMBERS_TRIED)))
+        return best + [Claim(position, turn, item_id, 0, 0, reason, self.rule_id) for item_id in tried]
+
+
+class Plan:
+    def __init__(self, strategy: Strategy, ask: bytes, experiment: str | None, variant: str | None) -> None:
+        self.strategy, self.ask, self.experiment, self.variant = strategy, ask, experiment, variant
+        self.pins: list[_Promotion] = []
+        self.campaigns: list[tuple[_Promotion, Trigger, float]] = []
+        self.new_items: list[tuple[str, float]] = []
+        self.has_claims = False
+
+    def claims(self, current: Open, time: float) -> list[Claim]:
+        """In order of position."""
+        session = current.session
+        draw = xxh3_64_intdigest(session.session_id.encode(), session.event_count)
+        claims: list[Claim] = []
+        taken = []
+        for turn, pin in enumerate(self.pins, 2):
+            assert isinstance(pin.rule, kinds.Pin)
+            taken.append(pin.rule.position - 1)
+            claims += pin.claims(taken[-1], turn, PINNED, draw)
+        matches = []
+        for campaign, trigger, importance in self.campaigns:
+            preference = 0.0 if trigger.always else None
+            if not trigger.always and current.searches:
+                preference = trigger.preference(current.searches, session.profile.keywords)
+            if preference is not None:
+                matches.append((-importance, -preference, campaign.rule_id, campaign))
+        first_free = min(set(range(len(taken) + 1)) - set(taken))
+        for *_, campaign in sorted(matches)[:_CAMPAIGNS_TRIED]:
+            claims += campaign.claims(first_free, 1, CAMPAIGN, draw)
+        if self.new_items and draw % _NEW_ITEM_ONE_IN == 0 and _NEW_ITEM_POSITION not in taken:
+            item_id, added_at = self.new_items[draw // _NEW_ITEM_ONE_IN % len(self.new_items)]
+            if time - added_at < NEW_FOR:
+                claims.append(Claim(_NEW_ITEM_POSITION, 0, item_id, 0, 0, NEW_ITEM, None))
+        return sorted(claims, key=lambda claim: claim.position)
+
+
+class Planner:
+    def __init__(self, settings: EngineSettings, rules: dict[str, Rule], model: Model) -> None:
+        self._settings, self._rules, self._model = settings, rules, model
+        self._holding: dict[str, Rule] = {}
+        self._experiments: dict[str, kinds.Experiment] = {}
+        self._plans: dict[Hashable, Plan] = {}
+        self._since, self._until = math.inf, -math.inf
+        self.strategies: list[Strategy] = []
+        self.crowded = False
+
+    def strategies_in_use(self) -> list[Strategy]:
+        named = strategies_named([*SHIPPED_SCENARIOS.values(), *self._rules.values()])
+        return [find_strategy(name) for name in dict.fromkeys([self._settings.strategy, *named])]
+
+    def forget_plans(self) -> None:
+        """After the catalog or the items' numbers change. Never while steps wait that were planned before."""
+        self._plans.clear()
+        self.strategies.clear()
+        if self._model.selections.crowded:
+            self._model.selections.clear()
+        self.crowded = False
+
+    def choose(self, current: Open, event: Event, time: float) -> Plan:
+        if not self._since <= time < self._until:
+            self._holding, self._since, self._until = in_force(self._rules, time)
+            self._experiments = {
+                key: r for key, r in self._holding.items() if isinstance(r, kinds.Experiment)
+            }
+            self._plans.clear()
+        scenario = event.scenario or DEFAULT_SCENARIO
+        key: Hashable = scenario if event.options is None else (scenario, event.options)
+        trial = None
+        if self._experiments and current.key and not (event.options and event.options.strategy):
+            trial = self._trial(scenario, event.visitor_id)
+            key = key, trial
+        plan = self._plans.get(key)
+        if plan is None:
+            plan = self._plans[key] = self._make(scenario, event.options or ListOptions(), trial)
+            self.crowded = self._model.selections.crowded or len(self._plans) > _MOST_PLANS
+        return plan
+
+    def _scenario(self, name: str) -> kinds.Scenario:
+        for each in (name, DEFAULT_SCENARIO):
+            rule = self._holding.get(each)
+            if isinstance(rule, kinds.Scenario):
+                return rule
+            if each in SHIPPED_SCENARIOS:
+                break
+        return SHIPPED_SCENARIOS[each]
+
+    def _trial(self, scenario: str, visitor_id: str) -> tuple[str, Variant] | None:
+        for experiment_id, experiment in self._experiments.items():
+            # A scenario with a strategy of its own joins only an experiment that names it.
+            if scenario in experiment.scenarios or not (
+                experiment.scenarios or self._scenario(scenario).strategy
+            ):
+                return experiment_id, variant_of(experiment_id, experiment, visitor_id)
+        return None
+
+    def _strategy(self, scenario: kinds.Scenario, options: ListOptions, variant: Variant | None) -> Strategy:
+        if options.strategy:
+            wanted = find_strategy(options.strategy)
+            if self._model.has_sources(wanted.sources):
+                return wanted
+        return find_strategy(variant.strategy if variant else scenario.strategy or self._settings.strategy)
+
+    def _make(self, name: str, options: ListOptions, trial: tuple[str, Variant] | None) -> Plan:
+        scenario, selections = self._scenario(name), self._model.selections
+        strategy = self._strategy(scenario, options, trial[1] if trial else None)
+        rules = {
+            key: rule for key, rule in self._holding.items() if not rule.scenarios or name in rule.scenarios
+        }
+        required = scenario.filters if options.filters is None else options.filters
+        required += tuple(
+            test for r in rules.values() if isinstance(r, kinds.Require) for test in r.selection
+        )
+        blocked = tuple(rule.selection for rule in rules.values() if isinstance(rule, kinds.Block))
+        mask, marks = (selections.mark(required, blocked) if required or blocked else None) or (0, 0)
+        if strategy not in self.strategies:
+            self.strategies.append(strategy)
+
+        ask = np.zeros((), ASK)
+        ask["mask"], ask["marks"] = mask | (UNAVAILABLE if self._model.has_unavailable else 0), marks
+        ask["top"] = (options.top or scenario.top or self._settings.top) if strategy.sources else 0
+        ask["outputs"] = sum(1 << bit for bit, output in enumerate(OUTPUTS) if output in strategy.sources)
+        ask["fill"], ask["strategy"] = not strategy.closed, self.strategies.index(strategy)
+        ask["gains"] = selections.gain_row(
+            tuple(r for r in rules.values() if isinstance(r, kinds.Boost | kinds.Bury))
+        )
+        for cap in sorted((r for r in rules.values() if isinstance(r, kinds.Cap)), key=lambda r: -r.most):
+            ask["caps"][selections.class_row(cap.attribute)] = cap.most
+
+        plan = Plan(strategy, ask.tobytes(), trial[0] if trial else None, trial[1].name if trial else None)
+        for rule_id, rule in rules.items():
+            if isinstance(rule, kinds.Pin | kinds.Campaign) and (
+                name in rule.scenarios or not strategy.closed
+            ):
+                members = selections.members(rule.filters) if rule.filters else [str(rule.item_id)]
+                promotion = _Promotion(
+                    rule_id, rule, members, selections.mark(rule.filters) if rule.filters else None
+                )
+                if isinstance(rule, kinds.Pin):
+                    plan.pins.append(promotion)
+                else:
+                    plan.campaigns.append((promotion, Trigger(rule), rule.importance))
+        plan.new_items = [] if strategy.closed else list(self._model.catalog.added_at.items())
+        plan.has_claims = bool(plan.pins or plan.campaigns or plan.new_items)
+        return plan

@@ -1,0 +1,185 @@
+"""Which items pass a rule's filters, as arrays that the compiled code reads.
+
+Everything here is worked out from the catalog when first needed and kept current as rows change, so it can
+be thrown away at any time.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
+
+import numpy as np
+
+from nextclick.engine.catalog import Catalog
+from nextclick.engine.text import as_number, as_text
+from nextclick.engine.vocabulary import Vocabulary
+from nextclick.events.contract import CatalogRow
+from nextclick.events.rules import Attribute, Boost, Bury, Filter, Value
+from nextclick_models.candidates import CAPS, UNAVAILABLE
+from nextclick_models.compiled import Array
+from nextclick_models.lists import BURIED
+
+_BITS = 63
+_GAIN_ROWS = 8
+_FIELDS = ("title", "url", "image", "price", "available", "group")
+
+Selection = tuple[Filter, ...]  # all must pass
+
+
+class _Column:
+    """One attribute of every item: as a number, and as a class that stands for its set of values."""
+
+    def __init__(self, name: str, capacity: int) -> None:
+        self.name = name
+        self.numbers: Array = np.zeros(capacity, np.float64)
+        self.numeric: Array = np.zeros(capacity, np.bool_)
+        self.classes: Array = np.zeros(capacity, np.uint32)
+        self._class_of: dict[tuple[str, ...], int] = {(): 0}
+        self._classes_with: dict[str, list[int]] = {}
+
+    def write(self, item: int, row: CatalogRow) -> None:
+        value: Attribute | None = (
+            getattr(row, self.name) if self.name in _FIELDS else row.attributes.get(self.name)
+        )
+        texts = () if value is None else tuple(map(as_text, value if isinstance(value, tuple) else (value,)))
+        if texts not in self._class_of:
+            self._class_of[texts] = len(self._class_of)
+            for text in texts:
+                self._classes_with.setdefault(text, []).append(self._class_of[texts])
+        number = value if isinstance(value, float) else as_number(texts[0]) if texts else math.nan
+        self.classes[item] = self._class_of[texts]
+        self.numbers[item], self.numeric[item] = number, not math.isnan(number)
+
+    def has_any(self, items: Array, values: Iterable[Value]) -> Array:
+        wanted = [each for value in values for each in self._classes_with.get(as_text(value), ())]
+        return np.isin(self.classes[items], wanted)
+
+
+class Selections:
+    def __init__(self, catalog: Catalog, items: Vocabulary[str], marks: Array) -> None:
+        self._catalog, self._items, self._marks = catalog, items, marks
+        self._columns: dict[str, _Column] = {}
+        self._writers: dict[Hashable, tuple[int, Callable[[Array], None]]] = {}
+        self._bits = self._gain_rows = self._caps = 0
+        self.gains: Array = np.zeros((_GAIN_ROWS + 1, len(marks)), np.float32)
+        self.classes: Array = np.zeros((CAPS, len(marks)), np.uint32)
+
+    @property
+    def crowded(self) -> bool:
+        """Too little is left for one more plan: `clear` first."""
+        return self._bits > _BITS // 2 or self._gain_rows == _GAIN_ROWS or len(self._writers) > 256
+
+    def clear(self) -> None:
+        self._writers.clear()
+        self._bits = self._gain_rows = self._caps = 0
+        self._marks[: self._items.end] &= np.uint64(UNAVAILABLE)
+
+    def update(self, rows: Sequence[CatalogRow], items: list[int]) -> None:
+        for column in self._columns.values():
+            for item, row in zip(items, rows, strict=True):
+                column.write(item, row)
+        for _, write in self._writers.values():
+            write(np.array(items, np.intp))
+
+    def mark(self, required: Selection, blocked: tuple[Selection, ...] = ()) -> tuple[int, int] | None:
+        """The mask and marks of items that pass `required` and none of `blocked`; None if no bit is left."""
+
+        def passing(items: Array) -> Array:
+            found = self._passing(required, items)
+            for selection in blocked:
+                found &= ~self._passing(selection, items)
+            return found
+
+        # The bit tells an item from one with no row, so that items which clicks introduce need no work.
+        without_row = bool(passing(np.zeros(1, np.intp))[0])
+        if (required, blocked) not in self._writers:
+            if self._bits == _BITS:
+                return None
+            self._bits += 1
+            bit = np.uint64(1 << self._bits)
+
+            def write(items: Array) -> None:
+                self._marks[items] = self._marks[items] & ~bit | (passing(items) != without_row) * bit
+
+            self._keep((required, blocked), int(bit), write)
+        mask = self._writers[required, blocked][0]
+        return mask, 0 if without_row else mask
+
+    def members(self, selection: Selection) -> list[str]:
+        """The ids of the catalog's available items that pass, sorted."""
+        items = np.arange(1, self._items.end)
+        items = items[self._passing((*selection, Filter("available", any_of=(True,))), items)]
+        return sorted(self._items.keys[items].tolist())
+
+    def gain_row(self, rules: tuple[Boost | Bury, ...]) -> int:
+        if rules and rules not in self._writers:
+            self._gain_rows += 1
+            row = self.gains[self._gain_rows]
+
+            def write(items: Array) -> None:
+                row[items] = sum(
+                    np.where(self._passing(r.selection, items), self._gain(r, items), 0) for r in rules
+                )
+
+            for rule in rules:
+                self._passing(rule.selection, np.zeros(0, np.intp))  # numbers the items that it names
+            self._keep(rules, self._gain_rows, write)
+        return self._writers[rules][0] if rules else 0
+
+    def class_row(self, attribute: str) -> int:
+        if attribute not in self._writers:
+            row = self.classes[self._caps]
+
+            def write(items: Array) -> None:
+                column = self._column(attribute)
+                row[items] = column.classes[items] if column else 0
+
+            self._keep(attribute, self._caps, write)
+            self._caps += 1
+        return self._writers[attribute][0]
+
+    def _keep(self, key: Hashable, handle: int, write: Callable[[Array], None]) -> None:
+        write(np.arange(self._items.end))
+        self._writers[key] = handle, write
+
+    def _gain(self, rule: Boost | Bury, items: Array) -> Array | float:
+        if isinstance(rule, Bury):
+            return BURIED
+        if rule.by is None:
+            return math.log2(rule.factor)
+        column = self._column(rule.by)
+        return np.log2(1 + np.fmax(column.numbers[items], 0)) * math.log2(rule.factor) if column else 0.0
+
+    def _column(self, name: str) -> _Column | None:
+        known = [each for each in (*_FIELDS, *self._catalog.attributes) if each.casefold() == name.casefold()]
+        if not known:
+            return None
+        if known[0] not in self._columns:
+            column = self._columns[known[0]] = _Column(known[0], len(self._marks))
+            for item_id, row in self._catalog.items():
+                column.write(self._items.numbers[item_id], row)
+        return self._columns[known[0]]
+
+    def _passing(self, selection: Selection, items: Array) -> Array:
+        found = np.ones(len(items), np.bool_)
+        for test in selection:
+            if test.any_of:
+                found &= self._has_any(test.attribute, items, test.any_of)
+            if test.none_of:
+                found &= ~self._has_any(test.attribute, items, test.none_of)
+            if test.min is not None or test.max is not None:
+                column = self._column(test.attribute)
+                low, high = (
+                    -math.inf if test.min is None else test.min,
+                    math.inf if test.max is None else test.max,
+                )
+                numbers = column.numbers[items] if column else math.nan
+                found &= (numbers >= low) & (numbers <= high) & (column.numeric[items] if column else False)
+        return found
+
+    def _has_any(self, attribute: str, items: Array, values: Iterable[Value]) -> Array:
+        if attribute == "item_id":
+            ids = map(str, values)
+            numbers = [self._items.numbers.get(each) or self._items.add(each, each) or -1 for each in ids]
+            return np.isin(items, numbers)
+        column = self._column(attribute)
+        return column.has_any(items, values) if column else np.zeros(len(items), np.bool_)

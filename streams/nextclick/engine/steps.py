@@ -1,0 +1,223 @@
+"""Turns events into the steps that the compiled models take, and keeps the profiles up as it goes."""
+
+import struct
+from collections.abc import Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from nextclick.engine import batch, profiles
+from nextclick.engine.model import Model
+from nextclick.engine.plans import Claim
+from nextclick.engine.searches import QUERY, STEM, Search, Searches
+from nextclick.engine.sessions import TIMEOUT, Open
+from nextclick.engine.text import code_of
+from nextclick.engine.visitors import Exclusions
+from nextclick.events.contract import FUNNEL, Event
+from nextclick_models import visits
+from nextclick_models.candidates import ASK, PLACEMENT, Asks
+from nextclick_models.compiled import Array
+from nextclick_models.visits import (
+    CONTINUES,
+    DISMISS,
+    NEW_SESSION,
+    NEW_VISITOR,
+    PASSING,
+    SEEN_BEFORE,
+    TEACHES,
+)
+
+NO_LIST = bytes(ASK.itemsize)
+
+_pack_step = struct.Struct("=dIIHBBI").pack
+_pack_term = struct.Struct("=IIfI").pack
+_pack_placement = struct.Struct("=QQIIIHH4x").pack
+_ASK_HEAD = ASK.fields["first_barred"][1]  # type: ignore[index]
+_pack_ask_tail = struct.Struct("=IIII4x").pack
+_QUARTER_HOUR = 900  # every time zone's midnight falls on one
+
+
+class Steps:
+    """Collects steps until `take` hands them to the models."""
+
+    def __init__(self, model: Model, exclusions: Exclusions) -> None:
+        self._model, self._exclusions = model, exclusions
+        self._zone = ZoneInfo(model.settings.time_zone)
+        self._day_from = self._day_until = 0.0
+        self._day_flag = 0
+        self._reset()
+
+    def _reset(self) -> None:
+        self.events: list[Event | None] = []
+        self.rule_ids: list[str | None] = []
+        self._steps: list[bytes] = []
+        self._asks: list[bytes] = []
+        self._terms: list[bytes] = []
+        self._placements: list[bytes] = []
+        self._barred: list[int] = []
+
+    def add(self, current: Open, event: Event, time: float, ask: bytes, flags: int = 0) -> None:
+        """The event's last step carries the ask."""
+        model, kind, session = self._model, event.type, current.session
+        if not self._day_from <= time < self._day_until:
+            self._find_day(time)
+        flags |= self._day_flag
+        if not current.key:
+            flags |= PASSING if flags & CONTINUES else PASSING | NEW_SESSION | NEW_VISITOR
+        elif not current.slot:
+            current.slot, first = model.visitors.acquire(current.key)
+            if kind == "request":  # its own step leaves no trace, so the session begins with an empty one
+                self._add_bare(current.slot, time, first)
+            else:
+                flags |= first
+        if kind == "request":
+            flags |= PASSING
+
+        search, first_term, term_count = None, 0, 0
+        if event.query or event.facets or event.referrer or event.user_agent:
+            search = profiles.new_search(current, event)
+            if kind != "request":
+                profiles.note_origin(current, event)
+        if not (flags & PASSING or session.bot):
+            flags |= TEACHES
+        if search:
+            first_term = len(self._terms)
+            term_count = self._add_terms(current, search, time, kind == "request", bool(flags & TEACHES))
+            flags |= visits.SEARCH
+
+        level, item_id, item = FUNNEL.get(kind, 0), event.item_id, 0
+        others: Sequence[str] = ()
+        if event.item_ids and (level or kind in ("request", "dismiss")):
+            *others, item_id = dict.fromkeys([*event.item_ids, *([item_id] if item_id else [])])
+        if item_id is not None and not level:
+            if kind == "dismiss":
+                flags |= DISMISS
+            elif kind != "search":  # a page that shows an item
+                level = 1
+        if level and kind != "request" and item_id is not None:
+            session.profile.clicks += 1
+            if item_id != current.last_item:
+                current.last_item = item_id
+                profiles.note_move(current)
+        for other in others:
+            item, seen = self._note_item(current, other, kind, level, time, flags)
+            self._steps.append(
+                _pack_step(time, current.slot, item, flags | seen, level, term_count, first_term)
+            )
+            self._asks.append(NO_LIST)
+            self.events.append(event)
+            flags &= ~(NEW_SESSION | NEW_VISITOR | visits.SEARCH)
+            flags |= CONTINUES if flags & PASSING else 0
+        if item_id is not None and (level or flags & DISMISS):
+            item, seen = self._note_item(current, item_id, kind, level, time, flags)
+            flags |= seen
+        self._steps.append(_pack_step(time, current.slot, item, flags, level, term_count, first_term))
+        self._asks.append(ask)
+        self.events.append(event)
+
+    def constrain(self, barred: Sequence[str], claims: Sequence[Claim]) -> None:
+        """Adds to the latest ask the items that its list must not hold, and the claims on its positions."""
+        items = self._model.items
+        first_barred, first_claim = len(self._barred), len(self._placements)
+        self._barred += filter(None, map(items.numbers.get, barred))
+        for claim in claims:
+            item = (
+                (items.numbers.get(claim.item_id) or self._model.add_item(claim.item_id))
+                if claim.item_id
+                else 0
+            )
+            cause = len(self.rule_ids)
+            self.rule_ids.append(claim.rule_id)
+            placement = _pack_placement(
+                claim.mask, claim.marks, item, claim.reason, cause, claim.position, claim.turn
+            )
+            self._placements.append(placement)
+        tail = _pack_ask_tail(first_barred, len(self._barred) - first_barred, first_claim, len(claims))
+        self._asks[-1] = self._asks[-1][:_ASK_HEAD] + tail
+
+    def close(self, current: Open, time: float) -> None:
+        if current.slot:
+            if self._model.has_learning_sources:
+                self._find_day(current.started)
+                teaches = 0 if current.session.bot else TEACHES
+                self._add_bare(current.slot, time, visits.CLOSES | PASSING | teaches | self._day_flag)
+            self._model.visitors.release(current.key, current.slot)
+
+    def take(self) -> batch.Batch:
+        model = self._model
+        asks = Asks(
+            _joined(self._asks, ASK),
+            np.array(self._barred, np.uint32),
+            _joined(self._placements, PLACEMENT),
+            model.marks,
+            model.groups,
+            model.selections.classes,
+            model.selections.gains,
+        )
+        steps, terms, events = (
+            _joined(self._steps, visits.STEP),
+            _joined(self._terms, visits.TERM),
+            self.events,
+        )
+        self._reset()
+        return batch.begin(model, steps, terms, asks, events)
+
+    def _add_bare(self, slot: int, time: float, flags: int) -> None:
+        self._steps.append(_pack_step(time, slot, 0, flags, 0, 0, 0))
+        self._asks.append(NO_LIST)
+        self.events.append(None)
+
+    def _note_item(
+        self, current: Open, item_id: str, kind: str, level: int, time: float, flags: int
+    ) -> tuple[int, int]:
+        """The item's number, and SEEN_BEFORE if the session has had it."""
+        item = self._model.items.numbers.get(item_id, 0)
+        if kind == "request":
+            return item, 0
+        if kind in ("purchase", "dismiss") and current.key:
+            self._exclusions.add(current.key, item_id, max(time, current.deadline - TIMEOUT))
+        interest = current.session.profile.items
+        if not level:
+            interest.pop(item_id, None)
+            return item, 0
+        if not item and flags & TEACHES:
+            item = self._model.add_item(item_id)
+        before = interest.get(item_id, 0)
+        if not before and len(interest) >= profiles.MOST_ITEMS:
+            return item, SEEN_BEFORE
+        if level > before:
+            interest[item_id] = level
+        return item, SEEN_BEFORE if before else 0
+
+    def _add_terms(self, current: Open, search: Search, time: float, passing: bool, teaches: bool) -> int:
+        """The search's own keywords, the facet values that its query equals, its stems, then earlier keywords."""
+        model, known = self._model, self._model.keywords.numbers
+        if passing:
+            weighted = (current.searches or Searches()).after(search).weighted()
+        else:
+            profiles.note_search(current, search)
+            weighted = current.session.profile.keywords
+        weights = {(keyword.parameter, keyword.value): keyword.weight for keyword in weighted}
+        terms = search.keywords()
+        for name in model.facet_names if search.query else ():
+            if (name, search.query) in known and (name, search.query) not in terms:
+                terms[name, search.query] = visits.EQUAL_FACET
+                weights.setdefault((name, search.query), weights.get((QUERY, search.query), 0))
+        terms |= {(STEM, stem): visits.STEM for stem in search.stems()}
+        terms |= {key: visits.EARLIER for key in weights if key not in terms}
+        for key, kind in list(terms.items())[: visits.TERMS]:
+            number = model.use_keyword(*key, time) if teaches else known.get(key, 0)
+            code = 0 if kind == visits.STEM else code_of(*key)
+            self._terms.append(_pack_term(number, code, weights.get(key, 0), kind))
+        return min(len(terms), visits.TERMS)
+
+    def _find_day(self, time: float) -> None:
+        self._day_from = time // _QUARTER_HOUR * _QUARTER_HOUR
+        self._day_until = self._day_from + _QUARTER_HOUR
+        weekday = datetime.fromtimestamp(max(time, 0), self._zone).weekday()
+        self._day_flag = visits.WEEKEND if weekday >= 5 else 0
+
+
+def _joined(records: list[bytes], dtype: np.dtype[np.void]) -> Array:
+    return np.frombuffer(bytearray().join(records), dtype)

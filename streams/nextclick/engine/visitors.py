@@ -1,0 +1,72 @@
+"""What outlasts a session: the visitor's record in the models, and what they bought or dismissed."""
+
+from collections import OrderedDict
+
+import numpy as np
+from msgspec import Struct
+
+from nextclick_models.compiled import DAY, Array
+from nextclick_models.visits import NEW_SESSION, NEW_VISITOR, VISIT
+
+MOST_REMEMBERED = 300_000
+MOST_WITH_EXCLUSIONS = 500_000
+MOST_EXCLUDED = 500
+EXCLUDED_FOR = 30 * DAY
+
+
+class Slots(Struct, array_like=True):
+    end: int = 1  # slot 0 stays blank, for events that must leave no trace
+    free: list[int] = []
+    remembered: dict[str, int] = {}
+
+
+class Visitors:
+    """Gives each open session a slot in `records`, and keeps the latest visitors' slots for their return."""
+
+    def __init__(self, slots: Slots | None = None) -> None:
+        slots = slots or Slots()
+        self.end, self.free = slots.end, slots.free
+        self.remembered = OrderedDict(slots.remembered)
+        self.records: Array = np.zeros(max(self.end, MOST_REMEMBERED * 2), VISIT)
+
+    def slots(self) -> Slots:
+        return Slots(self.end, self.free, dict(self.remembered))
+
+    def acquire(self, key: str) -> tuple[int, int]:
+        """A slot, and the flags for the session's first step."""
+        slot = self.remembered.pop(key, 0)
+        if slot:
+            return slot, NEW_SESSION
+        if self.free:
+            return self.free.pop(), NEW_SESSION | NEW_VISITOR
+        if self.end == len(self.records):
+            self.records = np.concatenate([self.records, np.zeros(self.end // 2, VISIT)])
+        self.end += 1
+        return self.end - 1, NEW_SESSION | NEW_VISITOR
+
+    def release(self, key: str, slot: int) -> None:
+        self.remembered[key] = slot
+        if len(self.remembered) > MOST_REMEMBERED:
+            self.free.append(self.remembered.popitem(last=False)[1])
+
+
+class Exclusions:
+    """By visitor's hash: the items that they lately bought or dismissed, and when."""
+
+    def __init__(self, by_visitor: dict[str, dict[str, float]] | None = None) -> None:
+        self.by_visitor = OrderedDict(by_visitor or {})
+
+    def add(self, key: str, item_id: str, time: float) -> None:
+        items = self.by_visitor.setdefault(key, {})
+        self.by_visitor.move_to_end(key)
+        items.pop(item_id, None)
+        items[item_id] = time
+        if len(items) > MOST_EXCLUDED:
+            del items[next(iter(items))]
+        if len(self.by_visitor) > MOST_WITH_EXCLUSIONS:
+            self.by_visitor.popitem(last=False)
+
+    def of(self, key: str, time: float) -> list[str]:
+        return [
+            item_id for item_id, when in self.by_visitor.get(key, {}).items() if time - when < EXCLUDED_FOR
+        ]
