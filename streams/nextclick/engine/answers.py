@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nextclick.engine import batch
 from nextclick.engine.model import Model
@@ -79,11 +80,16 @@ class Answers:
         # A device's slow clock must not bring back a rule that has ended.
         now = max(time, current.deadline - TIMEOUT + 1e-6) if self._rules or excluding else time
         plan, last_item = planner.choose(current, event, now), current.last_item
-        steps.add(current, event, time, plan.ask, flags)
-        if plan.has_claims or event.item_ids or current.key in excluding:
+        if plan.strategy.reranks and event.type == "request":  # its items are the candidates, not the context
+            steps.add(current, replace(event, item_ids=None), time, plan.ask, flags)
+            steps.events[-1], given = event, None
+        else:
+            steps.add(current, event, time, plan.ask, flags)
+            given = event.item_ids
+        if plan.has_claims or given or current.key in excluding:
             barred = self._exclusions.of(current.key, now)
-            if event.item_ids and (event.type in FUNNEL or event.type in ("request", "dismiss")):
-                barred += event.item_ids
+            if given and (event.type in FUNNEL or event.type in ("request", "dismiss")):
+                barred += given
             steps.constrain(barred, plan.claims(current, now) if plan.has_claims else ())
         moved = current.last_item != last_item
         self._waiting.append(

@@ -18,6 +18,7 @@ class Strategy(NamedTuple):
     sources: tuple[str, ...]
     combine: Combine | None = None  # needed for more than one source
     closed: bool = False  # holds only its own candidates: no popular items, campaigns or new items
+    reranks: bool = False  # a request's `item_ids` are its candidates, not a cart
 
 
 STRATEGIES = {
