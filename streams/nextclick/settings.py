@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from nextclick.engine.settings import EngineSettings
 from nextclick.errors import NextclickError
@@ -52,6 +53,10 @@ def load_settings(path: Path | None = None, environ: Mapping[str, str] = os.envi
             table = table.setdefault(section, {})
         table[key] = _from_json(name, text) if isinstance(default, dict | list | tuple) else text
         settings = _convert(values, name)
+    if settings.kafka and settings.input.visitor_key_file is None:
+        # Every worker must hash an access log's visitors alike, and this folder is the one that they share.
+        shared = replace(settings.input, visitor_key_file=str(Path(settings.snapshots, "visitor.key")))
+        return replace(settings, input=shared)
     return settings
 
 
