@@ -1,0 +1,82 @@
+"""`nextclick evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nextclick.cli.options import Catalog, Config, EventFiles
+from nextclick.errors import NextclickError
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(evaluate)
+
+
+def evaluate(
+    events: EventFiles,
+    catalog: Catalog = None,
+    strategies: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--strategy",
+            metavar="NAME",
+            help="Repeat to compare several, or give 'all'. By default: yours, popular and VSTAN.",
+        ),
+    ] = None,
+    goal: Annotated[str, typer.Option(help="The funnel step that counts as success.")] = "purchase",
+    day_types: Annotated[
+        bool, typer.Option("--day-types", help="Also learn from weekdays alone and weekends alone.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+    out: Annotated[Path | None, typer.Option(help="Also write an HTML page, with learning curves.")] = None,
+    config: Config = None,
+) -> None:
+    """Compare strategies on your own log: each predicts the next click, then learns from it."""
+    import json
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from nextclick.evaluation import compare, display
+    from nextclick.events.catalog import read_catalog
+    from nextclick.events.log import read_log
+    from nextclick.settings import load_settings
+
+    settings = load_settings(config)
+    names = strategies or [settings.engine.strategy, "popular", *compare.YARDSTICKS]
+    names = [each for name in names for each in (compare.strategy_names() if name == "all" else [name])]
+    compare.check_choices(names, goal)
+    if out:
+        _check_page_path(out)
+    rows = list(read_catalog(catalog, settings.input)) if catalog else []
+    errors = Console(stderr=True)
+    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
+        bar = progress.add_task("Reading", total=1)
+        with read_log(events, settings.input) as log:
+            if log.set_aside:
+                errors.out(log.summary(), highlight=False)
+            evaluation = compare.evaluate(
+                log,
+                names,
+                catalog=rows,
+                settings=settings.engine,
+                goal=goal,
+                day_types=day_types,
+                on_progress=lambda name, share: progress.update(bar, description=name, completed=share),
+            )
+    if as_json:
+        print(json.dumps(evaluation.as_json(), indent=2))
+    else:
+        display.print_tables(evaluation, Console(), every_table=day_types)
+    if out:
+        display.write_evaluation(evaluation, out, ", ".join(path.name for path in events))
+        errors.out(f"Wrote {out}", highlight=False)
+
+
+def _check_page_path(out: Path) -> None:
+    """Before the long run, and so that a slip cannot overwrite a log."""
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise NextclickError(f"--out writes a page, and {out} does not end in .html. For JSON, use --json.")
+    if not out.parent.is_dir():
+        raise NextclickError(f"Cannot write {out}: there is no folder {out.parent}. Make it first.")

@@ -1,0 +1,100 @@
+"""The three tasks: which events are cases, what the right answer is, and where a list ranks it."""
+
+import numpy as np
+import polars as pl
+from numba import njit
+from numpy.typing import NDArray
+
+from nextclick.evaluation.trail import NO_ITEM, Ints, Trail
+
+TASKS = {
+    "next": "After a click: the next different item of the session",
+    "new": "After a click: the next item, when it is new to the session",
+    "search": "After a search: the item that is clicked straight away",
+}
+DEEPEST_RANK = 20
+_NEXT, _NEW = 0, 1
+
+Ranks = NDArray[np.uint8]
+
+
+class Tasks:
+    """`targets[task, row]` is the item to foresee, or `NO_ITEM` where the row is no case of the task.
+
+    A step is a run of a session's events on one item. `steps` has the `row` and `last_row` of each, and
+    `opened` the step at which each session first reached each item.
+    """
+
+    def __init__(self, trail: Trail) -> None:
+        item, session = pl.col("item"), pl.col("session")
+        same_session_follows = session == session.shift(-1)
+        by_session = trail.events.select("row", "session", "item", "search").sort("session", "row")
+        self.steps = (
+            by_session.drop_nulls("item")
+            .with_columns(
+                step=((item != item.shift()) | (session != session.shift())).fill_null(True).cum_sum()
+            )
+            .with_columns(ends=pl.col("step").ne_missing(pl.col("step").shift(-1)))
+            .select(
+                pl.col("row", "session", "item", "step").filter(pl.col("ends").shift().fill_null(True)),
+                last_row=pl.col("row").filter("ends"),
+            )
+            .with_columns(first=(session.cast(pl.Int64) * len(trail.item_codes) + item).is_first_distinct())
+        )
+        self.opened = (
+            self.steps.filter("first").select("session", "item", "row", "step").sort("session", "item")
+        )
+
+        following = pl.when(same_session_follows).then(item.shift(-1))
+        cases = (
+            self.steps.select("row", following),
+            self.steps.select("row", pl.when(pl.col("first").shift(-1)).then(following)),
+            by_session.select("row", pl.when("search").then(following)),
+        )
+        self.targets = np.full((len(TASKS), len(trail)), NO_ITEM, dtype=np.int32)
+        for targets, frame in zip(self.targets, cases, strict=True):
+            rows, items = frame.drop_nulls()
+            targets[rows.to_numpy()] = items.to_numpy()
+
+        self._sessions, self._items = trail.column("session"), trail.column("item")
+        self._opened_from = np.searchsorted(self.opened["session"], np.arange(self._sessions.max() + 2))
+        self._opened_items, self._opened_rows = (
+            self.opened[name].to_numpy(writable=True) for name in ("item", "row")
+        )
+
+    def rank(self, rows: Ints, lists: Ints) -> Ranks:
+        """Where each row's list puts its target, by task: from 1, or 0 for a miss."""
+        opened = (self._opened_from, self._opened_items, self._opened_rows)
+        return _rank(rows, lists, self.targets, self._sessions, self._items, *opened)
+
+
+@njit(cache=True)
+def _rank(
+    rows: Ints,
+    lists: Ints,
+    targets: Ints,
+    sessions: Ints,
+    items: Ints,
+    opened_from: NDArray[np.intp],
+    opened_items: Ints,
+    opened_rows: Ints,
+) -> Ranks:
+    ranks = np.zeros((len(targets), len(rows)), dtype=np.uint8)
+    for index, row in enumerate(rows):
+        start, end = opened_from[sessions[row]], opened_from[sessions[row] + 1]
+        for task in range(len(targets)):
+            rank = 0
+            for item in lists[index]:
+                if targets[task, row] == NO_ITEM or item == NO_ITEM or rank == DEEPEST_RANK:
+                    break
+                if task == _NEXT and item == items[row]:
+                    continue
+                if task == _NEW:
+                    at = start + np.searchsorted(opened_items[start:end], item)
+                    if at < end and opened_items[at] == item and opened_rows[at] <= row:
+                        continue
+                rank += 1
+                if item == targets[task, row]:
+                    ranks[task, index] = rank
+                    break
+    return ranks

@@ -1,0 +1,30 @@
+"""Tiny logs, written as text."""
+
+from datetime import UTC, datetime, timedelta
+
+from nextclick.events.contract import Event
+
+MONDAY = datetime(2025, 3, 3, 12, tzinfo=UTC)
+_TYPES = {"$": "price_check", "!": "purchase"}
+
+
+def visit(visitor, text, start=MONDAY):
+    """`? A A$ A!` is a search, then a view, a price check and a purchase of A. Ids are `<visitor>0` on."""
+    return [
+        Event(
+            visitor,
+            "search" if word == "?" else _TYPES.get(word[-1], "view"),
+            start + timedelta(seconds=index),
+            item_id=word.rstrip("?$!") or None,
+            event_id=f"{visitor}{index}",
+            query="sun" if word == "?" else None,
+        )
+        for index, word in enumerate(text.split())
+    ]
+
+
+def scoring(events, history=()):
+    """A log whose last fifth is exactly `events`."""
+    early = MONDAY - timedelta(days=30)
+    padding = [Event(f"idle{n}", "enter", early) for n in range(4 * len(events) - len(history))]
+    return [*padding, *history, *events]
