@@ -1,6 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nextclick import Engine
+from nextclick.simulator import TravelSite
 from nextclick.stores.facts import Activity, Result, analyse
 from tests.stores.visits import NOON, random_visits, step, summarise, visit
 
@@ -75,7 +77,7 @@ def test_searches_that_lead_nowhere():
     )
     assert summary.top("no_results") == [(("moon hotel",), 1)]
     assert summary.top("dead_end") == [(("area: north, board: none",), 1), (("moon hotel",), 1)]
-    assert summary.keywords == {("query", "sea", "a"): 1, ("board", "half", "a"): 1}
+    assert summary.keywords == {("query", "sea", "a"): 1, ("word", "sea", "a"): 1, ("board", "half", "a"): 1}
     assert summary.top("steps") == [(("search", "view", "search"), 1)]
     assert summary.top("referrer") == [(("example.org",), 1)]
     assert (summary.top("length"), summary.top("duration")) == ([(("5",), 1)], [(("30",), 1)])
@@ -124,3 +126,12 @@ def test_outcomes_never_exceed_what_led_to_them(seed):
     assert sum(result.revenue for result in summary.results.values()) <= total.revenue
     for result in summary.results.values():
         assert result.shown >= result.clicked >= max(result.price_checked, result.bought)
+
+
+def test_the_hit_rate_is_the_engines_own():
+    site, engine = TravelSite(), Engine()
+    engine.update_catalog(site.catalog())
+    sessions = engine.process(list(site.events(300))).sessions + engine.close_sessions().sessions
+    total, stats = summarise(sessions).total(), engine.stats()
+    assert (total.lists_judged, total.hits) == (stats.lists_judged, stats.hits)
+    assert 0 < total.hits <= total.lists_judged

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Set
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import Literal, NamedTuple, Self
@@ -9,8 +10,10 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct, field
 
+from nextclick.engine.searches import Search
+from nextclick.engine.text import ranged
 from nextclick.events.contract import FUNNEL, Event, Session
-from nextclick.stores.outcomes import ListOutcome, items_of, list_outcomes, revenue_of
+from nextclick.stores.outcomes import ListOutcome, items_of, list_outcomes, opens_item, revenue_of
 
 Kind = Literal[
     "length",  # (the least number of events in its class, one of LENGTHS)
@@ -31,6 +34,7 @@ LENGTHS = (0, 1, 2, 3, 4, 5, 6, 11, 21, 51, 101)
 DURATIONS = (0, 10, 30, 60, 180, 600, 1800, 3600)
 FIRST_STEPS = 6
 FIRST_ITEMS = 10
+MOST_PAIRS = 500  # of keyword and item, in one session
 
 
 class Counts(Struct, gc=False):
@@ -58,6 +62,8 @@ class Traffic(Counts):
     lists: int = 0
     lists_seen: int = 0
     lists_clicked: int = 0
+    lists_judged: int = 0
+    hits: int = 0
 
 
 class Placement(NamedTuple):
@@ -132,6 +138,8 @@ def _traffic(session: Session, lists: list[ListOutcome]) -> Traffic:
         lists=len(lists),
         lists_seen=sum(outcome.seen for outcome in lists),
         lists_clicked=sum(bool(outcome.clicks) for outcome in lists),
+        lists_judged=sum(outcome.hit is not None for outcome in lists),
+        hits=sum(outcome.hit is True for outcome in lists),
         **{name: int(step <= deepest) for name, step in FUNNEL.items()},
     )
 
@@ -180,7 +188,7 @@ def _activity(session: Session, lists: list[ListOutcome]) -> dict[tuple[str, str
 def _tally_visit(session: Session, facts: Facts) -> None:
     acts = [event for event in session.events if event.type not in ("impression", "request")]
     steps = [step for step, _ in groupby(event.type for event in acts)]
-    items = [item for item, _ in groupby(e.item_id for e in acts if e.item_id and e.type in FUNNEL)]
+    items = [item for item, _ in groupby(e.item_id for e in acts if e.item_id and opens_item(e))]
     first = items[:FIRST_ITEMS]
     facts.tallies += [
         ("length", (_class(LENGTHS, session.event_count - len(session.events) + len(acts)),)),
@@ -196,36 +204,37 @@ def _tally_visit(session: Session, facts: Facts) -> None:
 
 
 def _tally_searches(events: list[Event], facts: Facts) -> None:
-    keywords: list[tuple[str, str]] = []
+    keywords: Set[tuple[str, str]] = frozenset()
     paired: set[tuple[str, str, str]] = set()
-    unanswered: str | None = None
+    referrer = unanswered = None
     for event in events:
-        if event.type == "search":
+        if event.type in ("impression", "request"):
+            continue
+        new_referrer = event.referrer if event.referrer != referrer else None
+        referrer = event.referrer or referrer
+        search = Search.of(event, new_referrer) if event.query or event.facets or new_referrer else None
+        if search:
+            # Trackers repeat a search, or part of it, on the clicks that follow.
+            brought = search.keywords().keys()
+            keywords = keywords if event.type != "search" and brought <= keywords else brought
+        if search and event.type == "search":
             if unanswered:
                 facts.tallies.append(("dead_end", (unanswered,)))
-            query = _normal(event.query or "")
-            facets = sorted(
-                (_normal(name), _normal(value))
-                for name, values in (event.facets or {}).items()
-                for value in values
-            )
-            keywords = [("query", query), *facets] if query else facets
-            unanswered = query or ", ".join(f"{name}: {value}" for name, value in facets)
+            facets = dict.fromkeys((name, ranged(name, value)) for name, value in search.facets)
+            unanswered = search.query or ", ".join(f"{name}: {value}" for name, value in facets)
             facts.tallies += [("facet", facet) for facet in facets]
-            if query:
-                facts.tallies.append(("search", (query,)))
-            if unanswered and event.result_count == 0:
+            if search.query:
+                facts.tallies.append(("search", (search.query,)))
+            if event.result_count == 0:
                 facts.tallies.append(("no_results", (unanswered,)))
-        elif event.type in FUNNEL:
+        elif opens_item(event):
             unanswered = None
-            paired.update((*keyword, item) for keyword in keywords for item in items_of(event)[:FIRST_ITEMS])
+            if len(paired) < MOST_PAIRS:
+                items = items_of(event)[:FIRST_ITEMS]
+                paired.update((parameter, value, item) for parameter, value in keywords for item in items)
     if unanswered:
         facts.tallies.append(("dead_end", (unanswered,)))
     facts.keywords = sorted(paired)
-
-
-def _normal(text: str) -> str:
-    return " ".join(text.casefold().split())
 
 
 def _class(bounds: tuple[int, ...], amount: float) -> str:

@@ -24,18 +24,28 @@ class Click(Struct, gc=False):
 
 
 class ListOutcome(Struct, gc=False):
-    """A list is `seen` if an impression or a click names it, first the event at `seen_from`."""
+    """A list is `seen` if an impression or a click names it, first the event at `seen_from`.
+
+    The last list before the visitor opens another item is judged: `hit` says whether it held that item.
+    """
 
     shown: ShownList
     at: datetime
     item_ids: tuple[str, ...]
     seen: bool = False
     seen_from: int = 0
+    hit: bool | None = None
     clicks: dict[str, Click] = field(default_factory=dict)
 
 
 def items_of(event: Event) -> tuple[str, ...]:
-    return event.item_ids or ((event.item_id,) if event.item_id else ())
+    own = (event.item_id,) if event.item_id else ()
+    return tuple(dict.fromkeys((*event.item_ids, *own))) if event.item_ids else own
+
+
+def opens_item(event: Event) -> bool:
+    """A step of the funnel, or an arrival on an item's page."""
+    return event.type in FUNNEL or (event.type == "enter" and event.item_id is not None)
 
 
 def revenue_of(event: Event) -> float:
@@ -56,10 +66,11 @@ def list_outcomes(session: Session) -> list[ListOutcome]:
     seen_in: dict[str, ListOutcome] = {}
     credited: dict[str, Click] = {}
     known: set[str] = set()
+    last_item: str | None = None
     for place, event in enumerate(session.events):
         named = by_id.get(event.recommendation_id) if event.recommendation_id else None
-        items = items_of(event)
-        if named and (event.type == "impression" or event.type in FUNNEL):
+        items, opens = items_of(event), opens_item(event)
+        if named and (opens or event.type == "impression"):
             if not named.seen:
                 named.seen, named.seen_from = True, place
             if event.type == "impression" and not named.shown.item_ids:
@@ -67,11 +78,15 @@ def list_outcomes(session: Session) -> list[ListOutcome]:
             seen_in.update(dict.fromkeys(named.item_ids, named))
         if event.type == "impression":
             continue
-        if event.type in FUNNEL:
+        if opens:
+            if items and items[-1] != last_item:
+                last_item = items[-1]
+                if page and page[-1].shown.item_ids:
+                    page[-1].hit = last_item in page[-1].shown.item_ids
             for item in items:
                 if named and item in named.item_ids:
                     credited[item] = named.clicks.setdefault(item, Click())
-                elif item not in credited and (event.type == "view" or item not in known):
+                elif item not in credited and (event.type in ("view", "enter") or item not in known):
                     lead = seen_in.get(item) or _holding(item, reversed(page))
                     if lead:
                         credited[item] = lead.clicks.setdefault(item, Click())

@@ -67,6 +67,8 @@ def upgrade() -> None:
         lists=sa.BigInteger,
         lists_seen=sa.BigInteger,
         lists_clicked=sa.BigInteger,
+        lists_judged=sa.BigInteger,
+        hits=sa.BigInteger,
         stored_at=TIME,
     )
     _table(
