@@ -22,6 +22,8 @@ class Server(ABC):
     password: str
 
     stop_signal: ClassVar[signal.Signals] = signal.SIGTERM
+    # Saves nothing, for a server whose data is about to be deleted.
+    discard_signal: ClassVar[signal.Signals] = signal.SIGKILL
 
     @property
     @abstractmethod
@@ -132,6 +134,7 @@ class Redis(Server):
 
 class Postgres(Server):
     stop_signal = signal.SIGINT  # on SIGTERM it would wait for its clients to leave
+    discard_signal = signal.SIGQUIT  # lets it free its shared memory
 
     @property
     def address(self) -> str:

@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from filelock import FileLock
 
 from nextclick.errors import NextclickError
 from nextclick.stack import account, programs
-from nextclick.stack.servers import HOST, SERVERS, Command
+from nextclick.stack.servers import HOST, SERVERS, Command, Server
 
 START_SECONDS = 180
 STOP_SECONDS = 30
@@ -33,16 +33,16 @@ class Plan(msgspec.Struct):
     ports: dict[str, int]
     password: str
 
+    def servers(self) -> dict[str, Server]:
+        return {name: kind(Path(self.programs), self.ports, self.password) for name, kind in SERVERS.items()}
+
 
 class Stack:
     """Servers are named `kafka`, `redis` and `postgres`. A method given no name acts on all three."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        plan = msgspec.json.decode((folder / "plan.json").read_bytes(), type=Plan)
-        self._servers = {
-            name: server(Path(plan.programs), plan.ports, plan.password) for name, server in SERVERS.items()
-        }
+        self._servers = msgspec.json.decode((folder / "plan.json").read_bytes(), type=Plan).servers()
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self.kafka = self._servers["kafka"].address
         self.redis = self._servers["redis"].address
@@ -58,20 +58,24 @@ class Stack:
         """Chooses ports and a password, and starts nothing."""
         folder, installed = _folder(name), programs.install()
         with FileLock(account.home() / "ports.lock"):
-            (folder / "snapshots").mkdir(mode=0o700, parents=True, exist_ok=True)
+            if (folder / "plan.json").exists():
+                return cls(folder)
+            shutil.rmtree(folder, ignore_errors=True)  # of an attempt that was cut short
+            (folder / "snapshots").mkdir(mode=0o700, parents=True)
             for passage in (folder.parent, folder):
                 passage.chmod(0o711)
             ports = dict(zip([*SERVERS, "controller"], _free_ports(folder.parent), strict=False))
-            (folder / "plan.json").touch(0o600)
             plan = Plan(str(installed), ports, secrets.token_hex(16))
-            (folder / "plan.json").write_bytes(msgspec.json.encode(plan))
-        stack = cls(folder)
-        for server_name, server in stack._servers.items():
-            (folder / server_name).mkdir(mode=0o700)
-            for file, text in server.files().items():
-                (folder / server_name / file).write_text(text)
-            account.hand_over(folder / server_name)
-        return stack
+            for server_name, server in plan.servers().items():
+                (folder / server_name).mkdir(mode=0o700)
+                for file, text in server.files().items():
+                    (folder / server_name / file).write_text(text)
+                account.hand_over(folder / server_name)
+            draft = folder / "plan.draft"
+            draft.touch(0o600)
+            draft.write_bytes(msgspec.json.encode(plan))
+            draft.rename(folder / "plan.json")
+        return cls(folder)
 
     @property
     def variables(self) -> dict[str, str]:
@@ -84,7 +88,11 @@ class Stack:
 
     def start(self, *names: str) -> None:
         """Starts those that are not running, and waits until they answer."""
-        stopped = [name for name in names or SERVERS if not self._process(name)]
+        with FileLock(self.folder / "start.lock"):
+            self._start(names or list(SERVERS))
+
+    def _start(self, names: Sequence[str]) -> None:
+        stopped = [name for name in names if not self._process(name)]
         set_ups = {
             name: self._spawn(name, command)
             for name in stopped
@@ -117,8 +125,9 @@ class Stack:
 
     def remove(self) -> None:
         """Stops the servers and deletes their data."""
-        self._signal("kafka", signal.SIGKILL)  # its orderly shutdown only saves what we now delete
-        self.stop()
+        for name, server in self._servers.items():
+            self._signal(name, server.discard_signal)
+        self._await_exit(*SERVERS)
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _file(self, name: str, kind: str) -> Path:
@@ -153,7 +162,8 @@ class Stack:
         for name in names:
             while process := self._process(name):
                 if time.monotonic() > deadline:
-                    os.killpg(process.pid, signal.SIGKILL)
+                    with suppress(ProcessLookupError):
+                        os.killpg(process.pid, signal.SIGKILL)
                 time.sleep(0.02)
             if child := self._children.pop(name, None):
                 child.wait()
@@ -194,7 +204,7 @@ def _folder(name: str) -> Path:
 def _free_ports(stacks: Path) -> Iterator[int]:
     promised: set[int] = set()
     for plan in stacks.glob("*/plan.json"):
-        with suppress(FileNotFoundError, msgspec.DecodeError):
+        with suppress(FileNotFoundError):
             promised.update(msgspec.json.decode(plan.read_bytes(), type=Plan).ports.values())
     for port in random.SystemRandom().sample(PORTS, len(PORTS)):
         if port not in promised:
