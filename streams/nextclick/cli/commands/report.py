@@ -1,0 +1,54 @@
+"""`nextclick report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nextclick.cli.options import Catalog, Config, EventFiles
+from nextclick.errors import NextclickError
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(report)
+
+
+def report(
+    events: EventFiles,
+    out: Annotated[Path, typer.Option(help="The page to write.")] = Path("report.html"),
+    catalog: Catalog = None,
+    config: Config = None,
+) -> None:
+    """Describe a log in one HTML page: traffic, sessions, searches, the funnel and what was set aside."""
+    import gc
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from nextclick.events.catalog import read_catalog
+    from nextclick.events.log import read_log
+    from nextclick.report.page import write_report
+    from nextclick.report.survey import Survey
+    from nextclick.settings import load_settings
+
+    settings = load_settings(config)
+    # Before the long run, and so that a slip cannot overwrite a log.
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise NextclickError(f"--out writes a page, and {out} does not end in .html. Choose another name.")
+    if not out.parent.is_dir():
+        raise NextclickError(f"Cannot write {out}: there is no folder {out.parent}. Make it first.")
+    rows = read_catalog(catalog, settings.input) if catalog else ()
+    titles = {row.item_id: row.title or row.item_id for row in rows}
+    gc.set_threshold(200_000, 20, 1000)  # batches are many short-lived objects, and hardly any cycles
+    errors = Console(stderr=True)
+    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
+        bar = progress.add_task("Reading", total=None)
+        with read_log(events, settings.input) as log:
+            progress.update(bar, description="Analysing", total=log.total)
+            survey = Survey(log, settings.engine, lambda count: progress.advance(bar, count))
+    if log.set_aside:
+        errors.out(log.summary(), highlight=False)
+    names = [path.name or str(path) for path in events]
+    log_name = ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more files"
+    write_report(survey, titles, "Standard input" if log_name == "-" else log_name, out)
+    errors.out(f"Wrote {out}: {survey.summary.total().sessions:,} sessions.", highlight=False)

@@ -1,0 +1,1 @@
+"""What visitors do, in tables and charts: as one page about a log, and as parts of the console."""
