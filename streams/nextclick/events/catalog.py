@@ -1,6 +1,7 @@
 """The catalog contract: rows from outside, and files of them."""
 
 import math
+import unicodedata
 from collections.abc import Iterator, Mapping
 from datetime import date, time
 from decimal import Decimal
@@ -21,7 +22,7 @@ from nextclick.events.values import Invalid
 
 _READERS: dict[str, Any] = {
     "item_id": values.identifier,
-    "title": values.text,
+    "title": lambda name, value: _label(name, values.text(name, value)),
     "url": values.text,
     "image": values.text,
     "price": values.number,
@@ -118,20 +119,21 @@ def _add_attribute(attributes: dict[str, Attribute], name: str, value: object, d
 def _attribute(name: str, value: object) -> Attribute | None:
     if isinstance(value, bool):
         return value
-    if isinstance(value, int | float | Decimal) and -(2**53) <= value <= 2**53:
+    if isinstance(value, (int, float, Decimal)) and -(2**53) <= value <= 2**53:
         return float(value)
     if isinstance(value, float) and not math.isfinite(value):
         return None
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return tuple(found for each in value if (found := _label(name, each))) or None
     return _label(name, value)
 
 
 def _label(name: str, value: object) -> str | None:
-    if isinstance(value, date | time):
+    if isinstance(value, (date, time)):
         return value.isoformat()
-    if isinstance(value, bool | dict | list):
+    if isinstance(value, (bool, dict, list)):
         values.check_nesting(value)
         values.check_size("row", value, limits.CATALOG_ROW_BYTES)
         return msgspec.json.encode(value).decode()
-    return values.text(name, repr(value) if isinstance(value, float) and abs(value) > 2**53 else value)
+    label = values.text(name, repr(value) if isinstance(value, float) and abs(value) > 2**53 else value)
+    return label and unicodedata.normalize("NFC", label).replace("\xa0", " ").strip()

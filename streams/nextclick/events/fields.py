@@ -22,7 +22,7 @@ def _item_ids(name: str, value: object) -> tuple[str, ...] | None:
     value = values.unpacked(value)
     if isinstance(value, str):
         value = [part.strip() for part in re.split("[|,;]", value)]
-    listed = value if isinstance(value, list | tuple) else [value]
+    listed = value if isinstance(value, (list, tuple)) else [value]
     values.check_count(name, len(listed), limits.ITEM_IDS)
     return tuple(found for each in listed if (found := values.identifier(name, each))) or None
 
@@ -33,27 +33,34 @@ def _keyword(name: str, value: object) -> str | None:
     return values.text(name, value, limits.VALUE_LENGTH)
 
 
-def _facets(given: Mapping[Any, Any]) -> dict[str, tuple[str, ...]] | None:
+def read_facets(given: Mapping[Any, Any]) -> dict[str, tuple[str, ...]] | None:
     facets, total = {}, 0
     for key, value in given.items():
-        listed = value if isinstance(value, list | tuple) else (value,)
-        total += len(listed) if value is not None else 0
+        if value is None:
+            continue
+        listed = value if isinstance(value, (list, tuple)) else (value,)
+        total += len(listed)
         values.check_count("values in facets", total, limits.FACET_VALUES)
-        kept = tuple(found for each in listed if (found := _keyword("a value in facets", each)))
+        kept = [found for each in listed if (found := _keyword("a value in facets", each))]
         if kept and (name := values.text("a name in facets", key, limits.NAME_LENGTH)):
-            facets[name] = kept
+            facets[name] = tuple(kept)
     values.check_count("facets", len(facets), limits.FACETS)
-    return dict(sorted(facets.items())) or None
+    return _by_name(facets)
 
 
-def _traits(given: Mapping[Any, Any]) -> dict[str, str] | None:
+def read_traits(given: Mapping[Any, Any]) -> dict[str, str] | None:
     traits = {}
     for key, value in given.items():
         kept = _keyword("a value in traits", value)
         if kept and (name := values.text("a name in traits", key, limits.NAME_LENGTH)):
             traits[name] = kept
-            values.check_count("traits", len(traits), limits.TRAITS)
-    return dict(sorted(traits.items())) or None
+    values.check_count("traits", len(traits), limits.TRAITS)
+    return _by_name(traits)
+
+
+def _by_name(found: dict[str, Any]) -> dict[str, Any] | None:
+    """The order of columns or keys must change no result."""
+    return dict(sorted(found.items())) if len(found) > 1 else found or None
 
 
 def _without_nulls(value: object) -> object:
@@ -127,9 +134,9 @@ class Contract:
             if (value := reader(key, value)) is not None:
                 found[key] = value
         if flat["facet."] or "facets" in found:
-            found["facets"] = _facets({**found.get("facets", {}), **flat["facet."]})
+            found["facets"] = read_facets({**found.get("facets", {}), **flat["facet."]})
         if flat["trait."] or "traits" in found:
-            found["traits"] = _traits({**found.get("traits", {}), **flat["trait."]})
+            found["traits"] = read_traits({**found.get("traits", {}), **flat["trait."]})
         return found
 
     def _type(self, found: Mapping[str, Any]) -> EventType:
@@ -148,4 +155,4 @@ def _why_no_visitor(fields: Mapping[Any, Any]) -> str:
     for key, value in fields.items():
         if contract_name(str(key)) == "visitor_id":
             return f"it is {shown(value)}"
-    return f"the fields are {shown(list(fields))}; name the visitor's in input.fields"
+    return f"the fields given are {shown(list(fields))}; name the visitor's in input.fields"

@@ -39,6 +39,11 @@ class Tally:
             self.set_aside[each.reason] += 1
             self.examples.setdefault(each.reason, each)
 
+    def take_back(self, rejects: list[Reject]) -> None:
+        """For events that were accepted here, and refused later."""
+        self.total -= len(rejects)
+        self.count([], rejects)
+
     def summary(self) -> str:
         lines = [f"Read {self.rows:,} rows: {self.total:,} accepted, {self.set_aside.total():,} set aside."]
         lines += [
@@ -77,11 +82,16 @@ class Log(Tally):
         self._rejects = Spill(new_file(), Reject)
 
     def __iter__(self) -> Iterator[tuple[list[Event], list[Reject]]]:
-        for rejects in self._rejects.read(0, self._rejects.end):
-            yield [], rejects
+        yield from (([], rejects) for rejects in self.rejects())
+        yield from ((events, []) for events in self.events())
+
+    def events(self) -> Iterator[list[Event]]:
         events = iter(self._events)
         while batch := list(itertools.islice(events, BATCH_ROWS)):
-            yield batch, []
+            yield batch
+
+    def rejects(self) -> Iterator[list[Reject]]:
+        return self._rejects.read(0, self._rejects.end)
 
     def load(
         self, paths: Iterable[Path | str], settings: InputSettings, on_rows: Callable[[int], object]

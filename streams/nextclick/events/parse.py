@@ -163,7 +163,7 @@ def _bounded(data: bytes) -> bytes:
 
 
 def _as_record(value: object) -> Mapping[str, Any]:
-    if not isinstance(value, Mapping):
+    if not isinstance(value, (dict, Mapping)):
         raise Invalid("not an event", "an event is a JSON object")
     return value
 

@@ -9,28 +9,37 @@ from msgspec import Meta, Struct
 
 from nextclick.events import limits
 from nextclick.events.contract import Event, EventType
+from nextclick.events.fields import NEEDS_ITEM, read_facets, read_traits
 from nextclick.events.times import EARLIEST, from_epoch
-from nextclick.events.values import NO_ID
+from nextclick.events.values import LARGEST_NUMBER, NO_ID, Invalid
 
 # A message this short is within the limit on an event's size, whatever it holds.
 SHORT_MESSAGE = limits.EVENT_BYTES // 8
-_NO_ITEM_NEEDED = frozenset({"enter", "search", "request"})
 
 Id = Annotated[str, Meta(max_length=limits.ID_LENGTH)]
-Epoch = Annotated[int, Meta(ge=0, le=10**14)] | Annotated[float, Meta(ge=0, le=10**14)]
+Name = Annotated[str, Meta(max_length=limits.NAME_LENGTH)]
+_SMALL = Meta(ge=0, lt=LARGEST_NUMBER)
 
 
 class Plain(Struct, forbid_unknown_fields=True, gc=False):
     visitor_id: Id
-    type: str | None = None
-    timestamp: datetime | Epoch | None = None
+    type: Name | None = None
+    timestamp: datetime | Annotated[int, _SMALL] | Annotated[float, Meta(ge=0, le=10**11)] | None = None
     item_id: Id | None = None
     event_id: Id | None = None
     query: Annotated[str, Meta(max_length=limits.QUERY_LENGTH)] | None = None
+    facets: dict[str, str | list[str]] | None = None
+    item_ids: Annotated[tuple[Id, ...], Meta(min_length=1, max_length=limits.ITEM_IDS)] | None = None
     user_id: Id | None = None
     url: str | None = None
     referrer: str | None = None
     user_agent: str | None = None
+    value: Annotated[float, _SMALL] | None = None
+    result_count: Annotated[int, _SMALL] | None = None
+    scenario: Name | None = None
+    recommendation_id: Id | None = None
+    consent: bool | None = None
+    traits: dict[str, str] | None = None
 
 
 decode_plain = msgspec.json.Decoder(Plain).decode
@@ -46,31 +55,44 @@ def short_cut(types: Mapping[str, EventType]) -> Callable[[Plain], Event | None]
         if (
             kind is None
             or visitor.strip() in NO_ID
-            or (kind not in _NO_ITEM_NEEDED if item is None else item.strip() in NO_ID)
+            or (kind in NEEDS_ITEM if item is None else item.strip() in NO_ID)
             or (event_id is not None and event_id.strip() in NO_ID)
         ):
             return None
         if isinstance(when, datetime):
-            if when.tzinfo is not UTC:
-                if not EARLIEST.year < when.year < 9999:
-                    return None
-                when = when.astimezone(UTC) if when.tzinfo else when.replace(tzinfo=UTC)
-            elif when < EARLIEST:
+            if not EARLIEST.year < when.year < 9999:
                 return None
+            if when.tzinfo is not UTC:
+                when = when.astimezone(UTC) if when.tzinfo else when.replace(tzinfo=UTC)
         elif when is not None:
             when = from_epoch(when)
-        query, user, url, referrer, agent = (
-            plain.query,
-            plain.user_id,
-            plain.url,
-            plain.referrer,
-            plain.user_agent,
-        )
-        if query is user is url is referrer is agent is None:
+        # fmt: off
+        if (
+            None is plain.query is plain.facets is plain.item_ids is plain.user_id is plain.url
+            is plain.referrer is plain.user_agent is plain.value is plain.result_count is plain.scenario
+            is plain.recommendation_id is plain.consent is plain.traits
+        ):
             return Event(visitor, kind, when, item, event_id)
-        for given in (query, user, url, referrer, agent):
-            if given is not None and given.strip() in NO_ID:
-                return None
-        return Event(visitor, kind, when, item, event_id, query, None, None, user, url, referrer, agent)
+        # fmt: on
+        return _with_details(plain, kind, when)
 
     return event_of
+
+
+def _with_details(plain: Plain, kind: EventType, when: datetime | None) -> Event | None:
+    texts = (plain.query, plain.user_id, plain.url, plain.referrer, plain.user_agent, plain.scenario)
+    for text in (*texts, plain.recommendation_id, *(plain.item_ids or ())):
+        if text is not None and text.strip() in NO_ID:
+            return None
+    try:
+        facets = read_facets(plain.facets) if plain.facets else None
+        traits = read_traits(plain.traits) if plain.traits else None
+    except Invalid:
+        return None
+    # fmt: off
+    return Event(
+        plain.visitor_id, kind, when, plain.item_id, plain.event_id, plain.query, facets, plain.item_ids,
+        plain.user_id, plain.url, plain.referrer, plain.user_agent, plain.value, plain.result_count,
+        plain.scenario, plain.recommendation_id, plain.consent is not False, traits,
+    )
+    # fmt: on

@@ -36,7 +36,8 @@ def moment(value: object, day_first: bool | None = None) -> datetime:
     """
     try:
         found = _from_text(value.strip(), day_first) if isinstance(value, str) else _from_typed(value)
-        found = found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
+        if found.tzinfo is not UTC:
+            found = found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
     except (ValueError, KeyError, ArithmeticError):
         raise Invalid(
             "timestamp is not a date", f"{shown(value)}; write RFC 3339, or epoch seconds or milliseconds"
@@ -60,13 +61,13 @@ def _from_typed(value: object) -> datetime:
         return value
     if isinstance(value, date):
         return datetime(value.year, value.month, value.day)
-    if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
+    if isinstance(value, bool) or not isinstance(value, (int, float, Decimal)):
         raise ValueError(value)
     return from_epoch(float(value) if isinstance(value, Decimal) else value)
 
 
 def _from_text(value: str, day_first: bool | None) -> datetime:
-    if _NUMBER.fullmatch(value):
+    if value[4:5] != "-" and _NUMBER.fullmatch(value):
         return from_epoch(float(value) if "." in value else int(value))
     try:
         return msgspec.convert(value, datetime)

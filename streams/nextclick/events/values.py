@@ -19,6 +19,7 @@ NO_ID = frozenset(
     {"", "undefined", "Undefined", "UNDEFINED", "null", "Null", "NULL", "None", "NaN", "nan", "\\N"}
     | {"[object Object]", "(not set)"}
 )
+LARGEST_NUMBER = 10**15
 NO_NUMBER = frozenset({"", "nan", "null", "none", "n/a", "na", "#n/a", "-", "\\n"})
 _FLAGS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "granted", "instock", "available"], True),
@@ -28,6 +29,8 @@ _GROUPING = re.compile(r"[\s'’$€£¥₹₺]")
 _POINT_DECIMAL = re.compile(r"[-+]?([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?")
 _COMMA_DECIMAL = re.compile(r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?")
 _EITHER_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+_CONTAINERS = (dict, list)
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 80
@@ -68,13 +71,13 @@ def decode_json(data: bytes | str) -> Any:
 
 
 def check_nesting(value: object) -> None:
-    level = [value]
-    for _ in range(limits.NESTING + 1):
+    level = [value] if type(value) in _CONTAINERS else []
+    for _ in range(limits.NESTING):
         level = [
             inner
             for outer in level
-            if isinstance(outer, dict | list)
-            for inner in (outer.values() if isinstance(outer, dict) else outer)
+            for inner in (outer.values() if isinstance(outer, dict) else outer)  # type: ignore[attr-defined]
+            if type(inner) in _CONTAINERS
         ]
         if not level:
             return
@@ -115,7 +118,11 @@ def identifier(name: str, value: object) -> str | None:
     >>> [identifier("item_id", value) for value in ("007", 7, 7.0, "undefined")]
     ['007', '7', '7', None]
     """
-    found = text(name, value, limits.ID_LENGTH)
+    found = (
+        value
+        if type(value) is str and len(value) <= limits.ID_LENGTH
+        else text(name, value, limits.ID_LENGTH)
+    )
     return None if found is None or found.strip() in NO_ID else found
 
 
@@ -129,11 +136,11 @@ def number(name: str, value: object, decimal_mark: str | None = None) -> float |
         value = _spelled_number(name, value, decimal_mark)
     if value is None:
         return None
-    if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
+    if isinstance(value, bool) or not isinstance(value, (int, float, Decimal)):
         raise Invalid(f"{name} must be a number", shown(value))
     if value != value:
         return None
-    if not -1e15 < value < 1e15:
+    if not -LARGEST_NUMBER < value < LARGEST_NUMBER:
         raise Invalid(f"{name} is out of range", shown(value))
     return float(value)
 
@@ -220,7 +227,7 @@ def mapping(name: str, value: object) -> Mapping[Any, Any]:
     # Parquet's maps arrive as lists of pairs.
     if isinstance(value, list) and all(isinstance(v, dict) and v.keys() == {"key", "value"} for v in value):
         return {text(name, pair["key"]): pair["value"] for pair in value}
-    if not isinstance(value, Mapping):
+    if not isinstance(value, (dict, Mapping)):
         raise Invalid(f"{name} must be an object", shown(value))
     return value
 

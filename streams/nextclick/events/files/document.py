@@ -20,7 +20,7 @@ _BETWEEN_VALUES = re.compile(r"[\s,\[\]]*")
 def is_document(head: bytes, top: list[bytes]) -> bool:
     if head.lstrip()[:1] == b"{":
         return len(top) == 1 or top[0].rstrip().endswith((b"{", b"["))
-    return bool(_ARRAY.match(head))
+    return bool(_ARRAY.match(head)) or any(line.strip() in (b"[", b"{") for line in top[:3])
 
 
 def read_document(source: Source, layout: Layout) -> Iterator[bytes]:

@@ -17,7 +17,7 @@ from nextclick.events.values import Invalid, shown
 
 _SEPARATORS = ",;\t|"
 # Only these can be told apart for sure; a guess among other code pages would garble text silently.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = {"utf_16", "cp1252"}
 _ROWS_ABOVE_HEADER = 50
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?", re.IGNORECASE)
 
@@ -126,15 +126,20 @@ class Table:
         return lambda: _split(itertools.islice(lines(), above, None), above + 1, self.separator)
 
     def _encoding(self) -> str:
+        head = self._source.whole_lines()
+        # The library would take a few Chinese words in UTF-8 for Windows-1252, so UTF-8 is not put to it.
+        if b"\0" not in head[:8] and (head.isascii() or not head.decode(errors="ignore").isascii()):
+            return "utf-8"
         from charset_normalizer import from_bytes
 
-        match = from_bytes(self._source.whole_lines(), cp_isolation=_ENCODINGS).best()
-        if match is None:
-            raise NextclickError(
-                f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252. "
-                "Save it as UTF-8, or name its encoding in input.encoding."
-            )
-        return match.encoding
+        matches = from_bytes(head)
+        for match in matches:
+            if match.chaos <= matches[0].chaos and (sure := _ENCODINGS & {*match.could_be_from_charset}):
+                return sure.pop()
+        raise NextclickError(
+            f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252. "
+            "Save it as UTF-8, or name its encoding in input.encoding."
+        )
 
     def _workbook(self) -> Callable[[], Lines]:
         from python_calamine import CalamineError, CalamineWorkbook

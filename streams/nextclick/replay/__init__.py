@@ -1,0 +1,1 @@
+"""The file host: drives one engine over a log, and writes what comes out."""

@@ -1,0 +1,78 @@
+"""One engine, driven over a log from start to end."""
+
+import gc
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from nextclick.engine.engine import Engine
+from nextclick.engine.output import Output
+from nextclick.events.contract import Reject, Session
+from nextclick.events.log import Log
+from nextclick.events.rule_files import Timeline
+from nextclick.events.rules import RuleChange
+from nextclick.replay.writers import list_writer, record_writer
+
+
+@dataclass(frozen=True)
+class Destinations:
+    lists: Path | None = None
+    sessions: Path | None = None
+    rejects: Path | None = None
+
+
+@dataclass
+class Totals:
+    lists: int = 0
+    sessions: int = 0
+    redeliveries: int = 0
+
+
+def replay(
+    log: Log,
+    engine: Engine,
+    destinations: Destinations,
+    rules: Iterable[RuleChange] = (),
+    on_events: Callable[[int], object] = lambda _: None,
+) -> Totals:
+    """Rows that the engine refuses join the log's own count of what was set aside."""
+    totals, timeline = Totals(), Timeline(rules)
+    with record_writer(destinations.rejects, Reject) as write_rejects:
+        for rejects in log.rejects():
+            write_rejects(rejects)
+        if not log.total:  # the rejects say why; an empty file of lists would only hide it
+            return totals
+        with (
+            list_writer(destinations.lists) as write_lists,
+            record_writer(destinations.sessions, Session) as write_sessions,
+        ):
+
+            def keep(output: Output) -> None:
+                write_lists(output)
+                write_sessions(output.sessions)
+                write_rejects(output.rejects)
+                log.take_back(output.rejects)
+                totals.lists += len(output.lists)
+                totals.sessions += len(output.sessions)
+                totals.redeliveries += output.redeliveries
+
+            for events in log.events():
+                for changes, run in timeline.split(events):
+                    if changes:
+                        engine.update_rules(changes)
+                    keep(engine.process(run))
+                on_events(len(events))
+            keep(engine.close_sessions())
+    return totals
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """Events make no cycles, yet by default Python would keep walking all open sessions to look for some."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(500_000, 20, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
