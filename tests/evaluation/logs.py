@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from nextclick.events.contract import Event
 
 MONDAY = datetime(2025, 3, 3, 12, tzinfo=UTC)
+LATER = MONDAY + timedelta(minutes=1)
 _TYPES = {"$": "price_check", "!": "purchase"}
 
 

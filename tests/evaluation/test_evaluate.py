@@ -15,7 +15,7 @@ from nextclick.evaluation.tables import verdict
 from nextclick.events.contract import Event
 from nextclick.events.rules import ListOptions
 from nextclick.simulator import TravelSite
-from tests.evaluation.logs import MONDAY, scoring, visit
+from tests.evaluation.logs import LATER, MONDAY, scoring, visit
 
 EVENTS = list(TravelSite().events(600))
 
@@ -51,7 +51,7 @@ def test_ids_and_logged_options_change_nothing(change):
 
 def test_a_clear_lead_is_called_and_a_tie_is_not():
     assert verdict(evaluate(EVENTS, ["popular", "learned"]), "next").startswith("learned leads popular")
-    unforeseeable = scoring(visit("v", "A B") + visit("w", "C D"))
+    unforeseeable = scoring(visit("v", "A B") + visit("w", "C D", LATER))
     assert "too close" in verdict(evaluate(unforeseeable, ["vstan-live", "vstan-nightly"]), "next")
 
 

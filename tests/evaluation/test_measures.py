@@ -7,7 +7,7 @@ import pytest
 from nextclick.errors import NextclickError
 from nextclick.evaluation import score_lists
 from nextclick.events.contract import Event
-from tests.evaluation.logs import MONDAY, scoring, visit
+from tests.evaluation.logs import LATER, MONDAY, scoring, visit
 
 
 def score(events, history=(), goal="purchase", **lists):
@@ -32,7 +32,7 @@ def test_a_session_ends_after_more_than_thirty_minutes(gap_s, cases):
 
 
 def test_coverage_and_long_tail_share():
-    result = score(visit("v", "A B"), history=visit("w", "A C A D A E"), v0="A B C", v1="A")
+    result = score(visit("v", "A B", LATER), history=visit("w", "A C A D A E"), v0="A B C", v1="A")
     assert result.coverage == 3 / 5
     assert result.long_tail_share == 2 / 4  # A alone is the most clicked fifth
 
@@ -52,13 +52,13 @@ def test_hit_accuracy():
 def test_similar_item_accuracy():
     # In the history A and B weigh 1/3 each and C -2/3: B is similar to A; C and the unknown D are not.
     history = visit("w", "A A B B C")
-    found = score(visit("v", "E A A$"), history, v2="B C D").scores.similar_item_accuracy
+    found = score(visit("v", "E A A$", LATER), history, v2="B C D").scores.similar_item_accuracy
     assert (found.value, found.cases) == (pytest.approx(1 / 3), 3)
 
 
 def test_step_reduction():
     # v is shown B with two of three searches to come; w, who searches once, never is.
-    scores = score(visit("v", "? A ? ? B B! ?") + visit("w", "? B B!"), v1="B", v3="B").scores
+    scores = score(visit("v", "? A ? ? B B! ?") + visit("w", "? B B!", LATER), v1="B", v3="B").scores
     assert (scores.step_reduction.value, scores.searches) == ((2 + 0) / 2, (3 + 1) / 2)
 
 
@@ -69,7 +69,7 @@ def test_the_goal_can_be_an_earlier_step():
 
 
 def test_an_order_of_several_items_reaches_the_goal():
-    order = Event("v", "purchase", MONDAY + timedelta(minutes=1), item_ids=("A", "B"))
+    order = Event("v", "purchase", LATER, item_ids=("A", "B"))
     assert score([*visit("v", "? ? A"), order], v0="B").scores.step_reduction.value == 1
 
 
@@ -85,3 +85,8 @@ def test_sessions_are_tested_by_the_day_they_start():
 def test_a_log_with_no_cases_says_so(events):
     with pytest.raises(NextclickError, match=r"nothing to score|no events"):
         score_lists(events, [])
+
+
+def test_events_out_of_order_are_refused():
+    with pytest.raises(NextclickError, match="Sort them"):
+        score_lists(visit("v", "A B C")[::-1], [])

@@ -64,6 +64,8 @@ def read_trail(events: Iterable[Event], catalog_ids: Iterable[str] = (), time_zo
         raise NextclickError("There are no events to evaluate. Check the log.")
 
     micros = np.rint(np.asarray(times) * 1e6).astype(np.int64)
+    if (np.diff(micros) < 0).any():
+        raise NextclickError("The events are not in order of time. Sort them by timestamp.")
     time = pl.Series(micros).cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(_checked(time_zone))
     sessions, first_rows = _sessions(np.asarray(visitors), micros)
     frame = pl.DataFrame(
