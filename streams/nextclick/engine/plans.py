@@ -59,7 +59,8 @@ class Plan:
         self.pins: list[_Promotion] = []
         self.campaigns: list[tuple[_Promotion, Trigger, float]] = []
         self.new_items: list[tuple[str, float]] = []
-        self.has_claims = False
+        self.has_claims = self.skips_cart = False
+        self.notice: str | None = None
 
     def claims(self, current: Open, time: float) -> list[Claim]:
         """In order of position."""

@@ -1,12 +1,13 @@
 """Sources beyond the compiled core. One is made, and learns, only while a strategy in use names it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nextclick.engine.reasons import BUILT_IN, Reason
+from nextclick.events.contract import CatalogRow
 from nextclick_models import candidates
 from nextclick_models.compiled import Array
 from nextclick_models.visits import TRAIL
@@ -22,6 +23,7 @@ class Source(ABC):
 
     reasons: tuple[Reason, ...]  # a candidate's reason is its index here
     learns = True  # if not, it runs only when its candidates are wanted
+    learns_from_closings = False
 
     def __init__(self, model: "Model") -> None:
         self.model = model
@@ -40,6 +42,9 @@ class Source(ABC):
     def arrays(self) -> dict[str, Array]:
         """Contiguous views of what it has learned: a snapshot saves them, and a restore fills them in."""
         return {}
+
+    def note_rows(self, rows: Sequence[CatalogRow]) -> None:  # noqa: B027
+        """These rows of the catalog are new or have changed."""
 
     def drop_items(self, dead: Array) -> None:  # noqa: B027
         """These item numbers will be given to other items."""
@@ -68,3 +73,7 @@ class Recent(Source):
 
 
 SOURCES: dict[str, Callable[["Model"], Source]] = {"recent": Recent}
+
+
+def register_sources(paths: Mapping[str, str]) -> None:
+    """Makes known the sources that the settings name."""
