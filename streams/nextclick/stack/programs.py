@@ -66,13 +66,10 @@ def _fetch_kafka(folder: Path) -> None:
         "MAVEN_OPTS": f"{trust} {os.environ.get('MAVEN_OPTS', '')}",
     }
     log = folder / "maven.log"
-    maven = [
-        str(folder / "bin/mvn"),
-        "--batch-mode",
-        "--strict-checksums",
-        COPY_JARS,
-        "-DoutputDirectory=kafka",
-    ]
+    # Java's idea of the home folder ignores HOME, and may be no place that we can write to.
+    downloads = folder / "maven-downloads"
+    options = ["--batch-mode", "--strict-checksums", f"-Dmaven.repo.local={downloads}"]
+    maven = [str(folder / "bin/mvn"), *options, COPY_JARS, "-DoutputDirectory=kafka"]
     with log.open("wb") as output:
         failed = subprocess.call(maven, cwd=folder, env=environment, stdout=output, stderr=output)
     if failed:
@@ -80,3 +77,4 @@ def _fetch_kafka(folder: Path) -> None:
             f"Maven cannot fetch Kafka; {log} says why. Check the network, or name your proxy or mirror "
             "in ~/.m2/settings.xml."
         )
+    shutil.rmtree(downloads)
