@@ -43,6 +43,8 @@ RESERVED = frozenset(
 )
 # librdkafka would print a line for each failed attempt; we report errors ourselves.
 _DEFAULTS = {"log_level": 0, "client.id": "nextclick", "reconnect.backoff.max.ms": 1000}
+# librdkafka rests for a second after filling its queue, and a new assignment waits for the fetch under way.
+_PROMPT = {"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100, "fetch.error.backoff.ms": 100}
 
 
 def client_config(settings: Settings, defaults: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -60,15 +62,16 @@ def client_config(settings: Settings, defaults: dict[str, Any] | None = None) ->
 
 def make_producer(settings: Settings, fixed: dict[str, Any] | None = None, **defaults: Any) -> Producer:
     """`fixed` options win over the user's; `defaults`, spelled with underscores, yield to them."""
-    return _make(Producer, {**client_config(settings, _dotted(defaults)), **_PRODUCER, **(fixed or {})})
+    # Compressing costs less than checksumming and sending the bytes that it saves.
+    config = client_config(settings, {"compression.type": "lz4", **_dotted(defaults)})
+    return _make(Producer, {**config, **_PRODUCER, **(fixed or {})})
 
 
 def make_consumer(
     settings: Settings, group: str, fixed: dict[str, Any] | None = None, **defaults: Any
 ) -> Consumer:
     """Reads committed data only, and neither commits nor skips a gap by itself."""
-    # After filling its queue librdkafka would otherwise rest for a second.
-    config = client_config(settings, {"fetch.queue.backoff.ms": 10, **_dotted(defaults)})
+    config = client_config(settings, {**_PROMPT, **_dotted(defaults)})
     return _make(Consumer, {**config, **_CONSUMER, "group.id": group, **(fixed or {})})
 
 

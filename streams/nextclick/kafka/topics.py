@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType
+from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from nextclick.errors import NextclickError
@@ -33,6 +33,7 @@ class Topics:
         self.compacted = (self.catalog, self.rules, self.erasures, self.control)
         self.all = (*self.partitioned, self.rejects, *self.compacted)
         self.worker_group = f"{prefix}.workers"
+        self.rekey_group = f"{prefix}.rekey"
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,10 @@ def ensure_topics(settings: Settings) -> dict[str, int]:
         wanted = _wanted(settings, counts.get(topics.clicks, settings.worker.partitions))
         _create(admin, [topic for topic in wanted if topic.name not in counts])
         counts = _await_partitions(admin, dict.fromkeys(topics.all, 1))
-        if counts[topics.observations] < counts[topics.clicks]:
-            _widen(admin, topics.observations, counts[topics.clicks])
-            counts = _await_partitions(admin, {topics.observations: counts[topics.clicks]})
+        for name in (topics.observations, topics.recommendations):
+            if counts[name] < counts[topics.clicks]:
+                _widen(admin, name, counts[topics.clicks])
+                counts = _await_partitions(admin, {name: counts[topics.clicks]})
         for problem in topic_problems(admin, topics):
             raise NextclickError(problem)
     except KafkaException as error:

@@ -88,7 +88,7 @@ class Subscriptions:
 
     async def _run(self, pubsub: PubSub) -> None:
         try:
-            await pubsub.connect()
+            await pubsub.connect()  # type: ignore[no-untyped-call]
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._send(pubsub))
                 tasks.create_task(self._receive(pubsub))
@@ -101,7 +101,7 @@ class Subscriptions:
             for followers in self._followers.values():
                 for lists in followers:
                     lists.fail()
-            await pubsub.aclose()  # type: ignore[no-untyped-call]
+            await pubsub.aclose()
 
     async def _send(self, pubsub: PubSub) -> None:
         connection = pubsub.connection

@@ -17,6 +17,14 @@ MOST_WAITING_BYTES = 64_000_000
 RETRY_SECONDS = 0.5
 
 
+def packed(text: bytes) -> msgspec.Raw:
+    """UTF-8 as a MessagePack string without decoding it. Redis's scripts cannot read the type for bytes."""
+    return msgspec.Raw(b"\xdb" + len(text).to_bytes(4) + text)
+
+
+_NOTHING = packed(b"")
+
+
 class Write(msgspec.Struct, gc=False):
     """The answers to the clicks from `first_offset` up to `next_offset` of the partition named by `origin`.
 
@@ -29,11 +37,11 @@ class Write(msgspec.Struct, gc=False):
     next_offset: int
     time_ms: int
     answered: list[str] = []
-    answers: bytes = b""
+    answers: msgspec.Raw = _NOTHING
     profiled: list[str] = []
-    profiles: bytes = b""
-    excluded: dict[str, bytes] = {}
-    popular: bytes | None = None
+    profiles: msgspec.Raw = _NOTHING
+    excluded: dict[str, msgspec.Raw] = {}
+    popular: msgspec.Raw | None = None
     live: bool = True
 
 

@@ -1,0 +1,67 @@
+"""`nextclick send`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nextclick.cli.options import Catalog, Config
+from nextclick.errors import NextclickError
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(send)
+
+
+def send(
+    events: Annotated[list[Path] | None, typer.Argument(metavar="EVENTS...", help="Files of events.")] = None,
+    speed: Annotated[
+        float | None, typer.Option(help="Keep the log's own pace, this many times faster. Default: flat out.")
+    ] = None,
+    catalog: Catalog = None,
+    rules: Annotated[Path | None, typer.Option(help="A file of rules, or of changes to them.")] = None,
+    config: Config = None,
+) -> None:
+    """Put files of events on the clicks topic in order of time, after any catalog and rules."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from nextclick.events.catalog import read_catalog
+    from nextclick.events.log import read_log
+    from nextclick.events.rule_files import read_rules
+    from nextclick.kafka.publisher import Publisher
+    from nextclick.kafka.send import batched, paced, publish_all
+    from nextclick.kafka.topics import Topics, ensure_topics
+    from nextclick.settings import load_settings
+
+    if not (events or catalog or rules):
+        raise NextclickError("There is nothing to send. Name files of events, a --catalog or --rules.")
+    if speed is not None and not speed > 0:
+        raise NextclickError("--speed must be above 0. Use 1 for the log's own pace.")
+    settings = load_settings(config)
+    topics, errors = Topics(settings.prefix), Console(stderr=True)
+    ensure_topics(settings)
+    with Publisher(settings, linger_ms=0 if speed else 10, timeout_seconds=120) as publisher:
+        if catalog:
+            rows = list(read_catalog(catalog, settings.input))
+            publish_all(publisher.catalog, batched(rows))
+            typer.echo(f"Sent {len(rows):,} rows to {topics.catalog}.")
+        if rules:
+            from nextclick.engine.rulebook import changed
+
+            changes = read_rules(rules)
+            changed({}, changes)
+            publish_all(publisher.rules, batched(changes))
+            typer.echo(f"Sent {len(changes):,} rule changes to {topics.rules}.")
+        if not events:
+            return
+        with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
+            bar = progress.add_task("Reading", total=None)
+            with read_log(events, settings.input) as log:
+                progress.update(bar, description="Sending", total=log.total)
+                stream = (event for batch, _ in log for event in batch)
+                batches = paced(stream, speed) if speed else batched(stream)
+                publish_all(publisher.events, batches, lambda count: progress.advance(bar, count))
+    if log.set_aside:
+        typer.echo(log.summary(), err=True)
+    typer.echo(f"Sent {log.total:,} events to {topics.clicks}.")

@@ -1,0 +1,35 @@
+"""`nextclick worker`."""
+
+import gc
+import signal
+from typing import Annotated
+
+import typer
+
+from nextclick.cli.options import Config
+
+SkipGaps = Annotated[
+    bool, typer.Option("--skip-gaps", help="Go on without records that retention has deleted.")
+]
+
+
+def register(app: typer.Typer) -> None:
+    @app.command()
+    def worker(config: Config = None, skip_gaps: SkipGaps = False) -> None:
+        """Answer the clicks on Kafka. Start as many as there are partitions."""
+        from nextclick.kafka.clients import connect
+        from nextclick.monitoring.logs import configure_logs
+        from nextclick.settings import load_settings
+
+        settings = load_settings(config)
+        # Before the engine's imports, so that a wrong address is told at once.
+        connect(settings)
+        from nextclick.kafka.worker import Worker
+
+        configure_logs()
+        # Batches are many short-lived objects, and hardly any cycles.
+        gc.set_threshold(200_000, 20, 1000)
+        running = Worker(settings, skip_gaps=skip_gaps)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: running.stop())
+        running.run()

@@ -1,0 +1,138 @@
+"""Questions to the cluster about offsets and groups."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
+
+from nextclick.kafka.clients import REQUEST_SECONDS, connect
+from nextclick.kafka.topics import partition_counts
+from nextclick.settings import Settings
+
+Answer = TypeVar("Answer")
+Place = tuple[str, int]
+"""A topic and one of its partitions."""
+Offsets = dict[Place, int]
+
+_SPECS: Any = OffsetSpec  # its makers have no type annotations
+
+# What a healthy cluster answers while a topic is new or a leader moves.
+_PASSING = {
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError.UNSTABLE_OFFSET_COMMIT,
+}
+
+
+class Cluster:
+    """Its methods raise `KafkaException` when Kafka does not answer."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.admin = connect(settings)
+
+    def places(self, *topics: str) -> list[Place]:
+        counts = partition_counts(self.admin)
+        return [(topic, partition) for topic in topics for partition in range(counts.get(topic, 0))]
+
+    def topic_id(self, topic: str) -> str:
+        """Differs when a topic is deleted and made again, and so its offsets start again."""
+        names = TopicCollection([topic])
+        found = _patiently(lambda: self.admin.describe_topics(names, **_within())[topic].result())
+        return str(found.topic_id)
+
+    def starts(self, places: Iterable[Place]) -> Offsets:
+        return self._offsets(places, _SPECS.earliest(), IsolationLevel.READ_UNCOMMITTED)
+
+    def ends(self, places: Iterable[Place]) -> Offsets:
+        """Past everything written, committed or not."""
+        return self._offsets(places, _SPECS.latest(), IsolationLevel.READ_UNCOMMITTED)
+
+    def stable_ends(self, places: Iterable[Place]) -> Offsets:
+        """Where the first open transaction begins, or else the end."""
+        return self._offsets(places, _SPECS.latest(), IsolationLevel.READ_COMMITTED)
+
+    def offsets_at(self, places: list[Place], time_ms: int) -> Offsets:
+        """The first record of that time or later, or else the end."""
+        ends = self.stable_ends(places)
+        found = self._offsets(places, _SPECS.for_timestamp(max(time_ms, 0)), IsolationLevel.READ_COMMITTED)
+        return {place: ends[place] if offset < 0 else offset for place, offset in found.items()}
+
+    def committed(self, group: str, *, stable: bool = True) -> dict[Place, TopicPartition]:
+        """With `stable`, waits for the open transactions that hold offsets of the group."""
+
+        def ask() -> list[TopicPartition]:
+            request = [ConsumerGroupTopicPartitions(group)]
+            answer = self.admin.list_consumer_group_offsets(request, require_stable=stable, **_within())
+            return _checked(answer[group].result().topic_partitions)
+
+        return {(each.topic, each.partition): each for each in _patiently(ask) if each.offset >= 0}
+
+    def commit(self, group: str, offsets: Offsets) -> None:
+        """Kafka refuses this while the group has members."""
+        request = [ConsumerGroupTopicPartitions(group, topic_partitions(offsets))]
+        _patiently(
+            lambda: _checked(
+                self.admin.alter_consumer_group_offsets(request, **_within())[group].result().topic_partitions
+            )
+        )
+
+    def members(self, group: str) -> list[str]:
+        """The client id of each."""
+        try:
+            found = _patiently(
+                lambda: self.admin.describe_consumer_groups([group], **_within())[group].result()
+            )
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
+                raise
+            return []
+        return [member.client_id for member in found.members]
+
+    def _offsets(self, places: Iterable[Place], spec: Any, level: IsolationLevel) -> Offsets:
+        request = {TopicPartition(*place): spec for place in places}
+
+        def ask() -> Offsets:
+            answers = self.admin.list_offsets(request, isolation_level=level, **_within())
+            return {(each.topic, each.partition): answer.result().offset for each, answer in answers.items()}
+
+        return _patiently(ask) if request else {}
+
+
+def topic_partitions(offsets: Mapping[Place, int]) -> list[TopicPartition]:
+    return [TopicPartition(topic, partition, offset) for (topic, partition), offset in offsets.items()]
+
+
+def _within() -> dict[str, Any]:
+    return {"request_timeout": REQUEST_SECONDS}
+
+
+def _checked(answers: list[TopicPartition]) -> list[TopicPartition]:
+    for each in answers:
+        if each.error:
+            raise KafkaException(each.error)
+    return answers
+
+
+def _patiently(ask: Callable[[], Answer]) -> Answer:
+    deadline = time.monotonic() + REQUEST_SECONDS * 2
+    while True:
+        try:
+            return ask()
+        except KafkaException as error:
+            if error.args[0].code() not in _PASSING or time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)

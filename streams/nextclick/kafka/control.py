@@ -1,0 +1,72 @@
+"""The control topic: what workers and operators' commands tell each other."""
+
+from datetime import datetime
+
+import msgspec
+
+FIRST_GENERATION = "initial"
+
+
+class Note(msgspec.Struct, tag_field="kind"):
+    at: datetime
+
+    @property
+    def key(self) -> str:
+        raise NotImplementedError
+
+
+class Generation(Note, tag="generation/1"):
+    """The model that every worker should use."""
+
+    name: str
+    previous: str
+
+    @property
+    def key(self) -> str:
+        return "generation"
+
+
+class Problem(Note, tag="problem/1"):
+    """Something that a worker saw, for `nextclick status` to tell."""
+
+    name: str
+    text: str
+
+    @property
+    def key(self) -> str:
+        return f"problem/{self.name}"
+
+
+class Unkeyed(Note, tag="unkeyed/1"):
+    """Some clicks are not keyed by visitor, and none of those lies before these offsets of each partition."""
+
+    worker: str
+    offsets: dict[int, int]
+
+    @property
+    def key(self) -> str:
+        return f"unkeyed/{self.worker}"
+
+
+decode_note = msgspec.json.Decoder(Generation | Problem | Unkeyed).decode
+
+
+class Notes:
+    """The latest note of each key."""
+
+    def __init__(self) -> None:
+        self.generation: Generation | None = None
+        self.problems: dict[str, Problem] = {}
+        self.unkeyed: list[Unkeyed] = []
+
+    def add(self, note: Note) -> None:
+        if isinstance(note, Generation):
+            self.generation = note
+        elif isinstance(note, Problem):
+            self.problems[note.name] = note
+        elif isinstance(note, Unkeyed):
+            self.unkeyed.append(note)
+
+    @property
+    def wanted_generation(self) -> str:
+        return self.generation.name if self.generation else FIRST_GENERATION

@@ -1,0 +1,87 @@
+"""Partitions read as one stream, in order of event time."""
+
+import heapq
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime, timedelta
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
+
+from confluent_kafka import Message
+
+from nextclick.events.contract import Event, Reject
+from nextclick.events.parse import Parser
+from nextclick.kafka.cluster import Offsets, Place
+from nextclick.kafka.reader import Reader, arrivals_of, origin_of
+from nextclick.settings import Settings
+
+CLOCK_SLACK = timedelta(minutes=5)
+_DAWN = datetime.min.replace(tzinfo=UTC)
+
+
+class Read(NamedTuple):
+    """The events of one message, each with a timestamp. `time` is its place in the order."""
+
+    time: datetime
+    place: Place
+    message: Message
+    events: list[Event]
+    rejects: list[Reject]
+
+
+class Merger:
+    """Has a consumer for each partition, so that none is read further ahead than its buffer."""
+
+    def __init__(self, settings: Settings, starts: Offsets) -> None:
+        self._parser = Parser(settings.input)
+        self._lanes = {place: _Lane(settings, place, start) for place, start in starts.items()}
+
+    def read_to(self, ends: Mapping[Place, int]) -> Iterator[Read]:
+        """Everything before `ends`. Another call goes on from there."""
+        lanes = [self._lanes[place].read_to(end, self._parser) for place, end in ends.items()]
+        return heapq.merge(*lanes, key=itemgetter(0))
+
+    def close(self) -> None:
+        for lane in self._lanes.values():
+            lane.reader.close()
+
+
+class _Lane:
+    def __init__(self, settings: Settings, place: Place, start: int) -> None:
+        self.reader = Reader(settings, most=1000, queued_max_messages_kbytes=4096, queued_min_messages=10_000)
+        self.reader.add({place: start})
+        self._place = place
+        self._beyond: list[Message] = []
+        self._time = _DAWN
+
+    def read_to(self, end: int, parser: Parser) -> Iterator[Read]:
+        earlier, self._beyond = self._beyond, []
+        yield from self._parse(earlier, end, parser)
+        for messages in self.reader.read_to({self._place: end}):
+            yield from self._parse(messages, end, parser)
+
+    def _parse(self, messages: list[Message], end: int, parser: Parser) -> Iterator[Read]:
+        if messages and (messages[-1].offset() or 0) >= end:
+            self._beyond += [message for message in messages if (message.offset() or 0) >= end]
+            messages = [message for message in messages if (message.offset() or 0) < end]
+        values = [message.value() for message in messages]
+        events, indexes, rejects = parser.parse_messages(values, lambda index: origin_of(messages[index]))
+        arrivals, place = arrivals_of(messages), self._place
+        events_of = {
+            index: [event for _, event in pairs]
+            for index, pairs in groupby(zip(indexes, events, strict=True), itemgetter(0))
+        }
+        rejects_of = {origin: list(group) for origin, group in groupby(rejects, lambda each: each.origin)}
+        for index, message in enumerate(messages):
+            found, arrival = events_of.get(index, []), datetime.fromtimestamp(arrivals[index], UTC)
+            for event in found:
+                if event.timestamp is None:
+                    event.timestamp = self._time = arrival
+                elif event.timestamp > arrival and event.timestamp - arrival > CLOCK_SLACK:
+                    # It keeps its neighbour's place: a wrong clock must not hold its partition back.
+                    event.timestamp = arrival
+                else:
+                    self._time = event.timestamp
+            yield Read(
+                self._time, place, message, found, rejects_of.get(origin_of(message), []) if rejects else []
+            )

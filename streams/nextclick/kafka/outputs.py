@@ -1,0 +1,58 @@
+"""Records as JSON, each small enough for its topic: one that is not would stop its partition for good."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from nextclick.events.contract import Recommendation, Reject, Session
+from nextclick.kafka.clients import MAX_RECORD_BYTES
+
+Record = TypeVar("Record")
+
+_encoder = msgspec.json.Encoder()
+
+
+def encode_recommendations(recommendations: Sequence[Recommendation]) -> list[bytes]:
+    return _encode(recommendations, lambda each: replace(each, items=each.items[: len(each.items) // 2]))
+
+
+def encode_sessions(sessions: Sequence[Session]) -> list[bytes]:
+    return _encode(sessions, _halve_session)
+
+
+def encode_rejects(rejects: Sequence[Reject]) -> list[bytes]:
+    return _encode(
+        rejects,
+        lambda each: replace(
+            each, original=each.original[: len(each.original) // 2], detail=each.detail[:1000]
+        ),
+    )
+
+
+def _encode(records: Sequence[Record], halve: Callable[[Record], Record]) -> list[bytes]:
+    values = list(map(_encoder.encode, records))
+    if max(map(len, values), default=0) > MAX_RECORD_BYTES:
+        for index, record in enumerate(records):
+            while len(values[index]) > MAX_RECORD_BYTES:
+                record = halve(record)
+                values[index] = _encoder.encode(record)
+    return values
+
+
+def _halve_session(session: Session) -> Session:
+    """Halves the largest part. A visit's beginning and its end say the most."""
+    profile = session.profile
+    events, lists, rest = (len(_encoder.encode(part)) for part in (session.events, session.lists, profile))
+    if events >= max(lists, rest):
+        return replace(session, events=_ends(session.events))
+    if lists >= rest:
+        return replace(session, lists=_ends(session.lists))
+    items, keywords = dict(_ends(list(profile.items.items()))), profile.keywords[: len(profile.keywords) // 2]
+    return replace(session, profile=replace(profile, items=items, keywords=keywords))
+
+
+def _ends(parts: list[Record]) -> list[Record]:
+    kept = len(parts) // 2
+    return parts[: kept // 2] + parts[len(parts) - (kept - kept // 2) :]

@@ -1,0 +1,117 @@
+"""Putting events, catalog rows, rule changes and erasures on their topics."""
+
+import threading
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future
+from datetime import datetime
+
+import msgspec
+from confluent_kafka import KafkaError, KafkaException, Message
+
+from nextclick.errors import NextclickError
+from nextclick.events.catalog import flatten
+from nextclick.events.contract import CatalogRow, Event, visitor_hash
+from nextclick.events.rules import RuleChange
+from nextclick.kafka.clients import explain, make_producer
+from nextclick.kafka.compacted import Erasure
+from nextclick.kafka.control import Note
+from nextclick.kafka.topics import Topics
+from nextclick.settings import Settings
+
+_json = msgspec.json.encode
+
+
+class NotPublished(NextclickError):
+    """Some of the records may have reached Kafka, but not all."""
+
+    def __init__(self, topic: str, cause: str) -> None:
+        super().__init__(f"Cannot write to the topic {topic}: {cause}. Check Kafka with `nextclick status`.")
+
+
+class Publisher:
+    """No method blocks. Each one's future ends when Kafka has all the records, or fails with `NotPublished`.
+
+    Call `ensure_topics` first. In asyncio, await `asyncio.wrap_future(publisher.events(...))`.
+    """
+
+    def __init__(self, settings: Settings, *, linger_ms: int = 0, timeout_seconds: int = 30) -> None:
+        self._topics = Topics(settings.prefix)
+        self._producer = make_producer(
+            settings, linger_ms=linger_ms, message_timeout_ms=timeout_seconds * 1000
+        )
+        self._closed = False
+        self._thread = threading.Thread(target=self._report, name="publisher", daemon=True)
+        self._thread.start()
+
+    def events(self, events: Iterable[Event]) -> Future[None]:
+        return self._publish(self._topics.clicks, [(event.visitor_id, _json(event)) for event in events])
+
+    def catalog(self, rows: Iterable[CatalogRow]) -> Future[None]:
+        return self._publish(self._topics.catalog, [(row.item_id, _json(flatten(row))) for row in rows])
+
+    def remove_from_catalog(self, item_ids: Iterable[str]) -> Future[None]:
+        return self._publish(self._topics.catalog, [(item_id, None) for item_id in item_ids])
+
+    def rules(self, changes: Iterable[RuleChange]) -> Future[None]:
+        """Check them with `rulebook.changed` first: workers pass over one that they cannot follow."""
+        records = [(change.id, _json(change) if change.rule else None) for change in changes]
+        return self._publish(self._topics.rules, records)
+
+    def erasure(self, visitor_id: str, at: datetime) -> Future[None]:
+        erasure = Erasure(visitor_hash(visitor_id), at)
+        return self._publish(self._topics.erasures, [(erasure.visitor_hash, _json(erasure))])
+
+    def note(self, note: Note) -> Future[None]:
+        return self._publish(self._topics.control, [(note.key, _json(note))])
+
+    def close(self, timeout: float = 5) -> None:
+        """Gives up on whatever Kafka has not taken by then."""
+        self._closed = True
+        self._thread.join()
+        if self._producer.flush(timeout):
+            self._producer.purge()
+            self._producer.flush(0)
+
+    def __enter__(self) -> "Publisher":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _publish(self, topic: str, records: Sequence[tuple[str, bytes | None]]) -> Future[None]:
+        done: Future[None] = Future()
+        # A running future cannot be cancelled, and neither can a record.
+        done.set_running_or_notify_cancel()
+        left, failure = len(records), ""
+        lock = threading.Lock()
+
+        def settle(count: int, cause: str) -> None:
+            nonlocal left, failure
+            with lock:
+                left, failure = left - count, failure or cause
+                if left:
+                    return
+            if failure:
+                done.set_exception(NotPublished(topic, failure))
+            else:
+                done.set_result(None)
+
+        def delivered(error: KafkaError | None, _message: Message) -> None:
+            settle(1, error.str() if error else "")
+
+        if not records:
+            settle(0, "")
+        for sent, (key, value) in enumerate(records):
+            try:
+                self._producer.produce(topic, value, key, on_delivery=delivered)
+            except (BufferError, KafkaException) as error:
+                cause = (
+                    explain(error) if isinstance(error, KafkaException) else "too many records are waiting"
+                )
+                settle(len(records) - sent, cause)
+                break
+        return done
+
+    def _report(self) -> None:
+        while not self._closed:
+            self._producer.poll(0.1)

@@ -1,0 +1,107 @@
+"""Reading chosen partitions outside any consumer group."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message
+
+from nextclick.errors import NextclickError
+from nextclick.kafka.clients import REQUEST_SECONDS, make_consumer
+from nextclick.kafka.cluster import Offsets, Place, topic_partitions
+from nextclick.settings import Settings
+
+
+class Gap(NextclickError):
+    """Records that should have been read are gone. Only the operator may choose to go on without them."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what}. To go on without them, start one worker with --skip-gaps.")
+        self.what = what
+
+
+def offset_gap(place: Place, wanted: int, start: int, end: int) -> str | None:
+    name = f"{place[0]} partition {place[1]}"
+    if wanted < start:
+        return f"Retention has deleted offsets {wanted} to {start - 1} of {name} before they were read"
+    if wanted > end:
+        return f"Kafka has lost offsets {end} to {wanted - 1} of {name}, which were already read"
+    return None
+
+
+def fetch(consumer: Consumer, most: int, timeout: float) -> list[Message]:
+    """Returns as soon as there is anything, where `consume` alone would wait for `most`."""
+    messages = consumer.consume(most, 0)
+    if not messages and timeout and (first := consumer.poll(timeout)) is not None:
+        messages = [first, *consumer.consume(most - 1, 0)]
+    return messages
+
+
+def raise_if_lasting(error: KafkaError, place: Place) -> None:
+    """librdkafka gets over other errors by itself."""
+    if error.code() == KafkaError._AUTO_OFFSET_RESET:
+        # The next start compares offsets, and names the gap.
+        raise KafkaException(KafkaError(error.code(), f"An offset of {place[0]} is gone"))
+    if error.code() in (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED):
+        raise NextclickError(f"Kafka refuses to let us read: {error.str()}. Grant that right.")
+    if error.fatal() or error.code() in (KafkaError._UNKNOWN_PARTITION, KafkaError._MAX_POLL_EXCEEDED):
+        raise KafkaException(error)
+
+
+def place_of(message: Message) -> Place:
+    return message.topic() or "", message.partition() or 0
+
+
+def origin_of(message: Message) -> str:
+    return f"{message.topic()} partition {message.partition()} offset {message.offset()}"
+
+
+def arrivals_of(messages: list[Message]) -> list[float]:
+    """Each record's time in seconds. One with none, or with a future one, arrives now."""
+    arrivals, now = [message.timestamp()[1] / 1000 for message in messages], time.time()
+    if arrivals and (min(arrivals) < 0 or max(arrivals) > now):
+        return [arrival if 0 <= arrival <= now else now for arrival in arrivals]
+    return arrivals
+
+
+class Reader:
+    """Committed records. `positions` moves past transaction markers and aborted records too."""
+
+    def __init__(self, settings: Settings, most: int = 2000, **defaults: Any) -> None:
+        self.positions: Offsets = {}
+        self._most = most
+        fixed = {"enable.partition.eof": True}
+        self._consumer = make_consumer(settings, f"{settings.prefix}.readers", fixed, **defaults)
+
+    def add(self, starts: Mapping[Place, int]) -> None:
+        self.positions.update(starts)
+        self._consumer.incremental_assign(topic_partitions(starts))
+
+    def read(self, timeout: float = 0) -> list[Message]:
+        records = []
+        for message in fetch(self._consumer, self._most, timeout):
+            place, offset, error = place_of(message), message.offset() or 0, message.error()
+            if error is None:
+                records.append(message)
+                self.positions[place] = offset + 1
+            elif error.code() == KafkaError._PARTITION_EOF:
+                self.positions[place] = max(self.positions[place], offset)
+            else:
+                raise_if_lasting(error, place)
+        return records
+
+    def reached(self, ends: Mapping[Place, int]) -> bool:
+        return all(self.positions[place] >= end for place, end in ends.items())
+
+    def read_to(self, ends: Mapping[Place, int]) -> Iterator[list[Message]]:
+        """May read further. Raises `KafkaException` if it stops getting nearer."""
+        seen, moved_at = None, time.monotonic()
+        while not self.reached(ends):
+            yield self.read(0.1)
+            if (now := [min(self.positions[place], end) for place, end in ends.items()]) != seen:
+                seen, moved_at = now, time.monotonic()
+            elif time.monotonic() - moved_at > REQUEST_SECONDS * 4:
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "Reading makes no progress"))
+
+    def close(self) -> None:
+        self._consumer.close()

@@ -1,0 +1,170 @@
+"""A worker from one restore to the next failure: the loop that answers clicks."""
+
+import logging
+import secrets
+import socket
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+from confluent_kafka import KafkaError, KafkaException, Message
+
+from nextclick.events.parse import Parser
+from nextclick.kafka.cluster import Cluster
+from nextclick.kafka.generations import Switcher
+from nextclick.kafka.keying import Keying
+from nextclick.kafka.membership import Membership, claim_of
+from nextclick.kafka.metrics import Metrics
+from nextclick.kafka.outbox import Committer
+from nextclick.kafka.outputs import encode_recommendations
+from nextclick.kafka.reader import arrivals_of, origin_of
+from nextclick.kafka.redis_feed import RedisFeed
+from nextclick.kafka.replica import Replica
+from nextclick.kafka.takeover import take_over
+from nextclick.kafka.topics import Topics
+from nextclick.kafka.transactions import Records
+from nextclick.settings import Settings
+from nextclick.stores.redis_writer import RedisWriter
+
+log = logging.getLogger(__name__)
+
+# A shorter pause is part of the traffic, and must change no list.
+IDLE_SECONDS = 5.0
+LEARN_SECONDS = 0.02
+
+
+class Shift:
+    """Any `KafkaException` ends it, as the engine may then hold what was never committed."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        cluster: Cluster,
+        replica: Replica,
+        switcher: Switcher,
+        metrics: Metrics,
+        redis: RedisWriter | None,
+        checkpoint: Callable[[], None],
+    ) -> None:
+        self.name = f"{settings.prefix}.worker.{socket.gethostname()}.{secrets.token_hex(4)}"
+        self._settings = settings
+        self._topics = Topics(settings.prefix)
+        self._cluster = cluster
+        self._replica = replica
+        self._switcher = switcher
+        self._checkpoint = checkpoint
+        self._parser = Parser(settings.input)
+        self._partitions = len(cluster.places(self._topics.clicks))
+        self._keying = Keying(self._topics, cluster, self.name, replica, metrics)
+        self._learn_at = 0.0
+        with ExitStack() as stack:
+            self._redis = RedisFeed(settings, cluster, replica.engine, redis) if redis else None
+            if self._redis:
+                stack.callback(self._redis.close)
+            self._committer = Committer(settings, self.name, replica, self._partitions, metrics)
+            self.membership = stack.enter_context(closing(Membership(settings, self.name, self.commit)))
+            stack.callback(self._committer.close)
+            self.close = stack.pop_all().close
+
+    @property
+    def leads(self) -> bool:
+        """The owner of partition 0 does the jobs that need doing only once."""
+        return 0 in self.membership.owned
+
+    def step(self) -> None:
+        refilling = self._redis is not None and self._redis.refill(self.commit)
+        timeout = min(self._committer.seconds_left(), 0.002 if refilling else LEARN_SECONDS * 2)
+        batches = self.membership.read(timeout)
+        if time.monotonic() >= self._learn_at:
+            # Where it cannot keep up with both, a worker learns first: its lists rest on that.
+            self._learn_at = 0.0 if self._replica.poll() else time.monotonic() + LEARN_SECONDS
+        for partition, messages in batches.items():
+            self._answer(partition, messages)
+        if self.membership.offered is not None:
+            self._take_over(self.membership.offered)
+        if not self._committer.seconds_left():
+            self._begin_commit()
+
+    def tend(self) -> None:
+        """The jobs that are due about once a second."""
+        self._tick()
+        if self._redis and self.membership.owned:
+            self._redis.refresh(popular=self.leads)
+        if self._switcher.ready():
+            self.commit()
+            self._switcher.finish()
+            self._claim()
+
+    def commit(self) -> None:
+        """Returns when all that the engine has learned is committed."""
+        self._begin_commit()
+        self._committer.wait()
+
+    def _begin_commit(self) -> None:
+        outbox = self._committer.outbox
+        if outbox.observations:
+            outbox.notes, self._keying.notes = self._keying.notes, []
+        self._committer.begin(self.membership.group, self._redis.waiter() if self._redis else tuple)
+
+    def _answer(self, partition: int, messages: list[Message]) -> None:
+        values = [message.value() for message in messages]
+        events, indexes, rejects = self._parser.parse_messages(values, lambda at: origin_of(messages[at]))
+        if self._partitions > 1:
+            if (kept := self._keying.keyed(messages, events, indexes)) is not None:
+                events, indexes = [events[at] for at in kept], [indexes[at] for at in kept]
+            self._keying.check_homes(partition, events)
+        arrivals = arrivals_of([messages[index] for index in indexes])
+        output = self._replica.engine.process(events, partition=partition, arrivals=arrivals)
+        answers = encode_recommendations(output.recommendations)
+        visitors = [event.visitor_id for event in output.answered]
+
+        owned = self.membership.owned[partition]
+        owned.next_offset, owned.idle_since = (messages[-1].offset() or 0) + 1, time.monotonic()
+        if self._redis:
+            self._redis.add(partition, owned.next_offset, events, visitors, answers, output.profiles)
+        outbox = self._committer.outbox
+        observation = outbox.observation(partition, owned.next_offset)
+        observation.events += events
+        observation.arrivals += arrivals
+        observation.lists += output.lists
+        outbox.recommendations.append(Records(self._topics.recommendations, visitors, answers, partition))
+        outbox.sessions += output.sessions
+        outbox.rejects += rejects + output.rejects
+        outbox.redeliveries += output.redeliveries
+        outbox.messages += len(messages)
+        outbox.size += sum(map(len, answers)) + sum(map(len, filter(None, values)))
+
+    def _tick(self) -> None:
+        """Time passes for a partition only while Kafka confirms that it has nothing more."""
+        now, engine, clicks = time.monotonic(), self._replica.engine, self._topics.clicks
+        idle = {
+            at: owned for at, owned in self.membership.owned.items() if now - owned.idle_since >= IDLE_SECONDS
+        }
+        if not idle:
+            return
+        ends, positions = self._cluster.ends((clicks, at) for at in idle), self.membership.positions()
+        for partition, owned in idle.items():
+            seconds, owned.idle_since = now - owned.idle_since, now
+            if positions[partition] >= ends[clicks, partition] and any(engine.open_sessions(partition)):
+                self._committer.outbox.sessions += engine.tick(seconds, partition=partition).sessions
+                self._committer.outbox.observation(partition, owned.next_offset).idle_seconds = seconds
+        # A tick is the last thing in its batch.
+        self._begin_commit()
+
+    def _take_over(self, partitions: list[int]) -> None:
+        if len(self._cluster.places(self._topics.clicks)) != self._partitions:
+            raise KafkaException(KafkaError(KafkaError._UNKNOWN_PARTITION, "The partition count has changed"))
+        first = self._cluster.committed(self._topics.worker_group, stable=False).get((self._topics.clicks, 0))
+        if 0 in partitions and (claim := claim_of(first)):
+            self._keying.check_count(claim.partitions, self._partitions)
+        offsets = take_over(self._settings, self._cluster, self._replica, partitions, self._checkpoint)
+        self.membership.start(offsets)
+        if self._redis:
+            self._redis.start(offsets)
+        self._claim()
+        log.info("Answering", extra={"worker": self.name, "partitions": partitions})
+
+    def _claim(self) -> None:
+        """Commits our name, so that the next owner knows whom to fence."""
+        for partition, owned in self.membership.owned.items():
+            self._committer.outbox.observation(partition, owned.next_offset)

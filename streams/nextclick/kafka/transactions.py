@@ -1,0 +1,83 @@
+"""Writing records and input offsets as one transaction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+
+from nextclick.errors import NextclickError
+from nextclick.kafka.clients import REQUEST_SECONDS, make_producer
+from nextclick.settings import Settings
+
+ANY_PARTITION = -1
+_FORBIDDEN = (
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+)
+
+
+@dataclass
+class Records:
+    topic: str
+    keys: Sequence[str | None]
+    values: Sequence[bytes]
+    partition: int = ANY_PARTITION
+
+
+class Transactions:
+    """Making one aborts whatever an earlier producer of that name left open, and bars it from writing.
+
+    After a `KafkaException` nobody knows whether the transaction holds: start again from committed offsets.
+    """
+
+    def __init__(self, settings: Settings, name: str) -> None:
+        self._producer = make_producer(
+            settings,
+            {"transactional.id": name, "delivery.report.only.error": True},
+            transaction_timeout_ms=10_000,
+            # Committing sends everything at once anyway.
+            linger_ms=50,
+            queue_buffering_max_messages=0,
+            retry_backoff_ms=10,
+        )
+        try:
+            # Else librdkafka looks for the coordinator before it is connected, and rests half a second.
+            self._producer.list_topics(f"{settings.prefix}.recommendations", timeout=REQUEST_SECONDS)
+            self._producer.init_transactions(REQUEST_SECONDS * 2)
+        except KafkaException as error:
+            _raise_if_forbidden(error)
+            raise
+
+    def commit(self, outputs: Sequence[Records], offsets: list[TopicPartition], group: Any) -> None:
+        """`group` is the consumer's group metadata. With it, Kafka refuses a former owner's offsets."""
+        assert offsets, "a transaction with no offsets fences nobody"
+        producer, produce = self._producer, self._producer.produce
+        try:
+            producer.begin_transaction()
+            for records in outputs:
+                topic, partition = records.topic, records.partition
+                for key, value in zip(records.keys, records.values, strict=True):
+                    produce(topic, value, key, partition)
+            producer.send_offsets_to_transaction(offsets, group, REQUEST_SECONDS)
+            producer.commit_transaction(REQUEST_SECONDS)
+        except KafkaException as error:
+            self._abort()
+            _raise_if_forbidden(error)
+            raise
+
+    def _abort(self) -> None:
+        try:
+            self._producer.abort_transaction(2)
+        except KafkaException:
+            # The partitions' next owner ends it, or else the broker's timeout.
+            self._producer.purge(blocking=False)
+
+
+def _raise_if_forbidden(error: KafkaException) -> None:
+    if error.args[0].code() in _FORBIDDEN:
+        raise NextclickError(
+            f"Kafka refuses our transactions: {error.args[0].str()}. Grant the rights in docs/kafka.md."
+        ) from None
