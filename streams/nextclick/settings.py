@@ -15,6 +15,7 @@ from nextclick.errors import NextclickError
 from nextclick.events.settings import InputSettings
 from nextclick.kafka.settings import WorkerSettings
 from nextclick.stores.settings import StoreSettings
+from nextclick.web.settings import ServeSettings
 
 PREFIX = "NEXTCLICK_"
 FILE_VARIABLE = "NEXTCLICK_CONFIG"
@@ -32,6 +33,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     input: InputSettings = field(default_factory=InputSettings)
     worker: WorkerSettings = field(default_factory=WorkerSettings)
     store: StoreSettings = field(default_factory=StoreSettings)
+    serve: ServeSettings = field(default_factory=ServeSettings)
 
 
 def load_settings(path: Path | None = None, environ: Mapping[str, str] = os.environ) -> Settings:

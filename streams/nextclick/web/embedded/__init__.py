@@ -1,0 +1,1 @@
+"""The engine inside the server, on one SQLite file."""
