@@ -113,7 +113,9 @@ class Contract:
             raise Invalid("visitor_id is missing", _why_no_visitor(fields))
         found["type"] = self._type(found)
         if found["type"] in NEEDS_ITEM and "item_id" not in found and "item_ids" not in found:
-            raise Invalid("item_id is missing", f"an event of type {found['type']} needs an item")
+            raise Invalid(
+                "item_id is missing", f"an event of type {found['type']} needs one; see input.fields"
+            )
         event = Event(**found)
         values.check_size("event", event, limits.EVENT_BYTES)
         return event

@@ -1,7 +1,7 @@
 """Names of fields as people spell them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import lru_cache
 
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
@@ -17,9 +17,10 @@ def squeezed(name: str) -> str:
 class Names:
     """Finds the contract's name for a column or key, and leaves other names as they are."""
 
-    def __init__(self, known: Iterable[str]) -> None:
+    def __init__(self, known: Collection[str]) -> None:
+        """Of names with the same letters, the later wins."""
         self.known = frozenset(known)
-        self._by_letters = {squeezed(name): name for name in self.known}
+        self._by_letters = {squeezed(name): name for name in known}
         self._find = lru_cache(maxsize=4096)(self._find_uncached)
 
     def __call__(self, name: str) -> str:

@@ -29,7 +29,7 @@ def check_destinations(outputs: Iterable[Path | None], inputs: Iterable[Path | N
         for source in sources:
             if path.exists() and path.samefile(source):
                 raise NextclickError(f"{path} is an input, and would be overwritten. Choose another name.")
-            if path.resolve().is_relative_to(source.resolve()):
+            if source.is_dir() and path.resolve().is_relative_to(source.resolve()):
                 raise NextclickError(f"{path} is inside the input folder {source}. Write it elsewhere.")
 
 

@@ -1,8 +1,6 @@
 """One engine, driven over a log from start to end."""
 
-import gc
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,14 +63,3 @@ def replay(
                 on_events(len(events))
             keep(engine.close_sessions())
     return totals
-
-
-@contextmanager
-def rare_collections() -> Iterator[None]:
-    """Events make no cycles, yet by default Python would keep walking all open sessions to look for some."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(500_000, 20, 100)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)

@@ -8,12 +8,14 @@ from typing import Annotated
 import typer
 
 from nextclick.cli.options import Catalog, Config, EventFiles
+from nextclick.replay.garbage import rare_collections
 
 
 def register(app: typer.Typer) -> None:
     app.command()(replay)
 
 
+@rare_collections()
 def replay(
     events: EventFiles,
     catalog: Catalog = None,
@@ -33,6 +35,7 @@ def replay(
     from rich.progress import MofNCompleteColumn, Progress
 
     from nextclick.engine.engine import Engine
+    from nextclick.engine.settings import EngineSettings
     from nextclick.events.catalog import read_catalog
     from nextclick.events.log import read_log
     from nextclick.events.rule_files import read_rules
@@ -43,12 +46,12 @@ def replay(
     settings = load_settings(config)
     check_destinations([out, sessions, rejects], [*events, catalog, rules, config])
     chosen = {name: value for name, value in {"top": top, "strategy": strategy}.items() if value is not None}
-    engine = Engine(msgspec.convert(msgspec.structs.asdict(settings.engine) | chosen, type(settings.engine)))
+    engine = Engine(EngineSettings(**msgspec.structs.asdict(settings.engine) | chosen))
     changes = read_rules(rules) if rules else []
     console = Console(stderr=True)
     columns = [*Progress.get_default_columns(), MofNCompleteColumn()]
     progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    with host.rare_collections(), progress:
+    with progress:
         task = progress.add_task("Reading", total=None)
         if catalog:
             engine.update_catalog(read_catalog(catalog, settings.input))

@@ -81,10 +81,12 @@ def _layout(settings: InputSettings) -> Layout:
     def columns(*fields: str) -> tuple[str, ...]:
         return tuple(name for field in fields for name in (*paths.get(field, ()), field))
 
-    roots = [path.partition(".")[0] for path in paths.get("visitor_id", ())]
+    def with_roots(names: tuple[str, ...]) -> tuple[str, ...]:
+        return (*names, *(name.partition(".")[0] for name in names))
+
     return Layout(
-        Names([*Event.__struct_fields__, *columns(*paths)]),
-        keys=(*columns("visitor_id"), *roots, snowplow.KEY_COLUMN, ga4.KEY_COLUMN),
+        Names([*Event.__struct_fields__, *with_roots(sum(paths.values(), ()))]),
+        keys=(*with_roots(columns("visitor_id")), snowplow.KEY_COLUMN, ga4.KEY_COLUMN),
         advice="Name the visitor's column in input.fields; docs/formats.md lists the other formats.",
         ids=frozenset(columns("visitor_id", "item_id", "event_id", "user_id")),
         numbers=frozenset(columns("value")),

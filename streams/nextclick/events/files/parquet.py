@@ -1,5 +1,6 @@
 """Parquet, a few thousand rows at a time."""
 
+import json
 from collections.abc import Iterator
 
 import polars as pl
@@ -25,11 +26,7 @@ def read_parquet(source: Source, layout: Layout) -> Iterator[list[bytes]]:
 
 
 def _as_json(frame: pl.DataFrame, layout: Layout) -> list[bytes]:
-    frame = frame.with_columns(
-        pl.Series(column.name, [None if cell is None else _as_text(cell) for cell in column], pl.String)
-        for column in frame
-        if column.dtype == pl.Binary
-    )
+    frame = frame.with_columns(_without_bytes(column) for column in frame if "Binary" in str(column.dtype))
     data = frame.write_ndjson().encode()
     for column in frame:
         # Without its empty facets, a row is plain enough for the parser's short cut.
@@ -38,8 +35,18 @@ def _as_json(frame: pl.DataFrame, layout: Layout) -> list[bytes]:
     return data.splitlines()
 
 
-def _as_text(cell: bytes) -> str:
+def _without_bytes(column: pl.Series) -> pl.Series:
+    """polars cannot write bytes as JSON. A nested cell becomes JSON text, which the parser unpacks."""
+    as_text = _as_text if column.dtype == pl.Binary else lambda cell: json.dumps(cell, default=_as_text)
+    return pl.Series(
+        column.name, [None if cell is None else as_text(cell) for cell in column.to_list()], pl.String
+    )
+
+
+def _as_text(cell: object) -> str:
     """Older writers store text as bare bytes; other bytes are most likely an id."""
+    if not isinstance(cell, bytes):
+        return str(cell)
     try:
         return cell.decode()
     except UnicodeDecodeError:

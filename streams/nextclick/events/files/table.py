@@ -148,7 +148,8 @@ class Table:
             with self._source.open() as file:
                 book = CalamineWorkbook.from_filelike(file)
             sheets = [
-                book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names
+                book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                for name in book.sheet_names
             ]
         except CalamineError as error:
             raise NextclickError(

@@ -1,0 +1,119 @@
+import json
+from collections import Counter
+from datetime import UTC, timedelta, timezone
+from typing import get_args
+
+import msgspec
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nextclick.errors import NextclickError
+from nextclick.events import limits
+from nextclick.events.catalog import flatten, parse_row
+from nextclick.events.contract import Event, EventType
+from nextclick.events.parse import Parser
+from nextclick.events.plain import decode_plain, short_cut
+from nextclick.events.settings import InputSettings
+from nextclick.events.values import NO_ID
+from tests.events import written
+
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+SITE_TYPES = {"click": "view", "booking": "purchase"}
+TYPES = [*get_args(EventType), *SITE_TYPES]
+
+words = st.text(min_size=1, max_size=6)
+odd = st.sampled_from(
+    [*sorted(NO_ID), " null", "\t", "x" * (limits.ID_LENGTH + 1), "View", -1, 7, 1.5, 1e15, None]
+)
+zones = st.sampled_from([None, UTC, timezone(timedelta(hours=-5, minutes=-30))])
+times = st.datetimes(timezones=zones).map(lambda when: when.isoformat()) | st.integers(0) | st.floats(0, 1e13)
+sound = st.fixed_dictionaries(
+    {"visitor_id": words, "item_id": words},
+    optional={
+        **dict.fromkeys(["event_id", "query", "user_id", "url", "scenario", "recommendation_id"], words),
+        "type": st.sampled_from(TYPES),
+        "timestamp": times,
+        "item_ids": st.lists(words, max_size=3),
+        "facets": st.dictionaries(words, words | st.lists(words, max_size=2), max_size=3),
+        "traits": st.dictionaries(words, words, max_size=2),
+        "value": st.floats(0, 1e6) | st.integers(0, 99),
+        "result_count": st.integers(0, 99),
+        "consent": st.booleans(),
+    },
+)
+nearly_sound = st.builds(
+    dict.__or__, sound, st.dictionaries(st.sampled_from(Event.__struct_fields__), odd, max_size=1)
+)
+anything = st.recursive(
+    odd | words | st.booleans(),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(words, inner, max_size=2),
+    max_leaves=4,
+)
+
+
+def test_the_short_cut_agrees_with_the_rules():
+    parser, taken = Parser(InputSettings(types=SITE_TYPES)), Counter()
+    event_of = short_cut(dict(zip(TYPES, TYPES, strict=True)) | SITE_TYPES)
+
+    @settings(seeded, max_examples=500)
+    @given(nearly_sound)
+    def check(fields):
+        try:
+            quick = event_of(decode_plain(json.dumps(fields)))
+        except msgspec.ValidationError:
+            quick = None
+        taken[quick is not None] += 1
+        if quick is not None:
+            assert msgspec.json.encode(quick) == msgspec.json.encode(parser.parse(fields, ""))
+
+    check()
+    assert min(taken[True], taken[False]) > 50
+
+
+@seeded
+@given(nearly_sound)
+def test_an_event_that_we_wrote_reads_back_unchanged_whatever_the_mapping(fields):
+    event = Parser().parse(fields, "")
+    if isinstance(event, Event):
+        mapping = InputSettings(SITE_TYPES, {"visitor_id": "user_id", "item_id": "url"}, {"/**": "view"})
+        assert Parser().parse(msgspec.json.encode(event), "") == event
+        assert Parser(mapping).parse(msgspec.json.encode(event), "") == event
+
+
+def _damaged(record, data):
+    """The record with one part, at any depth, replaced."""
+    if not isinstance(record, dict | list) or not record:
+        return data.draw(anything)
+    key = data.draw(st.sampled_from(list(record) if isinstance(record, dict) else range(len(record))))
+    record[key] = _damaged(record[key], data) if data.draw(st.booleans()) else data.draw(anything)
+    return record
+
+
+@settings(seeded, max_examples=400)
+@given(st.sampled_from(sorted(written.MESSAGES)), st.sampled_from(written.visits()), st.data())
+def test_a_damaged_message_is_still_one_event_or_one_reject(tmp_path_factory, form, event, data):
+    message = written.MESSAGES[form](event).encode()
+    if message.startswith(b"{"):
+        message = json.dumps(_damaged(json.loads(message), data)).encode()
+    else:
+        at = data.draw(st.integers(0, len(message)))
+        message = (
+            message[:at] + data.draw(st.binary(max_size=4)) + message[at + data.draw(st.integers(0, 9)) :]
+        )
+    key = tmp_path_factory.getbasetemp() / "visitor.key"
+    events, _, rejects = Parser(InputSettings(visitor_key_file=str(key))).parse_messages([message], str)
+    assert len(events) + len(rejects) in ((1, 2) if form in ("rudderstack", "snowplow-tracker") else (1,))
+    assert msgspec.json.decode(msgspec.json.encode(events), type=list[Event]) == events
+
+
+@seeded
+@given(
+    st.dictionaries(st.sampled_from(["title", "Price", "available", "group"]) | words, anything, max_size=4)
+)
+def test_a_catalog_row_is_refused_or_reads_back_from_its_flat_form(fields):
+    try:
+        row = parse_row({"item_id": "a", **fields})
+    except NextclickError as error:
+        assert "\n" not in str(error)
+    else:
+        assert parse_row(msgspec.json.encode(flatten(row))) == row
