@@ -10,11 +10,12 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from nextclick.errors import NextclickError
 from nextclick.events.catalog import flatten
-from nextclick.events.contract import CatalogRow, Event, visitor_hash
+from nextclick.events.contract import CatalogRow, Event, Reject, visitor_hash
 from nextclick.events.rules import RuleChange
 from nextclick.kafka.clients import explain, make_producer
 from nextclick.kafka.compacted import Erasure
 from nextclick.kafka.control import Note
+from nextclick.kafka.outputs import encode_rejects
 from nextclick.kafka.topics import Topics
 from nextclick.settings import Settings
 
@@ -54,12 +55,14 @@ class Publisher:
 
     def rules(self, changes: Iterable[RuleChange]) -> Future[None]:
         """Check them with `rulebook.changed` first: workers pass over one that they cannot follow."""
-        records = [(change.id, _json(change) if change.rule else None) for change in changes]
-        return self._publish(self._topics.rules, records)
+        return self._publish(self._topics.rules, [(change.id, _json(change)) for change in changes])
 
     def erasure(self, visitor_id: str, at: datetime) -> Future[None]:
         erasure = Erasure(visitor_hash(visitor_id), at)
         return self._publish(self._topics.erasures, [(erasure.visitor_hash, _json(erasure))])
+
+    def rejects(self, rejects: Sequence[Reject]) -> Future[None]:
+        return self._publish(self._topics.rejects, [(None, value) for value in encode_rejects(rejects)])
 
     def note(self, note: Note) -> Future[None]:
         return self._publish(self._topics.control, [(note.key, _json(note))])
@@ -78,7 +81,7 @@ class Publisher:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _publish(self, topic: str, records: Sequence[tuple[str, bytes | None]]) -> Future[None]:
+    def _publish(self, topic: str, records: Sequence[tuple[str | None, bytes | None]]) -> Future[None]:
         done: Future[None] = Future()
         # A running future cannot be cancelled, and neither can a record.
         done.set_running_or_notify_cancel()

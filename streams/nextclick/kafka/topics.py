@@ -105,7 +105,9 @@ def _wanted(settings: Settings, partitions: int) -> list[Wanted]:
     return [
         *(Wanted(name, partitions, expiring) for name in topics.partitioned),
         Wanted(topics.rejects, 1, expiring),
-        *(Wanted(name, 1, compacted) for name in topics.compacted),
+        # The rules' history lasts as long as the clicks, so that the two can be replayed together.
+        Wanted(topics.rules, 1, {**compacted, "min.compaction.lag.ms": retention}),
+        *(Wanted(name, 1, compacted) for name in topics.compacted if name != topics.rules),
     ]
 
 

@@ -73,7 +73,7 @@ class Subscriptions:
                 async with asyncio.timeout(TIMEOUT_SECONDS):
                     await confirmed.wait()
             if self.broken or not confirmed.is_set():
-                self._task.cancel()
+                self._end()
                 raise redis.ConnectionError("Redis does not take subscriptions")
             yield lists
         finally:
@@ -83,19 +83,28 @@ class Subscriptions:
                 self._commands.put_nowait(("UNSUBSCRIBE", channel))
 
     async def close(self) -> None:
-        self._task.cancel()
+        self._end()
         await asyncio.wait([self._task])
 
+    def _end(self) -> None:
+        # The flag too, as Python 3.11 loses a cancellation that meets the end of a write.
+        if not self.broken:
+            self.broken = True
+            self._task.cancel()
+
     async def _run(self, pubsub: PubSub) -> None:
+        tasks = []
         try:
             await pubsub.connect()  # type: ignore[no-untyped-call]
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._send(pubsub))
-                tasks.create_task(self._receive(pubsub))
-        except* (redis.RedisError, OSError):
+            if not self.broken:
+                tasks = [asyncio.create_task(each(pubsub)) for each in (self._send, self._receive)]
+                await asyncio.gather(*tasks)
+        except (redis.RedisError, OSError):
             pass
         finally:
             self.broken = True
+            for task in tasks:
+                task.cancel()
             for confirmed in self._unconfirmed:
                 confirmed.set()
             for followers in self._followers.values():
@@ -106,7 +115,7 @@ class Subscriptions:
     async def _send(self, pubsub: PubSub) -> None:
         connection = pubsub.connection
         assert connection
-        while True:
+        while not self.broken:
             commands = [await self._commands.get()]
             commands += [self._commands.get_nowait() for _ in range(self._commands.qsize())]
             await connection.send_packed_command(connection.pack_commands(commands), check_health=False)
@@ -114,7 +123,7 @@ class Subscriptions:
     async def _receive(self, pubsub: PubSub) -> None:
         connection = pubsub.connection
         assert connection
-        while True:
+        while not self.broken:
             reply = await connection.read_response(timeout=60)
             if reply and reply[0] == b"subscribe":
                 self._unconfirmed.popleft().set()
