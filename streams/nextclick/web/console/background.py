@@ -1,0 +1,46 @@
+"""Long work on the event loop that serves clicks: in short slices, and with nobody waiting long for it."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+SLICE_SECONDS = 0.001
+PATIENCE_SECONDS = 0.25
+
+
+async def politely(things: Iterable[T]) -> AsyncIterator[T]:
+    """Lets other requests run after every millisecond that the caller spends."""
+    due = time.perf_counter() + SLICE_SECONDS
+    for thing in things:
+        yield thing
+        if time.perf_counter() > due:
+            await asyncio.sleep(0)
+            due = time.perf_counter() + SLICE_SECONDS
+
+
+class Chore:
+    """Runs one at a time, however many pages want it."""
+
+    def __init__(self, work: Callable[[], Awaitable[None]]) -> None:
+        self._work = work
+        self._task: asyncio.Future[None] | None = None
+        self._failure: Exception | None = None
+
+    async def run(self) -> bool:
+        """Whether it finished in good time; if not, it goes on. Raises what the last finished run raised."""
+        if self._task is None or self._task.done():
+            self._task = asyncio.ensure_future(self._attempt())
+        done, _ = await asyncio.wait([self._task], timeout=PATIENCE_SECONDS)
+        if self._failure:
+            raise self._failure
+        return bool(done)
+
+    async def _attempt(self) -> None:
+        try:
+            await self._work()
+            self._failure = None
+        except Exception as error:
+            self._failure = error
