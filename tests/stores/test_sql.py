@@ -112,6 +112,14 @@ def test_a_period_in_any_zone(store, reader):
     assert reader.period() == (NOON, NOON + 3 * HOUR)
 
 
+@pytest.mark.parametrize(("first", "end"), [(1, 15), (2, 14), (0, 20), (6, 7)])
+def test_a_period_of_whole_and_broken_days(store, reader, first, end):
+    starts = [NOON + 6 * HOUR * number for number in range(21)]
+    sessions = [visit(step("enter", shows="ab"), step("view", "a"), start=start) for start in starts]
+    store.add_sessions(sessions)
+    assert reader.summary(starts[first], starts[end]).results == summarise(sessions[first:end]).results
+
+
 def test_a_list_is_stored_with_its_outcome(store, database):
     store.add_sessions(
         [visit(step("enter", shows="ab"), step("view", "b", names=0), step("purchase", "b", value=8))]

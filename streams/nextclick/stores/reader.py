@@ -1,11 +1,11 @@
 """Reads the SQL store. Statistics come from the rollups alone, however many sessions there are."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, get_args
 
 import msgspec
-from sqlalchemy import BigInteger, ColumnElement, Select, cast, func, select
+from sqlalchemy import BigInteger, Column, ColumnElement, Select, cast, func, select
 
 from nextclick.events.contract import Reject, Session, visitor_hash
 from nextclick.stores import tables
@@ -42,8 +42,9 @@ class SqlReader:
         hours = select(columns.hour, *(columns[name] for name in Traffic.__struct_fields__))
         for hour, *counts in self._rows(hours.where(columns.hour >= since, columns.hour < until)):
             summary.traffic[hour] = Traffic(*counts)
-        if results:
-            summary.results.update(self._results(since, until))
+        for part in _parts(since, until) if results else ():
+            for placement, result in self._results(*part).items():
+                summary.results[placement].add(result)
         for kind in kinds:
             summary.tallies[kind].update(self._tallies(kind, since, until, top))
         return summary
@@ -93,11 +94,11 @@ class SqlReader:
         query = select(columns.document).where(which).order_by(columns.ended_at.desc()).limit(count)
         return [msgspec.json.decode(row.document, type=Session) for row in self._rows(query)]
 
-    def _results(self, since: datetime, until: datetime) -> dict[Placement, Result]:
-        columns = tables.results.c
+    def _results(self, start: Column[datetime], since: datetime, until: datetime) -> dict[Placement, Result]:
+        columns = start.table.c
         key = [columns[name] for name in Placement._fields]
         sums = [cast(func.sum(columns[name]), columns[name].type) for name in Result.__struct_fields__]
-        query = select(*key, *sums).where(columns.hour >= since, columns.hour < until).group_by(*key)
+        query = select(*key, *sums).where(start >= since, start < until).group_by(*key)
         return {Placement(*row[: len(key)]): Result(*row[len(key) :]) for row in self._rows(query)}
 
     def _tallies(self, kind: Kind, since: datetime, until: datetime, top: int) -> dict[Key, int]:
@@ -115,3 +116,12 @@ class SqlReader:
     def _rows(self, query: Select[*tuple[Any, ...]]) -> list[Any]:
         with self._database.reading() as connection:
             return list(connection.execute(query))
+
+
+def _parts(since: datetime, until: datetime) -> list[tuple[Column[datetime], datetime, datetime]]:
+    """A period as its whole days, and the hours at either end."""
+    hour, day = tables.results.c.hour, tables.daily_results.c.day
+    if until - since < timedelta(days=2):
+        return [(hour, since, until)]
+    first, last = day_of(since) + timedelta(days=1), day_of(until)
+    return [(hour, since, first), (day, first, last), (hour, last, until)]

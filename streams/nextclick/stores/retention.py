@@ -22,7 +22,7 @@ TALLIES_OF_A_PAST_DAY = 300
 
 def prune(database: Database, now: datetime, period: timedelta, topic_period: timedelta) -> None:
     oldest = now - period
-    rollups = (tables.traffic, tables.results, tables.tallies, tables.item_keywords)
+    rollups = (tables.traffic, tables.results, tables.daily_results, tables.tallies, tables.item_keywords)
     steps: list[Callable[[Connection], int]] = [partial(_delete_old_sessions, oldest=oldest)]
     for table in (*rollups, tables.experiment_visitors, tables.experiments):
         steps.append(partial(_delete_some, keys=_keys(table).where(table.c.stored_at < oldest), table=table))

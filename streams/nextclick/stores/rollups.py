@@ -1,7 +1,7 @@
 """Adds the facts of new sessions to the SQL totals."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 import msgspec
@@ -23,14 +23,16 @@ def add_facts(connection: Connection, visits: list[tuple[str, Facts]], now: date
 
     # Keys that differ may be equal once made fit for SQL, and one statement may change a row only once.
     results: defaultdict[tuple[datetime, Placement], Result] = defaultdict(Result)
+    daily: defaultdict[tuple[datetime, Placement], Result] = defaultdict(Result)
     tallies: Counter[tuple[Kind, datetime, Key]] = Counter()
     keywords: Counter[Key] = Counter()
     for hour, summary in hours.items():
+        day = day_of(hour)
         for placement, result in summary.results.items():
             scenario, source, rule_id, experiment, variant = map(key_text, placement[:-1])
             fit = Placement(scenario, source, rule_id, experiment, variant, placement.was_seen)
             results[hour, fit].add(result)
-        day = day_of(hour)
+            daily[day, fit].add(result)
         for kind, counts in summary.tallies.items():
             for key, count in counts.items():
                 tallies[kind, day, tuple(map(key_text, key))] += count
@@ -38,16 +40,14 @@ def add_facts(connection: Connection, visits: list[tuple[str, Facts]], now: date
             keywords[tuple(map(key_text, keyword))] += count
 
     # From the first of these statements to the commit other agents may wait for us, so the rows come first.
-    rows: dict[str, Iterable[Row]] = {
+    rows: dict[str, list[Row]] = {
         "item_keywords": [
             {"parameter": parameter, "value": value, "item_id": item, "count": count, "stored_at": now}
             for (parameter, value, item), count in keywords.items()
         ],
         "tallies": tally_rows(tallies, now),
-        "results": [
-            {"hour": hour, **placement._asdict(), **asdict(result), "stored_at": now}
-            for (hour, placement), result in results.items()
-        ],
+        "results": _result_rows("hour", results, now),
+        "daily_results": _result_rows("day", daily, now),
         "traffic": [
             {"hour": hour, **asdict(summary.traffic[hour]), "stored_at": now}
             for hour, summary in hours.items()
@@ -55,13 +55,22 @@ def add_facts(connection: Connection, visits: list[tuple[str, Facts]], now: date
     }
     _add_activity(connection, visits, now)
     for name, additions in rows.items():
-        insert(connection, tables.metadata.tables[name], list(additions), "add")
+        insert(connection, tables.metadata.tables[name], additions, "add")
 
 
 def tally_rows(tallies: Mapping[tuple[Kind, datetime, Key], int], now: datetime) -> list[Row]:
     return [
         {"kind": kind, "day": day, "key": msgspec.json.encode(key).decode(), "count": count, "stored_at": now}
         for (kind, day, key), count in tallies.items()
+    ]
+
+
+def _result_rows(
+    period: str, results: Mapping[tuple[datetime, Placement], Result], now: datetime
+) -> list[Row]:
+    return [
+        {period: start, **placement._asdict(), **asdict(result), "stored_at": now}
+        for (start, placement), result in results.items()
     ]
 
 

@@ -62,7 +62,9 @@ class SqlStore:
             before = (sessions.started_at <= at) | (sessions.stored_at <= at)
             delete_sessions(connection, (sessions.visitor_hash == visitor) & before)
             connection.execute(delete(tables.experiment_visitors).where(visitors.visitor_hash == visitor))
-            connection.execute(delete(tables.rejects).where(rejects.mentions.contains(visitor)))
+            connection.execute(
+                delete(tables.rejects).where(rejects.mentions.contains(visitor, autoescape=True))
+            )
 
     def prune(self, retention_days: int, topic_retention_days: int = 0) -> None:
         """Deletes old and surplus rows, in short transactions. Call it every few minutes."""

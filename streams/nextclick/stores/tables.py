@@ -65,6 +65,11 @@ def _rollup(name: str, *columns: Column[Any]) -> Table:
     return Table(name, metadata, *columns, _value("stored_at", Instant))
 
 
+def _results(name: str, period: str) -> Table:
+    placement = map(_key, ("scenario", "source", "rule_id", "experiment", "variant"))
+    return _rollup(name, _key(period, Instant), *placement, _key("was_seen", Boolean), *_sums(Result))
+
+
 metadata = MetaData()
 
 sessions = Table(
@@ -97,13 +102,8 @@ lists = Table(
     _value("revenue", Double),
 )
 traffic = _rollup("traffic", _key("hour", Instant), *_sums(Traffic))
-results = _rollup(
-    "results",
-    _key("hour", Instant),
-    *map(_key, ("scenario", "source", "rule_id", "experiment", "variant")),
-    _key("was_seen", Boolean),
-    *_sums(Result),
-)
+results = _results("results", "hour")
+daily_results = _results("daily_results", "day")  # the same sums, so that a long period reads few rows
 tallies = _rollup("tallies", _key("kind"), _key("day", Instant), _key("key"), _value("count", BigInteger))
 item_keywords = _rollup(
     "item_keywords", _key("parameter"), _key("value"), _key("item_id"), _value("count", BigInteger)

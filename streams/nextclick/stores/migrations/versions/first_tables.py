@@ -16,6 +16,7 @@ def _table(name: str, key: dict[str, Any], **values: Any) -> None:
         name,
         *(sa.Column(column, kind, primary_key=True, autoincrement=False) for column, kind in key.items()),
         *(sa.Column(column, kind, nullable=False) for column, kind in values.items()),
+        sqlite_with_rowid="document" in values,  # short rows read faster without
     )
 
 
@@ -71,25 +72,26 @@ def upgrade() -> None:
         hits=sa.BigInteger,
         stored_at=TIME,
     )
-    _table(
-        "results",
-        {
-            "hour": TIME,
-            "scenario": sa.Text,
-            "source": sa.Text,
-            "rule_id": sa.Text,
-            "experiment": sa.Text,
-            "variant": sa.Text,
-            "was_seen": sa.Boolean,
-        },
-        shown=sa.BigInteger,
-        seen=sa.BigInteger,
-        clicked=sa.BigInteger,
-        price_checked=sa.BigInteger,
-        bought=sa.BigInteger,
-        revenue=sa.Double,
-        stored_at=TIME,
-    )
+    for name, period in (("results", "hour"), ("daily_results", "day")):
+        _table(
+            name,
+            {
+                period: TIME,
+                "scenario": sa.Text,
+                "source": sa.Text,
+                "rule_id": sa.Text,
+                "experiment": sa.Text,
+                "variant": sa.Text,
+                "was_seen": sa.Boolean,
+            },
+            shown=sa.BigInteger,
+            seen=sa.BigInteger,
+            clicked=sa.BigInteger,
+            price_checked=sa.BigInteger,
+            bought=sa.BigInteger,
+            revenue=sa.Double,
+            stored_at=TIME,
+        )
     _table("tallies", {"kind": sa.Text, "day": TIME, "key": sa.Text}, count=sa.BigInteger, stored_at=TIME)
     _table(
         "item_keywords",
