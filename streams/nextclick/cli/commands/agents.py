@@ -1,5 +1,6 @@
 """`nextclick agents`."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -21,6 +22,8 @@ def agents(
     from nextclick.agents.store import store_agents
     from nextclick.settings import load_settings
 
+    # Batches are many short-lived objects, and hardly any cycles.
+    gc.set_threshold(200_000, 20, 1000)
     store_agents(load_settings(config)).run(monitor_host, monitor_port, skip_gaps)
 
 
