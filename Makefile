@@ -4,12 +4,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST_OPTIONS ?= --numprocesses 2 --dist worksteal
 
-.PHONY: demo test lint warm install
+.PHONY: demo test lint warm install check-deploy
 
 demo: .venv/installed
 	$(BIN)/nextclick demo
 
-test: lint warm
+test: .venv/installed-dev
+	$(MAKE) --no-print-directory --jobs 2 warm lint
 	$(BIN)/pytest $(PYTEST_OPTIONS)
 
 lint: .venv/installed-dev
@@ -23,6 +24,14 @@ warm: .venv/installed-dev
 	$(BIN)/python deploy/warm.py
 
 install: .venv/installed
+
+# Needs these four programs on PATH. `make test` checks the same files with what PyPI has.
+check-deploy:
+	docker-compose config --quiet
+	hadolint deploy/Dockerfile
+	kustomize build deploy/kubernetes >/dev/null
+	promtool check rules deploy/alerts.yml
+	promtool test rules tests/deploy/alerts.yml
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
