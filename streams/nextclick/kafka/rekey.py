@@ -6,6 +6,7 @@ runs, in the worker that has partition 0, as only a reader of every partition ca
 
 import logging
 import threading
+import time
 from contextlib import closing
 from itertools import islice
 
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 
 TRANSACTION_MESSAGES = 5000
 REST_SECONDS = 0.05
-RESTS_BETWEEN_LOOKS = 200
+LOOK_SECONDS = 10
 
 
 class Rekeyer:
@@ -66,16 +67,24 @@ class Rekeyer:
         transactions = Transactions(self._settings, name)
         with closing(make_consumer(self._settings, name)) as consumer:
             group = consumer.consumer_group_metadata()
-        places, rests = self._places(cluster), 0
-        with closing(Merger(self._settings, self._starts(cluster, places))) as merger:
+        places, look_at = self._places(cluster), 0.0
+        offsets = self._starts(cluster, places)
+        with closing(Merger(self._settings, offsets)) as merger:
             while not self._stopping.wait(REST_SECONDS):
-                stream = merger.read_to(cluster.stable_ends(places))
-                while not self._stopping.is_set() and (reads := list(islice(stream, TRANSACTION_MESSAGES))):
-                    offsets = {read.place: (read.message.offset() or 0) + 1 for read in reads}
+                ends = cluster.stable_ends(places)
+                stream = merger.read_to(ends)
+                while reads := list(islice(stream, TRANSACTION_MESSAGES)):
+                    offsets |= {read.place: (read.message.offset() or 0) + 1 for read in reads}
                     transactions.commit(self._records(reads), topic_partitions(offsets), group)
-                rests += 1
-                if rests % RESTS_BETWEEN_LOOKS == 0 and self._places(cluster) != places:
-                    return
+                    if self._stopping.is_set():
+                        return
+                if time.monotonic() >= look_at:
+                    # Even when idle: Kafka forgets old offsets, and the last markers expire.
+                    offsets = {place: max(offset, ends[place]) for place, offset in offsets.items()}
+                    transactions.commit([], topic_partitions(offsets), group)
+                    look_at = time.monotonic() + LOOK_SECONDS
+                    if self._places(cluster) != places:
+                        return
 
     def _records(self, reads: list[Read]) -> list[Records]:
         clicks = self._topics.clicks

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from nextclick.engine.engine import Engine
 from nextclick.errors import NextclickError
+from nextclick.events.contract import CatalogRow
 from nextclick.events.rules import RuleChange
 from nextclick.kafka.cluster import Cluster, Offsets
 from nextclick.kafka.compacted import Changes, Follower
@@ -22,7 +23,8 @@ log = logging.getLogger(__name__)
 
 def apply_changes(engine: Engine, changes: Changes) -> None:
     if changes.catalog:
-        engine.update_catalog([row for row in changes.catalog.values() if row])
+        # A removal must do the same whether or not compaction has left the row before it.
+        engine.update_catalog([row or CatalogRow(item_id) for item_id, row in changes.catalog.items()])
         engine.remove_from_catalog([item_id for item_id, row in changes.catalog.items() if not row])
     if changes.rules:
         _apply_rules(engine, changes.rules)

@@ -142,12 +142,24 @@ class Shift:
         }
         if not idle:
             return
-        ends, positions = self._cluster.ends((clicks, at) for at in idle), self.membership.positions()
+        try:
+            ends = self._cluster.ends((clicks, at) for at in idle)
+        except KafkaException:
+            ends = {}
+        positions, outbox = self.membership.positions(), self._committer.outbox
         for partition, owned in idle.items():
             seconds, owned.idle_since = now - owned.idle_since, now
-            if positions[partition] >= ends[clicks, partition] and any(engine.open_sessions(partition)):
-                self._committer.outbox.sessions += engine.tick(seconds, partition=partition).sessions
-                self._committer.outbox.observation(partition, owned.next_offset).idle_seconds = seconds
+            if positions[partition] != ends.get((clicks, partition)):
+                continue
+            if positions[partition] > owned.next_offset:
+                # Past the last transaction markers, or their expiry would look like a gap.
+                owned.next_offset = positions[partition]
+                outbox.observation(partition, owned.next_offset)
+                if self._redis:
+                    self._redis.add(partition, owned.next_offset, [], [], [], [])
+            if any(engine.open_sessions(partition)):
+                outbox.sessions += engine.tick(seconds, partition=partition).sessions
+                outbox.observation(partition, owned.next_offset).idle_seconds = seconds
         # A tick is the last thing in its batch.
         self._begin_commit()
 
