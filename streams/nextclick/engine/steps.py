@@ -32,7 +32,7 @@ NO_LIST = bytes(ASK.itemsize)
 
 _pack_step = struct.Struct("=dIIHBBI").pack
 _pack_term = struct.Struct("=IIfI").pack
-_pack_placement = struct.Struct("=QQIIIHH4x").pack
+_pack_placement = struct.Struct("=QQIIIHH").pack
 _ASK_HEAD = ASK.fields["first_barred"][1]  # type: ignore[index]
 _pack_ask_tail = struct.Struct("=IIII4x").pack
 _QUARTER_HOUR = 900  # every time zone's midnight falls on one
