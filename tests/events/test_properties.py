@@ -11,8 +11,9 @@ from nextclick.errors import NextclickError
 from nextclick.events import limits
 from nextclick.events.catalog import flatten, parse_row
 from nextclick.events.contract import Event, EventType
+from nextclick.events.fields import Contract
 from nextclick.events.parse import Parser
-from nextclick.events.plain import decode_plain, short_cut
+from nextclick.events.plain import Shapes, short_cut
 from nextclick.events.settings import InputSettings
 from nextclick.events.values import NO_ID
 from tests.events import written
@@ -42,7 +43,11 @@ sound = st.fixed_dictionaries(
     },
 )
 nearly_sound = st.builds(
-    dict.__or__, sound, st.dictionaries(st.sampled_from(Event.__struct_fields__), odd, max_size=1)
+    dict.__or__,
+    sound,
+    st.dictionaries(
+        st.sampled_from([*Event.__struct_fields__, "page", "userId", "facet.a"]), odd, max_size=1
+    ),
 )
 anything = st.recursive(
     odd | words | st.booleans(),
@@ -52,19 +57,24 @@ anything = st.recursive(
 
 
 def test_the_short_cut_agrees_with_the_rules():
-    parser, taken = Parser(InputSettings(types=SITE_TYPES)), Counter()
+    rules, shapes, taken = Contract(InputSettings(types=SITE_TYPES)), Shapes(), Counter()
     event_of = short_cut(dict(zip(TYPES, TYPES, strict=True)) | SITE_TYPES)
 
     @settings(seeded, max_examples=500)
     @given(nearly_sound)
     def check(fields):
-        try:
-            quick = event_of(decode_plain(json.dumps(fields)))
-        except msgspec.ValidationError:
-            quick = None
-        taken[quick is not None] += 1
-        if quick is not None:
-            assert msgspec.json.encode(quick) == msgspec.json.encode(parser.parse(fields, ""))
+        shapes.note(fields)
+        for read_plain in (
+            lambda: shapes.decode(json.dumps(fields)),
+            lambda: msgspec.convert(fields, shapes.type),
+        ):
+            try:
+                quick = event_of(read_plain())
+            except msgspec.ValidationError:
+                quick = None
+            taken[quick is not None] += 1
+            if quick is not None:
+                assert msgspec.json.encode(quick) == msgspec.json.encode(rules.event(fields))
 
     check()
     assert min(taken[True], taken[False]) > 50

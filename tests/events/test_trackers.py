@@ -35,6 +35,7 @@ def test_each_event_of_a_batch_stands_alone():
     events, indexes, rejects = Parser().parse_messages([b"{}", json.dumps(batch).encode()], str)
     assert ([event.traits for event in events], indexes) == ([{"country": "Italy"}] * 2, [1, 1])
     assert [each.reason for each in rejects[1:]] == ["event is of a kind that is not used", "not an event"]
+    assert rejects[1].original == ""
     assert "too many" in parse({"batch": [{}] * 1001}).reason
 
 

@@ -3,6 +3,7 @@
 import re
 from functools import cache, lru_cache
 from importlib.metadata import distribution
+from pathlib import Path
 
 import msgspec
 
@@ -34,7 +35,9 @@ def _crawlers() -> tuple[list[str], list[re.Pattern[str]]]:
     """Most patterns are plain names, which need no compiling."""
     # Importing the package would read its list in the locale's encoding, and fail under some.
     file = distribution("crawler-user-agents").locate_file("crawleruseragents/crawler-user-agents.json")
-    patterns = [each.pattern for each in msgspec.json.decode(file.read_bytes(), type=list[_Crawler])]
+    patterns = [
+        each.pattern for each in msgspec.json.decode(Path(str(file)).read_bytes(), type=list[_Crawler])
+    ]
     return (
         [re.sub(r"\\(.)", r"\1", each) for each in patterns if _LITERAL.fullmatch(each)],
         [re.compile(each) for each in patterns if not _LITERAL.fullmatch(each)],

@@ -11,6 +11,11 @@ _LONGEST = 256
 
 def squeezed(name: str) -> str:
     """`Visitor ID`, `visitorId` and `visitor_id` all give `visitorid`."""
+    return _squeezed(name[:_LONGEST])
+
+
+@lru_cache(maxsize=4096)
+def _squeezed(name: str) -> str:
     return _NOT_ALPHANUMERIC.sub("", name).casefold()
 
 

@@ -11,6 +11,8 @@ from nextclick.events.settings import PLACEHOLDER
 from nextclick.events.values import Invalid
 
 URL_LENGTH = 8_192
+# Wildcards take more than linear time to fail.
+_PATH_MATCHED = 1_024
 # Other parameters may hold tokens or addresses, which must not become items and be shown to strangers.
 _PAGE_PARAMETERS = frozenset({"id", "p", "page_id", "pid", "product_id", "productid", "sku", "item_id"})
 _SEARCH_PARAMETERS = ("q", "query", "s", "search", "keyword", "keywords")
@@ -87,7 +89,7 @@ class _Pattern:
         )
 
     def fields(self, address: Address) -> dict[str, Any] | None:
-        match = self.path.fullmatch(address.path)
+        match = self.path.fullmatch(address.path) if len(address.path) <= _PATH_MATCHED else None
         if match is None:
             return None
         fields: dict[str, Any] = dict(zip(self.names, map(unquote, match.groups()), strict=True))

@@ -14,7 +14,7 @@ from nextclick.events.formats import access_log, registry, snowplow
 from nextclick.events.formats.crawlers import Crawlers
 from nextclick.events.formats.translator import Translator, batch
 from nextclick.events.pages import Pages
-from nextclick.events.plain import SHORT_MESSAGE, decode_plain, short_cut
+from nextclick.events.plain import SHORT_MESSAGE, Shapes, short_cut
 from nextclick.events.rejects import reject
 from nextclick.events.settings import InputSettings
 from nextclick.events.values import Invalid
@@ -22,6 +22,7 @@ from nextclick.events.visitors import Visitors
 
 Message = bytes | str | Mapping[str, Any] | None
 Parsed = tuple[list[Event], list[int], list[Reject]]
+_VISITOR_ID = b'"visitor_id"'
 _decode_event = msgspec.json.Decoder(Event).decode
 
 
@@ -31,7 +32,8 @@ class Parser:
     def __init__(self, settings: InputSettings | None = None) -> None:
         self.settings = settings = settings or InputSettings()
         self._contract = Contract(settings)
-        self._short_cut = None if settings.fields or settings.urls else short_cut(self._contract.types)
+        self._short_cut = short_cut(self._contract.types)
+        self._shapes = Shapes()
         pages = Pages(settings.urls)
         self._translator = Translator(settings, self._contract, pages)
         self._access_log = access_log.AccessLog(pages, Visitors(settings.visitor_key_file))
@@ -58,22 +60,26 @@ class Parser:
         events: list[Event] = []
         indexes: list[int] = []
         rejects: list[Reject] = []
-        event_of = self._short_cut
+        # Failing the short cut takes time too, so it is not tried after a message in another format.
+        event_of, shapes, is_likely = self._short_cut, self._shapes, True
+        is_mapped, unmapped = bool(self.settings.fields or self.settings.urls), self._unmapped
         for index, message in enumerate(messages):
-            event = None
             if type(message) is bytes:
-                if self._unmapped and _is_our_own(message):
-                    own = self._unmapped.parse(message, "")
+                event = None
+                if unmapped and _is_our_own(message):
+                    own = unmapped.parse(message, "")
                     event = own if isinstance(own, Event) else None
-                elif event_of and len(message) <= SHORT_MESSAGE:
+                elif (
+                    not is_mapped and len(message) <= SHORT_MESSAGE and (is_likely or _VISITOR_ID in message)
+                ):
                     try:
-                        event = event_of(decode_plain(message))
+                        event, is_likely = event_of(shapes.decode(message)), True
                     except (msgspec.DecodeError, UnicodeError):
-                        event = None
-            if event is not None:
-                events.append(event)
-                indexes.append(index)
-                continue
+                        is_likely = False
+                if event is not None:
+                    events.append(event)
+                    indexes.append(index)
+                    continue
             for result in self._read(message, origin, index):
                 if isinstance(result, Event):
                     events.append(result)
@@ -117,15 +123,24 @@ class Parser:
         try:
             data = message.encode(errors="surrogatepass") if isinstance(message, str) else message
             if isinstance(data, bytes) and data[:1] != b"{" and access_log.is_line(_bounded(data)):
-                return self._page_request(
-                    self._contract.event(self._access_log.fields(data)), data, origin(index)
-                )
+                return self._page_request(self._event(self._access_log.fields(data)), data, origin(index))
             record = _as_record(self._decode(_bounded(data)) if isinstance(data, bytes) else data)
             if (records := batch(record)) is not None:
                 return list(self._batch(records, origin(index)))
-            return [self._contract.event(self._translator.fields(record))]
+            return [self._event(self._translator.fields(record))]
         except Invalid as why:
             return [reject(why, origin(index), "" if message is None else message)]
+
+    def _event(self, fields: Mapping[str, Any]) -> Event:
+        try:
+            event = self._short_cut(msgspec.convert(fields, self._shapes.type))
+        except (msgspec.ValidationError, UnicodeError):
+            self._shapes.note(fields)
+            event = None
+        if event is None:
+            return self._contract.event(fields)
+        values.check_size("event", event, limits.EVENT_BYTES)
+        return event
 
     def _page_request(self, event: Event, line: bytes, origin: str) -> list[Event | Reject]:
         why = self._crawlers.verdict(event)
@@ -151,7 +166,7 @@ class Parser:
         values.check_count("events in a batch", len(records), limits.BATCH_EVENTS)
         for record in records:
             try:
-                yield self._contract.event(self._translator.fields(_as_record(record), received))
+                yield self._event(self._translator.fields(_as_record(record), received))
             except Invalid as why:
                 yield reject(why, origin, record)
 

@@ -31,9 +31,11 @@ def follow(value: object, path: str) -> Any:
 
 def an_object(value: object) -> Mapping[str, Any]:
     """Trackers leave optional parts out, or fill them with anything."""
-    if isinstance(value, str):
-        value = values.unpacked(value)
-    return value if isinstance(value, dict) else _NOTHING
+    if isinstance(value, dict):
+        return value
+    if value and isinstance(inner := values.unpacked(value), dict):
+        return inner
+    return _NOTHING
 
 
 def objects(value: object) -> list[dict[str, Any]]:

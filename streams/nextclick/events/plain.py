@@ -9,12 +9,13 @@ from msgspec import Meta, Struct
 
 from nextclick.events import limits
 from nextclick.events.contract import Event, EventType
-from nextclick.events.fields import NEEDS_ITEM, read_facets, read_traits
+from nextclick.events.fields import NEEDS_ITEM, contract_name, read_facets, read_traits
 from nextclick.events.times import EARLIEST, from_epoch
 from nextclick.events.values import LARGEST_NUMBER, NO_ID, Invalid
 
 # A message this short is within the limit on an event's size, whatever it holds.
 SHORT_MESSAGE = limits.EVENT_BYTES // 8
+_MOST_OVERLOOKED = 50
 
 Id = Annotated[str, Meta(max_length=limits.ID_LENGTH)]
 Name = Annotated[str, Meta(max_length=limits.NAME_LENGTH)]
@@ -24,7 +25,9 @@ _SMALL = Meta(ge=0, lt=LARGEST_NUMBER)
 class Plain(Struct, forbid_unknown_fields=True, gc=False):
     visitor_id: Id
     type: Name | None = None
-    timestamp: datetime | Annotated[int, _SMALL] | Annotated[float, Meta(ge=0, le=10**11)] | None = None
+    timestamp: (
+        datetime | Annotated[int, Meta(ge=0, le=10**17)] | Annotated[float, Meta(ge=0, le=10**11)] | None
+    ) = None
     item_id: Id | None = None
     event_id: Id | None = None
     query: Annotated[str, Meta(max_length=limits.QUERY_LENGTH)] | None = None
@@ -42,7 +45,30 @@ class Plain(Struct, forbid_unknown_fields=True, gc=False):
     traits: dict[str, str] | None = None
 
 
-decode_plain = msgspec.json.Decoder(Plain).decode
+class Shapes:
+    """Makes a `Plain` of JSON or a mapping, and comes to overlook the fields that a site adds for itself."""
+
+    def __init__(self) -> None:
+        self._overlooked: frozenset[str] = frozenset()
+        self.type: type[Plain] = Plain
+        self.decode = msgspec.json.Decoder(Plain).decode
+
+    def note(self, fields: Mapping[Any, Any]) -> None:
+        if len(self._overlooked) >= _MOST_OVERLOOKED:
+            return
+        added = {
+            key
+            for key in fields.keys() - contract_name.known - self._overlooked
+            if isinstance(key, str) and key.isidentifier() and contract_name(key) not in contract_name.known
+        }
+        if added:
+            self._overlooked |= set(sorted(added)[:_MOST_OVERLOOKED])
+            extras = [
+                (f"extra{number}", str | int | float | bool | None, msgspec.field(default=None, name=key))
+                for number, key in enumerate(self._overlooked)
+            ]
+            self.type = msgspec.defstruct("Plain", extras, bases=(Plain,))  # type: ignore[assignment]
+            self.decode = msgspec.json.Decoder(self.type).decode
 
 
 def short_cut(types: Mapping[str, EventType]) -> Callable[[Plain], Event | None]:
@@ -68,9 +94,10 @@ def short_cut(types: Mapping[str, EventType]) -> Callable[[Plain], Event | None]
             when = from_epoch(when)
         # fmt: off
         if (
-            None is plain.query is plain.facets is plain.item_ids is plain.user_id is plain.url
-            is plain.referrer is plain.user_agent is plain.value is plain.result_count is plain.scenario
-            is plain.recommendation_id is plain.consent is plain.traits
+            plain.query is None and plain.facets is None and plain.item_ids is None and plain.user_id is None
+            and plain.url is None and plain.referrer is None and plain.user_agent is None
+            and plain.value is None and plain.result_count is None and plain.scenario is None
+            and plain.recommendation_id is None and plain.consent is None and plain.traits is None
         ):
             return Event(visitor, kind, when, item, event_id)
         # fmt: on

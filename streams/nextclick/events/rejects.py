@@ -7,16 +7,12 @@ import msgspec
 from nextclick.events import limits
 from nextclick.events.contract import Reject
 from nextclick.events.formats.access_log import without_address
-from nextclick.events.values import Invalid, shown
+from nextclick.events.values import Invalid, Unused, shown
 
 
 def reject(why: Invalid, origin: str, original: object) -> Reject:
-    return Reject(
-        why.reason,
-        _encodable(origin),
-        _encodable(without_address(_as_text(original))),
-        _encodable(why.detail),
-    )
+    text = "" if isinstance(why, Unused) else without_address(_as_text(original))
+    return Reject(why.reason, _encodable(origin), _encodable(text), _encodable(why.detail))
 
 
 def _as_text(original: object) -> str:

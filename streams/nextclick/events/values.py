@@ -48,6 +48,10 @@ class Invalid(Exception):
         return f"{self.reason} ({self.detail})" if self.detail else self.reason
 
 
+class Unused(Invalid):
+    """A sound event that is of no use here. Its text is not kept: an `identify` holds names and addresses."""
+
+
 def shown(value: object) -> str:
     """A value as a message may quote it: short, on one line, and encodable."""
     if isinstance(value, int) and value.bit_length() > 256:
@@ -64,7 +68,10 @@ def decode_json(data: bytes | str) -> Any:
         raise Invalid("not valid JSON", str(error)) from None
     except RecursionError:
         raise _too_deep() from None
-    openings = data.count(b"{") + data.count(b"[") if isinstance(data, bytes) else math.inf
+    if isinstance(data, bytes):
+        openings = data.count(b"{") + data.count(b"[")
+    else:
+        openings = data.count("{") + data.count("[")
     if openings > limits.NESTING:
         check_nesting(value)
     return value

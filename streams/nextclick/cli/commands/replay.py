@@ -45,8 +45,11 @@ def replay(
 
     settings = load_settings(config)
     check_destinations([out, sessions, rejects], [*events, catalog, rules, config])
-    chosen = {name: value for name, value in {"top": top, "strategy": strategy}.items() if value is not None}
-    engine = Engine(EngineSettings(**msgspec.structs.asdict(settings.engine) | chosen))
+    chosen = msgspec.structs.asdict(settings.engine)
+    chosen.update(
+        {name: value for name, value in [("top", top), ("strategy", strategy)] if value is not None}
+    )
+    engine = Engine(EngineSettings(**chosen))
     changes = read_rules(rules) if rules else []
     console = Console(stderr=True)
     columns = [*Progress.get_default_columns(), MofNCompleteColumn()]

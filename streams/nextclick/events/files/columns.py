@@ -14,6 +14,7 @@ from nextclick.events.values import Invalid, shown
 _WHOLE_WITH_POINT = re.compile(r"-?\d+\.0+")
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
 _DAY_NUMBER = re.compile(r"[34]\d{4}[.,]\d+")
+_RUN_TOGETHER = re.compile(r"(19|20)\d{12}")
 _QUANTITY = re.compile(r"(?![-+]?0\d|\d{16})[-+−]?\d[\d.,\s]*([eE][-+]\d+)?")
 _BOOLEAN = re.compile("true|false", re.IGNORECASE)
 
@@ -62,10 +63,12 @@ class Columns:
         return next(filter(None, map(values.decimal_mark_of, self._cells(name))), None)
 
     def _time(self, name: str, cell: str) -> Any:
-        if cell[4:5] == "-":
+        if cell[4:5] == "-" and cell[:4].isdecimal():
             return cell
         if cell.isdecimal() and len(cell) in (10, 13):
             return int(cell)
+        if _RUN_TOGETHER.fullmatch(cell):
+            return moment(f"{cell[:8]}T{cell[8:]}")
         if _ROUNDED.fullmatch(cell) or _DAY_NUMBER.fullmatch(cell):
             raise Invalid(
                 "timestamp is a spreadsheet's number", f"{cell}; format the column as date and time"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from nextclick.events import limits
 from nextclick.events.contract import Event, Reject
 from nextclick.events.files.records import Records, read_records
 from nextclick.events.files.table import Layout
@@ -47,7 +48,8 @@ class FileParser(Parser):
                 texts = dict(
                     zip(map(records.origin, range(len(records.lines))), records.originals, strict=True)
                 )
-                rejects = [reject(Invalid(r.reason, r.detail), r.origin, texts[r.origin]) for r in rejects]
+                for each in rejects:
+                    each.original = each.original and texts[each.origin][: limits.ORIGINAL_LENGTH]
             yield events, self._requests, records.rejects + rejects, records.size
 
     def _dated(self, records: Records) -> tuple[list[Event], list[Reject]]:

@@ -27,6 +27,8 @@ def read_parquet(source: Source, layout: Layout) -> Iterator[list[bytes]]:
 
 def _as_json(frame: pl.DataFrame, layout: Layout) -> list[bytes]:
     frame = frame.with_columns(_without_bytes(column) for column in frame if "Binary" in str(column.dtype))
+    numbers = [c.name for c in frame if c.dtype.is_decimal() and layout.names(c.name) not in layout.ids]
+    frame = frame.cast(dict.fromkeys(numbers, pl.Float64))  # decimals would be written as text
     data = frame.write_ndjson().encode()
     for column in frame:
         # Without its empty facets, a row is plain enough for the parser's short cut.

@@ -19,6 +19,7 @@ _SEPARATORS = ",;\t|"
 # Only these can be told apart for sure; a guess among other code pages would garble text silently.
 _ENCODINGS = {"utf_16", "cp1252"}
 _ROWS_ABOVE_HEADER = 50
+_LONGEST_LINE = 16_000_000
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?", re.IGNORECASE)
 
 Cells = list[Any]
@@ -111,10 +112,16 @@ class Table:
         def lines() -> Iterator[str]:
             with io.TextIOWrapper(self._source.open(), encoding, "surrogateescape", newline="") as file:
                 try:
-                    yield file.readline().removeprefix("\ufeff")
-                    yield from file
+                    line = file.readline(_LONGEST_LINE).removeprefix("\ufeff")
+                    while 0 < len(line) < _LONGEST_LINE - 1:
+                        yield line
+                        line = file.readline(_LONGEST_LINE)
                 except UnicodeError as error:
                     raise NextclickError(f"{self.name} is damaged text: {error}. Export it again.") from None
+            if line:
+                raise NextclickError(
+                    f"{self.name} has a line of over {_LONGEST_LINE:,} characters. Remove it."
+                )
 
         top = [line[:100_000] for line in itertools.islice(lines(), _ROWS_ABOVE_HEADER)]
         above = self._rows_above_header([re.split(f"[{_SEPARATORS}]", line.strip()) for line in top])

@@ -71,9 +71,9 @@ class AccessLog:
             # Behind a proxy, the first forwarded address is the visitor's.
             "visitor_id": self._visitors(forwarded or start["address"].partition(",")[0], agent),
             "timestamp": when,
-            "url": url,
+            "url": Address.of(url).page(),
             "referrer": _unescaped(referrer) if referrer and referrer != "-" else None,
-            "user_agent": agent,
+            "user_agent": agent or None,
             **fields,
         }
 

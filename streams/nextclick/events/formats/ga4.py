@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from nextclick.events.contract import EventType
-from nextclick.events.formats.tracked import Tracked, items, own_fields
+from nextclick.events.formats.tracked import Tracked, epoch, items, own_fields, traits
 from nextclick.events.paths import an_object, first_given, objects
 
 KEY_COLUMN = "user_pseudo_id"
@@ -37,14 +37,16 @@ def translate(record: Mapping[str, Any], received: datetime | None) -> Tracked:
     fields = {
         "visitor_id": record.get(KEY_COLUMN),
         "type": record["event_name"],
-        "timestamp": record["event_timestamp"],
+        "timestamp": epoch(record["event_timestamp"]),
         "user_id": record.get("user_id"),
         "url": parameters.get("page_location"),
         "referrer": parameters.get("page_referrer"),
         "query": parameters.get("search_term"),
         "value": first_given(revenue, parameters.get("value")),
-        "trait.country": first_given(an_object(record.get("geo")).get("country")),
-        "trait.device": first_given(an_object(record.get("device")).get("category")),
+        "traits": traits(
+            country=an_object(record.get("geo")).get("country"),
+            device=an_object(record.get("device")).get("category"),
+        ),
         **own_fields(parameters),
     }
     if fields["query"] is None:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from nextclick.events.contract import EventType
-from nextclick.events.formats.tracked import PAGE_VIEW, Tracked, items, on_our_clock, own_fields
+from nextclick.events.formats.tracked import PAGE_VIEW, Tracked, items, on_our_clock, own_fields, traits
 from nextclick.events.paths import an_object, first_given, objects
 
 _CALLS = ("track", "page", "screen", "identify", "group", "alias")
@@ -26,8 +26,8 @@ _TYPES: dict[str, EventType] = {
 
 def recognises(record: Mapping[str, Any]) -> bool:
     if "type" in record:
-        return record["type"] in _CALLS and any(
-            key in record for key in ("anonymousId", "userId", "messageId")
+        return record["type"] in _CALLS and (
+            "anonymousId" in record or "userId" in record or "messageId" in record
         )
     return "event" in record and "properties" in record and ("anonymousId" in record or "userId" in record)
 
@@ -62,7 +62,9 @@ def translate(record: Mapping[str, Any], received: datetime | None) -> Tracked:
         "url": page.get("url") or page.get("path"),
         "referrer": None if page.get("referrer") == "$direct" else page.get("referrer"),
         "user_agent": context.get("userAgent"),
-        "trait.country": an_object(context.get("location")).get("country"),
+        "traits": traits(country=an_object(context["location"]).get("country"))
+        if "location" in context
+        else None,
     }
     if call == "track":
         fields |= _commerce(properties)
@@ -71,14 +73,24 @@ def translate(record: Mapping[str, Any], received: datetime | None) -> Tracked:
 
 def _commerce(properties: Mapping[str, Any]) -> dict[str, Any]:
     query = properties.get("query")
-    facets = dict(query) if isinstance(query, dict) else {}
-    for each in objects(properties.get("filters")):
-        name = str(each.get("type") or "filter")
-        if not isinstance(facets.get(name), list):
-            facets[name] = []
-        facets[name].append(each.get("value"))
     if query is not None or "filters" in properties:  # its products are results, not the visitor's choice
-        return {"query": None if isinstance(query, dict) else query, "facets": facets or None}
-    products = objects(properties.get("products")) or [dict(properties)]
-    ids = (first_given(*map(each.get, ("product_id", "productId", "sku", "id"))) for each in products)
-    return {**items(ids), "value": first_given(*map(properties.get, ("revenue", "total", "value")))}
+        return _search(query, objects(properties.get("filters")))
+    products = objects(properties.get("products"))
+    fields = items(map(_product_id, products)) if products else {"item_id": _product_id(properties)}
+    fields["value"] = first_given(properties.get("revenue"), properties.get("total"), properties.get("value"))
+    return fields
+
+
+def _product_id(product: Mapping[str, Any]) -> object:
+    return first_given(
+        product.get("product_id"), product.get("productId"), product.get("sku"), product.get("id")
+    )
+
+
+def _search(query: object, filters: list[dict[str, Any]]) -> dict[str, Any]:
+    facets: dict[str, Any] = {}
+    for each in filters:
+        facets.setdefault(str(each.get("type") or "filter"), []).append(each.get("value"))
+    if isinstance(query, dict):
+        return {"facets": query | facets}
+    return {"query": query, "facets": facets or None}

@@ -4,11 +4,13 @@ import base64
 import re
 from collections.abc import Mapping
 from datetime import datetime
+from itertools import compress
+from operator import itemgetter
 from typing import Any
 
 from nextclick.events import values
 from nextclick.events.contract import EventType
-from nextclick.events.formats.tracked import Tracked, items, on_our_clock, own_fields
+from nextclick.events.formats.tracked import Tracked, epoch, items, on_our_clock, own_fields, traits
 from nextclick.events.paths import an_object, first_given, objects
 from nextclick.events.values import Invalid
 
@@ -41,7 +43,7 @@ _FIELDS = {
     "useragent": (77, "ua"),
     "derived_tstamp": (124, "ttm"),
 }
-_PLACES = [(name, place) for name, (place, _) in _FIELDS.items()]
+_pick = itemgetter(*(place for place, _ in _FIELDS.values()))
 _PARAMETERS = {parameter: name for name, (_, parameter) in _FIELDS.items()} | {"nuid": "network_userid"}
 _EVENTS = {"pv": "page_view", "pp": "page_ping", "se": "struct", "ue": "unstruct", "ti": "transaction_item"}
 _TYPES: dict[str, EventType] = {
@@ -64,8 +66,8 @@ def is_tsv(line: bytes) -> bool:
 
 
 def from_tsv(line: bytes) -> dict[str, Any]:
-    cells = line.decode(errors="surrogateescape").split("\t")
-    return {name: cells[place] for name, place in _PLACES if cells[place]}
+    cells = _pick(line.decode(errors="surrogateescape").split("\t"))
+    return dict(compress(zip(_FIELDS, cells, strict=True), cells))
 
 
 def recognises(record: Mapping[str, Any]) -> bool:
@@ -73,8 +75,8 @@ def recognises(record: Mapping[str, Any]) -> bool:
 
 
 def batch(record: Mapping[str, Any]) -> list[Any] | None:
-    schema, data = record.get("schema"), record.get("data")
-    return data if isinstance(data, list) and _name(schema) == "payload_data" else None
+    data = record.get("data")
+    return data if isinstance(data, list) and _name(record.get("schema")) == "payload_data" else None
 
 
 def translate(record: Mapping[str, Any], received: datetime | None) -> Tracked:
@@ -96,13 +98,13 @@ def translate(record: Mapping[str, Any], received: datetime | None) -> Tracked:
             record.get("user_id"),
         ),
         "type": name,
-        "timestamp": record.get("derived_tstamp") or record.get(KEY_COLUMN),
+        "timestamp": epoch(record.get("derived_tstamp") or record.get(KEY_COLUMN)),
         "event_id": record.get("event_id"),
         "user_id": record.get("user_id"),
         "url": record.get("page_url"),
         "referrer": record.get("page_referrer"),
         "user_agent": record.get("useragent"),
-        "trait.country": record.get("geo_country"),
+        "traits": traits(country=record["geo_country"]) if "geo_country" in record else None,
     }
     fields |= _search(data) if name == "site_search" else _commerce(record, data, entities)
     return Tracked(fields | own_fields(data), _TYPES, {**record, "data": data, "entities": entities})
@@ -159,12 +161,11 @@ def _self_described(record: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any], 
 
 
 def _unwrapped(value: object) -> object:
-    if isinstance(value, str):
-        value = value.encode(errors="surrogatepass")
-    return an_object(values.decode_json(value) if value and isinstance(value, bytes) else value).get("data")
+    if value and isinstance(value, (str, bytes)):
+        value = values.decode_json(value)
+    return value.get("data") if isinstance(value, dict) else None
 
 
 def _name(schema: object) -> str | None:
     """The name in `iglu:vendor/name/format/version`."""
-    parts = schema.split("/") if isinstance(schema, str) else []
-    return parts[1] if len(parts) == 4 else None
+    return schema.partition("/")[2].partition("/")[0] or None if isinstance(schema, str) else None

@@ -8,6 +8,7 @@ from nextclick.events.contract import EventType
 from nextclick.events.times import moment
 
 PAGE_VIEW = "page_view"
+_OWN_FIELDS = frozenset({"recommendation_id", "scenario", "result_count", "consent", "facets"})
 _MINUTE = timedelta(minutes=1)
 
 
@@ -28,18 +29,25 @@ def items(ids: Iterable[object]) -> dict[str, Any]:
     return {"item_id": given[0]} if len(given) == 1 else {"item_ids": given or None}
 
 
+def traits(**given: object) -> dict[str, Any] | None:
+    return {name: value for name, value in given.items() if value and value != "(not set)"} or None
+
+
 def own_fields(properties: Mapping[str, Any]) -> dict[str, Any]:
     """Fields of the contract that no tracker has, and a site may add to an event's properties."""
-    return {
-        name: properties[name]
-        for name in ("recommendation_id", "scenario", "result_count", "consent", "facets")
-        if properties.get(name) is not None
-    }
+    if _OWN_FIELDS.isdisjoint(properties):
+        return {}
+    return {name: value for name, value in properties.items() if name in _OWN_FIELDS and value is not None}
+
+
+def epoch(value: object) -> object:
+    """Trackers write numbers as text."""
+    return int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 20 else value
 
 
 def on_our_clock(created: object, sent: object, received: datetime | None) -> object:
     """Corrects a device's clock, in whole minutes so that a retried event keeps its time and counts once."""
-    if not (created and sent and received):
+    if not (received and created and sent):
         return created
     skew = round((received - moment(sent)) / _MINUTE) * _MINUTE
     try:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from nextclick.events import limits
 from nextclick.events.fields import Contract
 from nextclick.events.formats import ga4, segment, snowplow
 from nextclick.events.formats.tracked import PAGE_VIEW, Tracked, items
@@ -11,7 +12,7 @@ from nextclick.events.names import squeezed
 from nextclick.events.pages import Pages
 from nextclick.events.paths import follow
 from nextclick.events.settings import InputSettings
-from nextclick.events.values import Invalid, shown
+from nextclick.events.values import Unused, shown
 
 _TRACKERS = (segment, snowplow, ga4)
 _NO_ITEM = {"item_id": None, "item_ids": None}
@@ -50,15 +51,15 @@ class Translator:
         fields = tracked.fields | self._mapped(tracked.record) if self._paths else tracked.fields
         name = fields["type"]
         kind = None
-        if isinstance(name, str):
+        if isinstance(name, str) and len(name) <= limits.NAME_LENGTH:
             kind = self._contract.type_named(name) or tracked.types.get(squeezed(name))
         if name == PAGE_VIEW:
             url = fields.get("url")
-            matched = self._pages.matched(url) if isinstance(url, str) else None
+            matched = self._pages.matched(url) if self._pages.has_patterns and isinstance(url, str) else None
             # The page's product, if it has one, comes in an event of its own.
             return fields | (matched or ({"type": kind} if kind else {"type": "enter", **_NO_ITEM}))
         if kind is None:
-            raise Invalid(
+            raise Unused(
                 "event is of a kind that is not used", f"{shown(name)}; to use it, map it in input.types"
             )
         fields["type"] = kind
