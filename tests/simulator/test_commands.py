@@ -1,5 +1,3 @@
-import re
-
 import pytest
 from typer.testing import CliRunner
 
@@ -28,9 +26,3 @@ def test_simulate_replaces_a_file_only_when_told_to(tmp_path):
         nextclick("simulate", tmp_path, "--visitors", 5)
     assert (tmp_path / "events.jsonl").read_text() == "mine"
     assert "Wrote" in nextclick("simulate", tmp_path, "--visitors", 5, "--force")
-
-
-def test_the_demo_shows_lists_that_beat_popularity():
-    rates = re.findall(r"(\d+)%, against (\d+)%", nextclick("demo", "--visitors", 500))
-    assert len(rates) == 2
-    assert all(int(ours) > int(popular) for ours, popular in rates)

@@ -4,47 +4,62 @@ from typing import Annotated
 
 import typer
 
+from nextclick.errors import NextclickError
+
+HOST = "127.0.0.1"
+
 
 def register(app: typer.Typer) -> None:
     app.command()(demo)
 
 
 def demo(
-    visitors: Annotated[int, typer.Option(min=100, max=100_000, help="How many to simulate.")] = 3000,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="If it is taken, a free one is used.")] = 8000,
+    visitors: Annotated[int, typer.Option(min=0, max=100_000, help="In the simulated past week.")] = 1000,
+    stack: Annotated[
+        bool, typer.Option("--stack", help="Run on real Kafka, Redis and PostgreSQL, started here.")
+    ] = False,
 ) -> None:
-    """Learn from a simulated travel site, with no server, then show one visit's lists and the hit rate."""
-    import itertools
+    """Run a small travel shop with simulated visitors, and the console. It keeps nothing."""
 
-    from rich.console import Console
+    def say(*lines: str) -> None:
+        print(*lines, sep="\n", flush=True)
 
-    from nextclick.engine.engine import Engine
-    from nextclick.evaluation import evaluate
-    from nextclick.simulator import TravelSite
+    say("Loading the models. The first run compiles them, which takes up to a minute.")
+    from contextlib import ExitStack
+    from pathlib import Path
+    from tempfile import TemporaryDirectory
 
-    console = Console(highlight=False, markup=False, soft_wrap=True)
-    site, engine = TravelSite(), Engine()
-    catalog, events = site.catalog(), list(site.events(visitors))
-    titles = {row.item_id: row.title for row in catalog}
-    with console.status("Learning. The first run also compiles the models."):
-        engine.update_catalog(catalog)
-        engine.process(events)
-        results = evaluate(events, ["learned", "popular"], catalog=catalog).results
-    console.print(f"Learned from {len(events):,} simulated events on {len(catalog)} hotels. A new visitor:")
+    from nextclick.settings import Settings
+    from nextclick.stack.run import exit_on_signals
+    from nextclick.web import server
+    from nextclick.web.shop.demo import Demo, compile_models
+    from nextclick.web.site import Site
 
-    assert events[-1].timestamp
-    visits = (list(site.visit(site.visitor(number), events[-1].timestamp)) for number in itertools.count())
-    wanted = ["enter", "search", "view"]
-    visit = next(visit for visit in visits if [event.type for event in visit[:3]] == wanted)[:3]
-    for event, answer in zip(visit, engine.process(visit).recommendations, strict=True):
-        facets = ", ".join(f"{name} {values[0]}" for name, values in (event.facets or {}).items())
-        subject = (
-            titles.get(event.item_id or "") or event.query or facets or event.referrer or "the home page"
+    def ready(site: Site) -> None:
+        mode = "on Kafka, Redis and PostgreSQL" if stack else "in one process"
+        say(
+            f"\nThe demo is running {mode}. All visitors but you are simulated.\n",
+            f"  Shop     {site.url}/",
+            f"  Console  {site.url}/console/login#token={site.token}",
+            "\nThe console's link signs you in, until the demo ends. Ctrl-C ends it and deletes its data.",
         )
-        console.print(f"\n{event.type}  {subject}", style="bold")
-        for item in answer.items:
-            console.print(f"  {titles[item.item_id]:<33}{item.reason}")
 
-    console.print("\nHow often the next hotel was among the five shown, in the last fifth of the traffic:")
-    for task, label in (("next", "after a hotel"), ("search", "after a search")):
-        ours, popular = (result.scores.tasks[task]["hr@5"].value for result in results.values())
-        console.print(f"  {label:<15} {ours:.0%}, against {popular:.0%} for a list of popular hotels")
+    exit_on_signals()
+    with ExitStack() as running:
+        try:
+            listener = running.enter_context(server.listen(HOST, port))
+        except NextclickError:
+            listener = running.enter_context(server.listen(HOST, 0))
+            say(f"Port {port} is not free, so the demo takes {listener.getsockname()[1]}.")
+        folder = Path(running.enter_context(TemporaryDirectory(prefix="nextclick-demo-")))
+        compile_models()
+        # Never the user's own settings: they may name servers that matter.
+        settings, check = Settings(), lambda: None
+        if stack:
+            from nextclick.web.shop.on_stack import on_stack
+
+            say("Starting Kafka, Redis, PostgreSQL, a worker and agents. A first run downloads the servers.")
+            settings, check = running.enter_context(on_stack(folder))
+        say(f"Simulating a week of {visitors:,} visitors.")
+        server.serve(settings, folder, listener, Demo(visitors, check).extend, ready)

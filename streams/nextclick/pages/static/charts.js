@@ -59,6 +59,8 @@ window.nextclickCharts = (() => {
 
   function options(data) {
     const flat = data.kind === "rows";
+    const named = flat || (data.kind === "bars" && data.labels.length <= 12);
+    const whole = data.format === "number" && data.series.every((series) => series.values.every((value) => !(value % 1)));
     const format = formats[data.format];
     const color = token("muted");
     const marks = { usePointStyle: true, boxWidth: 7, boxHeight: 7 };
@@ -66,7 +68,8 @@ window.nextclickCharts = (() => {
       stacked: data.stacked,
       grid: { display: false },
       border: { color: token("border") },
-      ticks: { color, maxRotation: 0, autoSkip: !flat, autoSkipPadding: 16 },
+      // A few bars each need their name, even at a slant. Of many, some may go without.
+      ticks: named ? { color, autoSkip: false } : { color, maxRotation: 0, autoSkipPadding: 16 },
       title: { display: Boolean(data.x_title), text: data.x_title, color },
     };
     const values = {
@@ -75,7 +78,7 @@ window.nextclickCharts = (() => {
       suggestedMax: Math.max(0, ...data.series.flatMap((series) => series.intervals ?? []).flat()),
       grid: { color: token("grid"), drawTicks: false },
       border: { display: false },
-      ticks: { color, padding: 8, maxTicksLimit: 6, callback: (value) => format(value) },
+      ticks: { color, padding: 8, maxTicksLimit: 6, precision: whole ? 0 : undefined, callback: (value) => format(value) },
     };
     return {
       animation: false,

@@ -99,8 +99,7 @@ class Call:
 
     def _ago(self, moment: datetime) -> str:
         seconds = (self.now - moment).total_seconds()
-        if seconds >= 3600:
-            return self.console.clock(moment)
-        return (
-            "just now" if seconds < 5 else f"{duration(seconds if seconds < 60 else seconds // 60 * 60)} ago"
-        )
+        if seconds >= 24 * 3600:
+            return self.console.clock(moment, "%d %b %Y")
+        unit = 1 if seconds < 60 else 60 if seconds < 3600 else 3600
+        return "just now" if seconds < 5 else f"{duration(seconds // unit * unit)} ago"

@@ -32,28 +32,23 @@ class Reading(NamedTuple):
 
 class Arm(NamedTuple):
     name: str
-    strategy: str | None
-    planned_share: float | None
+    strategy: str
+    planned_share: float
     sums: Variant
 
 
 class Trial:
-    """The first variant is the control. `rule` is None once the experiment has been deleted."""
+    """The first variant is the control."""
 
-    def __init__(self, rule_id: str, rule: Experiment | None, sums: Mapping[str, Variant]) -> None:
+    def __init__(self, rule_id: str, rule: Experiment, sums: Mapping[str, Variant]) -> None:
         self.id, self.rule = rule_id, rule
-        self.assigned_p = self.exposed_p = None
-        if rule is None:
-            self.arms = [Arm(name, None, None, each) for name, each in sums.items()]
-            return
         weights = [variant.weight for variant in rule.variants]
         self.arms = [
             Arm(each.name, each.strategy, each.weight / sum(weights), sums.get(each.name, Variant()))
             for each in rule.variants
         ]
         self.assigned_p = statistics.sample_ratio_p([arm.sums.assigned for arm in self.arms], weights)
-        if self.exposed:
-            self.exposed_p = statistics.sample_ratio_p([arm.sums.exposed for arm in self.arms], weights)
+        self.exposed_p = statistics.sample_ratio_p([arm.sums.exposed for arm in self.arms], weights)
 
     @property
     def assigned(self) -> int:
@@ -65,9 +60,9 @@ class Trial:
 
     @property
     def mismatch(self) -> Literal["assigned", "exposed"] | None:
-        if self.assigned_p is not None and self.assigned_p < MISMATCH_BELOW:
+        if self.assigned_p < MISMATCH_BELOW:
             return "assigned"
-        return "exposed" if self.exposed_p is not None and self.exposed_p < MISMATCH_BELOW else None
+        return "exposed" if self.exposed_p < MISMATCH_BELOW else None
 
     def readings(self, measure: str) -> list[Reading]:
         """One for each arm."""

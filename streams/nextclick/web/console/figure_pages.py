@@ -13,6 +13,7 @@ from nextclick.report.calendar import HOUR, Timeline, main_period, timeline
 from nextclick.report.insights import Insights, ratio
 from nextclick.stores.facts import Kind, Result
 from nextclick.stores.reader import EVER, SqlReader
+from nextclick.stores.rejects import LoggedReject
 from nextclick.stores.rollups import day_of
 from nextclick.stores.summary import Summary
 from nextclick.stores.tables import key_text
@@ -41,14 +42,12 @@ async def overview(call: Call) -> Response:
     line, listed = _timeline(call, summary, since), _total(summary.results.values())
     hit_rate = line.series("Hit rate", lambda traffic: ratio(traffic.hits, traffic.lists_judged))
     actions, live_hit_rate = _live_charts(call)
-    any_traffic = (
-        summary.traffic or call.figures.open.counted or await call.figures.read(SqlReader.period, None)
-    )
+    stored_period = await call.figures.read(SqlReader.period, None)
     return await call.render(
         "overview.html",
         **_period_values(period),
         insights=Insights(summary, call.console.zone, call.console.title_of),
-        any_traffic=bool(any_traffic),
+        any_traffic=bool(stored_period or call.figures.open.counted),
         origin=str(call.request.base_url).rstrip("/"),
         open_count=call.figures.open.open_count,
         listed=listed,
@@ -89,11 +88,11 @@ async def behaviour(call: Call) -> Response:
 async def experiments(call: Call) -> Response:
     sums = await call.figures.experiments()
     trials = [
-        Trial(rule_id, rule, sums.pop(key_text(rule_id), {}))
+        Trial(rule_id, rule, sums.get(key_text(rule_id), {}))
         for rule_id, rule in call.backend.rules.items()
         if isinstance(rule, Experiment)
     ]
-    trials.sort(key=lambda trial: wording.status(trial.rule, call.now) != "Active" if trial.rule else True)
+    trials.sort(key=lambda trial: wording.status(trial.rule, call.now) != "Active")
     return await call.render("experiments.html", trials=trials, measures=MEASURES, done=call.query("done"))
 
 
@@ -101,7 +100,7 @@ async def rejects(call: Call) -> Response:
     period, since = _period(call)
     summary, latest = await call.figures.read(
         lambda sql: (sql.summary(since, results=False, kinds=["reject"]), sql.rejects(_MOST_ROWS)),
-        (Summary(), []),
+        (Summary(), list[LoggedReject]()),
     )
     counts = summary.top("reject", _MOST_ROWS)
     return await call.render("rejects.html", **_period_values(period), counts=counts, latest=latest)

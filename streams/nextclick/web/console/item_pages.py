@@ -18,7 +18,7 @@ async def items(call: Call) -> Response:
         if not await call.console.index.refresh():
             call.figures.warn("The catalog is still being indexed, so only ids are found. Try again shortly.")
         found = await call.console.index.search(query, ROWS)
-        if not found and await call.backend.inspect(lambda engine: engine.neighbours(query)):
+        if not found and await call.backend.inspect(lambda engine: bool(engine.neighbours(query))):
             return redirect("/item", id=query)
     return await call.render("items.html", query=query, item_ids=found, count=len(call.backend.catalog))
 

@@ -41,6 +41,7 @@ async def preview(call: Call) -> Response:
         "preview.html",
         problem=None,
         rule=rule,
+        rule_id=change.id,
         events=events,
         columns=columns,
         compares=not isinstance(rule, Experiment),

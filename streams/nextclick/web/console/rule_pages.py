@@ -129,7 +129,7 @@ async def find_item(call: Call, text: str, field: str) -> str:
     named = [item_id for item_id in found if call.console.title_of(item_id).casefold() == text.casefold()]
     if len(named) == 1:
         return named[0]
-    if not named and await call.backend.inspect(lambda engine: engine.neighbours(text)):
+    if not named and await call.backend.inspect(lambda engine: bool(engine.neighbours(text))):
         return text
     problem = "Several items are" if named else "No item is"
     raise Mistake(field, f"{problem} called “{text}”. Choose one of the suggestions, or type its id.")

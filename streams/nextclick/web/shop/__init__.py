@@ -1,0 +1,1 @@
+"""The demo: a small travel shop, and simulated visitors."""
