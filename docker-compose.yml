@@ -11,6 +11,7 @@ x-nextclick: &nextclick
   build:
     context: .
     dockerfile: deploy/Dockerfile
+  env_file: [{path: .env, required: false}]
   restart: unless-stopped
   stop_grace_period: 60s
   read_only: true
@@ -33,6 +34,9 @@ services:
     environment:
       <<: *variables
       NEXTCLICK_ADMIN_TOKEN: ${NEXTCLICK_ADMIN_TOKEN:-}
+      NEXTCLICK_SERVE_ALLOWED_HOSTS: '${NEXTCLICK_SERVE_ALLOWED_HOSTS:-["gateway"]}'
+      NEXTCLICK_SERVE_MONITOR_HOST: 0.0.0.0
+      NEXTCLICK_SERVE_MONITOR_PORT: "9464"
     ports: ["127.0.0.1:8000:8000"]
     volumes: ["data:/data"]
     healthcheck:

@@ -11,6 +11,9 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: nextclick, app.kubernetes.io/component: gateway}
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -26,8 +29,12 @@ spec:
           args: [serve, --host, 0.0.0.0, --port, "8000"]
           envFrom:
             - secretRef: {name: nextclick}
+          env:
+            - {name: NEXTCLICK_SERVE_MONITOR_HOST, value: 0.0.0.0}
+            - {name: NEXTCLICK_SERVE_MONITOR_PORT, value: "9464"}
           ports:
             - {name: http, containerPort: 8000}
+            - {name: monitor, containerPort: 9464}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
@@ -49,9 +56,11 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            - {name: data, mountPath: /data}
             - {name: snapshots, mountPath: /data/snapshots}
       volumes:
         - {name: tmp, emptyDir: {}}
+        - {name: data, emptyDir: {}}
         - {name: snapshots, persistentVolumeClaim: {claimName: nextclick-snapshots}}
 ---
 apiVersion: policy/v1
