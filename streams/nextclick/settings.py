@@ -55,6 +55,10 @@ def load_settings(path: Path | None = None, environ: Mapping[str, str] = os.envi
             table = table.setdefault(section, {})
         table[key] = _from_json(name, text) if isinstance(default, dict | list | tuple) else text
         settings = _convert(values, name)
+    if settings.engine.sources:  # a gateway must know them too, to check a rule that names one
+        from nextclick.engine.strategies import register_sources
+
+        register_sources(settings.engine.sources)
     if settings.kafka and settings.input.visitor_key_file is None:
         # Every worker must hash an access log's visitors alike, and this folder is the one that they share.
         shared = replace(settings.input, visitor_key_file=str(Path(settings.snapshots, "visitor.key")))

@@ -86,10 +86,13 @@ class Answers:
         else:
             steps.add(current, event, time, plan.ask, flags)
             given = event.item_ids
-        if plan.has_claims or given or current.key in excluding:
+        if plan.has_claims or plan.skips_cart or given or current.key in excluding:
             barred = self._exclusions.of(current.key, now)
             if given and (event.type in FUNNEL or event.type in ("request", "dismiss")):
                 barred += given
+            if plan.skips_cart:
+                interest = current.session.profile.items
+                barred += [item_id for item_id, step in interest.items() if step >= FUNNEL["add_to_cart"]]
             steps.constrain(barred, plan.claims(current, now) if plan.has_claims else ())
         moved = current.last_item != last_item
         self._waiting.append(
@@ -159,6 +162,7 @@ class Answers:
                 None,
                 plan.experiment,
                 plan.variant,
+                plan.notice,
             )
             if plan.has_claims:
                 placed = zip(shown.item_ids, entries.rule_ids[start:end], strict=True)

@@ -21,12 +21,13 @@ class Batch(NamedTuple):
     visits: Array
     asks: Asks
     events: Sequence[Event | None]  # None at a step that only begins or closes a session
+    model: Model
 
 
 def begin(model: Model, steps: Array, terms: Array, asks: Asks, events: Sequence[Event | None]) -> Batch:
     visits = np.empty(len(steps), VISIT)
     follow(model.visitors.records, model.clock, steps, terms, visits)
-    return Batch(visits, asks, events)
+    return Batch(visits, asks, events, model)
 
 
 def run(model: Model, batch: Batch, strategies: Sequence[Strategy]) -> Array:

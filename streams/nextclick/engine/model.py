@@ -13,6 +13,7 @@ from nextclick.engine.searches import QUERY, STEM, WORD
 from nextclick.engine.selections import Selections
 from nextclick.engine.settings import EngineSettings
 from nextclick.engine.sources import SOURCES, Source
+from nextclick.engine.strategies import register_sources
 from nextclick.engine.visitors import Visitors
 from nextclick.engine.vocabulary import Vocabulary
 from nextclick.events.contract import CatalogRow
@@ -31,6 +32,7 @@ _MOST_FACET_NAMES = 64
 
 class Model:
     def __init__(self, settings: EngineSettings) -> None:
+        register_sources(settings.sources)
         self.settings = settings
         self.core = Core.empty(settings.max_items)
         self.clock: Array = np.zeros(1)
@@ -45,7 +47,7 @@ class Model:
         self.has_unavailable = False
         self.selections = Selections(self.catalog, self.items, self.marks)
         self.sources: dict[str, Source] = {}
-        self.has_learning_sources = False
+        self.wants_closings = False
         self.first_reasons: dict[str, int] = {}
         self.reasons: tuple[Reason, ...] = BUILT_IN
         self.sweep_at = -math.inf
@@ -61,7 +63,7 @@ class Model:
         """Starts the sources that are new, and lets go of those not named."""
         wanted = sorted(set(names) - set(CORE_SOURCES))
         self.sources = {name: self.sources.get(name) or SOURCES[name](self) for name in wanted}
-        self.has_learning_sources = any(source.learns for source in self.sources.values())
+        self.wants_closings = any(source.learns_from_closings for source in self.sources.values())
         self.reasons, self.first_reasons = BUILT_IN, {}
         for name, source in self.sources.items():
             self.first_reasons[name] = len(self.reasons)
@@ -122,6 +124,8 @@ class Model:
         self.marks[list(available)] = self.marks[list(available)] & ~np.uint64(UNAVAILABLE) | unavailable
         self.has_unavailable |= bool(unavailable.any())
         self.selections.update(changed, numbers)
+        for source in self.sources.values():
+            source.note_rows(changed)
         changed.clear()
         numbers.clear()
 

@@ -108,6 +108,7 @@ class Output:
                 items[start : (start := start + len(shown.item_ids))],
                 shown.experiment,
                 shown.variant,
+                shown.notice,
             )
             for shown, event, session_id in zip(self.lists, self.answered, self.session_ids, strict=True)
         ]

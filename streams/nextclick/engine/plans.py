@@ -10,13 +10,13 @@ from xxhash import xxh3_64_intdigest
 from nextclick.engine.catalog import NEW_FOR
 from nextclick.engine.model import Model
 from nextclick.engine.reasons import CAMPAIGN, NEW_ITEM, PINNED
-from nextclick.engine.rulebook import SHIPPED_SCENARIOS, Trigger, in_force, strategies_named, variant_of
+from nextclick.engine.rulebook import CART, SHIPPED_SCENARIOS, Trigger, in_force, strategies_named, variant_of
 from nextclick.engine.sessions import Open
 from nextclick.engine.settings import EngineSettings
-from nextclick.engine.strategies import Strategy, find_strategy
+from nextclick.engine.strategies import ALWAYS_READY, Strategy, find_strategy
 from nextclick.events import rules as kinds
 from nextclick.events.contract import Event
-from nextclick.events.rules import DEFAULT_SCENARIO, ListOptions, Rule, Variant
+from nextclick.events.rules import DEFAULT_SCENARIO, LONGEST_LIST, ListOptions, Rule, Variant
 from nextclick_models.candidates import ASK, UNAVAILABLE
 from nextclick_models.core import OUTPUTS
 
@@ -101,7 +101,8 @@ class Planner:
 
     def strategies_in_use(self) -> list[Strategy]:
         named = strategies_named([*SHIPPED_SCENARIOS.values(), *self._rules.values()])
-        return [find_strategy(name) for name in dict.fromkeys([self._settings.strategy, *named])]
+        names = [self._settings.strategy, *self._settings.also_run, *ALWAYS_READY, *named]
+        return [find_strategy(name) for name in dict.fromkeys(names)]
 
     def forget_plans(self) -> None:
         """After the catalog or the items' numbers change. Never while steps wait that were planned before."""
@@ -128,6 +129,10 @@ class Planner:
         if plan is None:
             plan = self._plans[key] = self._make(scenario, event.options or ListOptions(), trial)
             self.crowded = self._model.selections.crowded or len(self._plans) > _MOST_PLANS
+        if event.item_ids and plan.strategy.reranks:  # even an item that nobody has clicked comes back
+            for item_id in event.item_ids:
+                if item_id not in self._model.items.numbers:
+                    self._model.add_item(item_id)
         return plan
 
     def _scenario(self, name: str) -> kinds.Scenario:
@@ -148,16 +153,19 @@ class Planner:
                 return experiment_id, variant_of(experiment_id, experiment, visitor_id)
         return None
 
-    def _strategy(self, scenario: kinds.Scenario, options: ListOptions, variant: Variant | None) -> Strategy:
-        if options.strategy:
-            wanted = find_strategy(options.strategy)
-            if self._model.has_sources(wanted.sources):
-                return wanted
-        return find_strategy(variant.strategy if variant else scenario.strategy or self._settings.strategy)
+    def _strategy(self, *wishes: str | None) -> tuple[Strategy, str | None]:
+        """The first wish that is running, and a notice for the caller if that is not their first."""
+        names = [name for name in (*wishes, self._settings.strategy) if name]
+        name = next(name for name in names if self._model.has_sources(find_strategy(name).sources))
+        notice = (
+            f"The strategy {names[0]} is not running, so {name} answered. "
+            "To start it, name it in a scenario or in engine.also_run."
+        )
+        return find_strategy(name), None if name == names[0] else notice
 
     def _make(self, name: str, options: ListOptions, trial: tuple[str, Variant] | None) -> Plan:
         scenario, selections = self._scenario(name), self._model.selections
-        strategy = self._strategy(scenario, options, trial[1] if trial else None)
+        strategy, notice = self._strategy(options.strategy, trial[1].strategy if trial else scenario.strategy)
         rules = {
             key: rule for key, rule in self._holding.items() if not rule.scenarios or name in rule.scenarios
         }
@@ -172,7 +180,8 @@ class Planner:
 
         ask = np.zeros((), ASK)
         ask["mask"], ask["marks"] = mask | (UNAVAILABLE if self._model.has_unavailable else 0), marks
-        ask["top"] = (options.top or scenario.top or self._settings.top) if strategy.sources else 0
+        top = options.top or scenario.top or (LONGEST_LIST if strategy.reranks else self._settings.top)
+        ask["top"] = top if strategy.sources else 0
         ask["outputs"] = sum(1 << bit for bit, output in enumerate(OUTPUTS) if output in strategy.sources)
         ask["fill"], ask["strategy"] = not strategy.closed, self.strategies.index(strategy)
         ask["gains"] = selections.gain_row(
@@ -182,6 +191,7 @@ class Planner:
             ask["caps"][selections.class_row(cap.attribute)] = cap.most
 
         plan = Plan(strategy, ask.tobytes(), trial[0] if trial else None, trial[1].name if trial else None)
+        plan.notice, plan.skips_cart = notice, strategy.skips_cart or name == CART
         for rule_id, rule in rules.items():
             if isinstance(rule, kinds.Pin | kinds.Campaign) and (
                 name in rule.scenarios or not strategy.closed

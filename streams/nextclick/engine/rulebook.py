@@ -7,7 +7,7 @@ from datetime import datetime
 from xxhash import xxh3_64_intdigest
 
 from nextclick.engine.searches import QUERY, Searches
-from nextclick.engine.strategies import find_strategy
+from nextclick.engine.strategies import check_strategy
 from nextclick.engine.text import as_number, as_text, normalise, ranged, words
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Keyword
@@ -25,24 +25,25 @@ from nextclick.events.rules import (
 )
 from nextclick_models.candidates import CAPS
 
+CART = "cart"  # whatever its strategy, it never offers what is in the cart
 SHIPPED_SCENARIOS = {
     DEFAULT_SCENARIO: Scenario(name="Default"),
     "home": Scenario(name="Home page", top=8),
     "item": Scenario(name="Item page"),
     "search": Scenario(name="Search results"),
-    "cart": Scenario(name="Cart", top=4),
+    CART: Scenario(name="Cart", top=4, strategy="switching(bought_together, learned)"),
     "recently_viewed": Scenario(name="Recently viewed", top=8, strategy="recent"),
 }
 
 
 def changed(rules: dict[str, Rule], changes: Iterable[RuleChange]) -> dict[str, Rule]:
-    """The rules after the changes, in order of id. Raises NextclickError if the engine could not follow them."""
+    """The rules after the changes, in order of id. Raises NextclickError if they cannot be followed."""
     rules = dict(rules)
     for change in changes:
         rules.pop(change.id, None)
         if change.rule is not None:
             for name in strategies_named([change.rule]):
-                find_strategy(name)
+                check_strategy(name)
             rules[change.id] = change.rule
     if len(rules) > MOST_RULES:
         raise NextclickError(f"There may be at most {MOST_RULES:,} rules. Delete some that have ended.")

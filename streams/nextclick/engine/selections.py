@@ -130,7 +130,7 @@ class Selections:
             row = self.classes[self._caps]
 
             def write(items: Array) -> None:
-                column = self._column(attribute)
+                column = self.column(attribute)
                 row[items] = column.classes[items] if column else 0
 
             self._keep(attribute, self._caps, write)
@@ -146,10 +146,10 @@ class Selections:
             return BURIED
         if rule.by is None:
             return math.log2(rule.factor)
-        column = self._column(rule.by)
+        column = self.column(rule.by)
         return np.log2(1 + np.fmax(column.numbers[items], 0)) * math.log2(rule.factor) if column else 0.0
 
-    def _column(self, name: str) -> _Column | None:
+    def column(self, name: str) -> _Column | None:
         known = [each for each in (*_FIELDS, *self._catalog.attributes) if each.casefold() == name.casefold()]
         if not known:
             return None
@@ -167,7 +167,7 @@ class Selections:
             if test.none_of:
                 found &= ~self._has_any(test.attribute, items, test.none_of)
             if test.min is not None or test.max is not None:
-                column = self._column(test.attribute)
+                column = self.column(test.attribute)
                 low, high = (
                     -math.inf if test.min is None else test.min,
                     math.inf if test.max is None else test.max,
@@ -181,5 +181,5 @@ class Selections:
             ids = map(str, values)
             numbers = [self._items.numbers.get(each) or self._items.add(each, each) or -1 for each in ids]
             return np.isin(items, numbers)
-        column = self._column(attribute)
+        column = self.column(attribute)
         return column.has_any(items, values) if column else np.zeros(len(items), np.bool_)

@@ -14,6 +14,9 @@ class EngineSettings(Struct, frozen=True, forbid_unknown_fields=True):
     strategy: str = "learned"
     time_zone: str = "UTC"
     max_items: Annotated[int, Meta(ge=1000, le=50_000_000)] = 1_500_000
+    shortest_session: Annotated[int, Meta(ge=2, le=32)] = 2
+    also_run: tuple[str, ...] = ()
+    sources: dict[str, str] = {}
 
     def __post_init__(self) -> None:
         if not 1 <= self.top <= LONGEST_LIST:

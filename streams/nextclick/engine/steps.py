@@ -138,7 +138,7 @@ class Steps:
 
     def close(self, current: Open, time: float) -> None:
         if current.slot:
-            if self._model.has_learning_sources:
+            if self._model.wants_closings:
                 self._find_day(current.started)
                 teaches = 0 if current.session.bot else TEACHES
                 self._add_bare(current.slot, time, visits.CLOSES | PASSING | teaches | self._day_flag)

@@ -73,6 +73,7 @@ class Recommendation(Struct, omit_defaults=True, gc=False):
     items: list[RecommendedItem]
     experiment: str | None = None
     variant: str | None = None
+    notice: str | None = None
 
 
 class ShownList(Struct, omit_defaults=True, gc=False):
@@ -86,6 +87,7 @@ class ShownList(Struct, omit_defaults=True, gc=False):
     rule_ids: dict[str, str] | None = None
     experiment: str | None = None
     variant: str | None = None
+    notice: str | None = None
 
 
 class Keyword(Struct, gc=False):

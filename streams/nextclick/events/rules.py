@@ -1,7 +1,7 @@
 """What a merchandiser or a developer may ask of a list."""
 
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -11,6 +11,7 @@ MOST_RULES = 5000
 DEFAULT_SCENARIO = "default"
 # Strategies for experiments. Both give empty lists: the site shows nothing, or its present recommender's.
 HOLDOUT, EXTERNAL = "holdout", "external"
+CRITIQUE = "critique"
 
 Attribute = str | float | bool | tuple[str, ...]
 Length = Annotated[int, Meta(ge=1, le=LONGEST_LIST)]
@@ -50,16 +51,42 @@ class Filter(_Part, frozen=True):
 Filters = Annotated[tuple[Filter, ...], Meta(max_length=16)]
 
 
+class Critique(_Part, frozen=True):
+    """How an attribute must compare with that of the item in view."""
+
+    attribute: Name
+    want: Literal["lower", "higher", "same", "different"]
+
+
+class Preference(_Part, frozen=True):
+    """A wish for one of some values or, with none, for a high number. A negative weight reverses it."""
+
+    attribute: Name
+    weight: Annotated[float, Meta(ge=-1000, le=1000)] = 1.0
+    any_of: Values = ()
+
+
 class ListOptions(_Part, frozen=True):
     """What one event overrides of its scenario."""
 
     top: Length | None = None
     strategy: Name | None = None
     filters: Filters | None = None
+    critiques: Annotated[tuple[Critique, ...], Meta(max_length=16)] = ()
+    preferences: Annotated[tuple[Preference, ...], Meta(max_length=16)] = ()
+
+    def __post_init__(self) -> None:
+        if self.critiques or self.preferences:
+            if self.strategy not in (None, CRITIQUE):
+                raise ValueError(f"critiques and preferences need the strategy {CRITIQUE}, or none")
+            msgspec.structs.force_setattr(self, "strategy", CRITIQUE)
 
 
 class _Rule(_Part, frozen=True, kw_only=True, tag_field="kind", tag=str.lower):
-    """In force from `starts_at` until just before `ends_at`, in event time; in all scenarios unless some are named."""
+    """In force from `starts_at` until just before `ends_at`, in event time.
+
+    It holds in all scenarios unless some are named.
+    """
 
     name: Name | None = None
     starts_at: datetime | None = None
@@ -92,7 +119,7 @@ class _OnItems(_Rule, frozen=True, kw_only=True):
 
 
 class Campaign(_OnItems, frozen=True, kw_only=True):
-    """Takes one slot for visitors who searched for any of `keywords`, or for all of `facets`; with neither, for all."""
+    """Takes one slot after a search for any of `keywords`, or for all of `facets`; with neither, always."""
 
     keywords: Annotated[tuple[Name, ...], Meta(max_length=1000)] = ()
     facets: Annotated[dict[Name, Value | Values | Range], Meta(max_length=16)] = {}
@@ -104,7 +131,7 @@ class Pin(_OnItems, frozen=True, kw_only=True):
 
 
 class Boost(_OnItems, frozen=True, kw_only=True):
-    """Multiplies scores by `factor`; with `by`, by `factor` for each doubling of 1 + that numeric attribute."""
+    """Multiplies scores by `factor`; with `by`, once for each doubling of 1 + that numeric attribute."""
 
     factor: Annotated[float, Meta(ge=0.001, le=1000)] = 2.0
     by: Name | None = None
@@ -149,7 +176,7 @@ class Variant(_Part, frozen=True):
 
 
 class Experiment(_Rule, frozen=True, kw_only=True):
-    """Splits visitors between strategies, in proportion to the weights. A visitor always gets the same one."""
+    """Splits visitors between strategies, in proportion to the weights. A visitor keeps theirs."""
 
     variants: Annotated[tuple[Variant, ...], Meta(min_length=2, max_length=8)]
 

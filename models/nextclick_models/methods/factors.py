@@ -1,0 +1,160 @@
+"""Matrix factorisation of the item-to-item counts, without the matrix.
+
+Each item has a vector. A click pulls it towards those of the session's last items, and pushes them away from
+items that others clicked lately: a logistic loss, with Adagrad. A dot product then nears the log of how much
+more often two items meet than by chance.
+
+To find close vectors without reading all, an item is shelved under pairs of its largest coordinates.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nextclick_models.board import Board, offer
+from nextclick_models.candidates import Asks
+from nextclick_models.compiled import ONE, ZERO, Array, Float, Record, exp2, inline, inner, kernel, record
+from nextclick_models.methods.shared import hand_in
+from nextclick_models.rows import Rows, add
+from nextclick_models.visits import COUNTS
+
+SIZE = 32
+FACTORS = record(vector=("f4", SIZE), squares="f4")  # `squares` is 0 until the item has a vector
+
+_WINDOW = 4
+_AXES = 2 * SIZE  # a coordinate and its sign
+_LARGEST = 4
+_RATE = np.float32(0.5)
+_SHRINKING = np.float32(0.2)
+_SHARPNESS = np.float32(10)
+_LOG2_E = np.float32(1.442695)
+
+
+class Factors(NamedTuple):
+    items: Array
+    shelves: Rows
+    lately: Array  # a sample of clicked items
+    draws: Array
+
+    @classmethod
+    def empty(cls, max_items: int) -> "Factors":
+        shelves = Rows.empty(_AXES * _AXES, 32)
+        return cls(np.zeros(max_items, FACTORS), shelves, np.zeros(4096, np.uint32), np.zeros(1, np.uint64))
+
+
+@inline
+def _draw(factors: Factors, below: int) -> int:
+    factors.draws[0] = factors.draws[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return int(np.intp(factors.draws[0] >> np.uint64(40)) % below)
+
+
+@inline
+def _dot(one: Array, other: Array) -> Float:
+    total = ZERO
+    for axis in range(SIZE):
+        total += one[axis] * other[axis]
+    return total
+
+
+@inner
+def _begun(factors: Factors, item: int, before: int) -> Record:
+    """A new item starts near the one that was clicked before it."""
+    entry, near = factors.items[item], factors.items[before].vector
+    if entry.squares == 0:
+        entry.squares = ONE
+        for axis in range(SIZE):
+            entry.vector[axis] = 0.8 * near[axis] + (_draw(factors, 2001) - 1000) * 2e-4
+    return entry
+
+
+@inner
+def train(one: Record, other: Record, met: Float) -> None:
+    """One step on a pair that met (1) or was drawn at random (0)."""
+    error = met - ONE / (ONE + exp2(-_LOG2_E * _dot(one.vector, other.vector)))
+    one.squares = min(one.squares + error * error, np.float32(200))
+    other.squares = min(other.squares + error * error, np.float32(200))
+    one_rate, other_rate = _RATE / np.sqrt(one.squares), _RATE / np.sqrt(other.squares)
+    for axis in range(SIZE):
+        first, second = one.vector[axis], other.vector[axis]
+        one.vector[axis] += one_rate * (error * second - _SHRINKING * first)
+        other.vector[axis] += other_rate * (error * first - _SHRINKING * second)
+
+
+@inner
+def _find_largest(vector: Array, axes: Array) -> None:
+    limit = np.float32(3e38)
+    for rank in range(_LARGEST):
+        best, most = 0, ZERO
+        for axis in range(SIZE):
+            if most < abs(vector[axis]) < limit:
+                best, most = axis, abs(vector[axis])
+        axes[rank], limit = 2 * best + (vector[best] < 0), most
+
+
+@inline
+def _shelf(axes: Array, first: int, second: int) -> int:
+    return int(min(axes[first], axes[second]) * _AXES + max(axes[first], axes[second]))
+
+
+@inner
+def _learn(factors: Factors, visit: Record, axes: Array) -> None:
+    clicked = _begun(factors, visit.item, visit.items[1] if visit.current > 1 else np.uint32(0))
+    for place in range(1, min(visit.current, _WINDOW + 1)):
+        earlier = _begun(factors, visit.items[place], visit.item)
+        train(earlier, clicked, ONE)
+        for entry in (earlier, clicked):
+            drawn = factors.lately[_draw(factors, len(factors.lately))]
+            if drawn and drawn != visit.item and drawn != visit.items[place]:
+                train(entry, factors.items[drawn], ZERO)
+    for _ in range(8):  # several places, so that a new site's sample fills soon
+        factors.lately[_draw(factors, len(factors.lately))] = visit.item
+    for item in visit.items[: 2 if visit.current > 1 else 0]:
+        _find_largest(factors.items[item].vector, axes)
+        for first, second in ((0, 0), (0, 1), (0, 2), (1, 2)):
+            add(factors.shelves, _shelf(axes, first, second), item, ONE, visit.now)
+
+
+@inner
+def _propose(factors: Factors, visit: Record, board: Board, query: Array, axes: Array) -> None:
+    """The query is the mean of the latest vectors, at weights 1, 1/2, 1/4 and 1/8."""
+    latest, weight = factors.items[visit.items[0]].vector, ONE
+    for axis in range(SIZE):
+        query[axis] = ZERO
+    for item in visit.items[: min(visit.current, _WINDOW)]:
+        for axis in range(SIZE):
+            query[axis] += weight * factors.items[item].vector[axis]
+        weight /= np.float32(2)
+    _find_largest(query, axes)
+    length = _dot(query, query) + np.float32(1e-9)
+    for first in range(_LARGEST):
+        for second in range(first, _LARGEST):
+            shelf = _shelf(axes, first, second)
+            for cell in factors.shelves.cells[shelf, : factors.shelves.heads[shelf].size]:
+                entry = factors.items[cell.item]
+                if board.places[cell.item] == 0 and _dot(latest, entry.vector) > 0:
+                    # `squares` grows with an item's clicks, and stands in for its chance before the session.
+                    cosine = _dot(query, entry.vector) / np.sqrt(length * _dot(entry.vector, entry.vector))
+                    score = exp2(_SHARPNESS * (cosine - ONE)) * np.sqrt(entry.squares)
+                    offer(board, cell.item, score, 0, visit.items[0])
+
+
+@kernel
+def run(
+    factors: Factors,
+    query: Array,
+    axes: Array,
+    visits: Array,
+    asks: Asks,
+    wanted: Array,
+    board: Board,
+    rows: Array,
+) -> None:
+    """`query` and `axes` are scratch."""
+    for index in range(len(visits)):
+        visit = visits[index]
+        if visit.flags & COUNTS:
+            _learn(factors, visit, axes)
+        if wanted[index]:
+            if visit.current:
+                _propose(factors, visit, board, query, axes)
+            hand_in(board, asks, index, visit.item, rows[index])

@@ -1,0 +1,78 @@
+""" "Like this, but cheaper", and weighted preferences. A list reads the whole catalog."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nextclick.engine.methods.base import Source
+from nextclick.engine.reasons import Reason
+from nextclick.events.rules import LONGEST_LIST, Critique, ListOptions, Preference
+from nextclick_models.candidates import empty_rows
+from nextclick_models.compiled import Array, Record
+from nextclick_models.methods.similar import likeness_to
+
+if TYPE_CHECKING:
+    from nextclick.engine.batch import Batch
+
+_SIMILAR, _CHANGED, _WISHED = range(3)
+_WIDTH = 2 * LONGEST_LIST  # leaves some over for groups and caps
+
+
+class Critiques(Source):
+    """An item must meet every critique. It scores its likeness to the item in view plus its utility."""
+
+    reasons = (
+        Reason("critique", "Similar to {}", "item"),
+        Reason("critique", "Like {}, with the changes you asked for", "item"),
+        Reason("critique", "Chosen by what you asked for"),
+    )
+    learns = False
+
+    def run(self, batch: "Batch", wanted: Array) -> Array:
+        rows, facts = empty_rows(len(wanted), _WIDTH + 1), self.model.core.content.facts
+        listed = np.flatnonzero(facts["listed"][: self.model.items.end])
+        for index in np.flatnonzero(wanted).tolist() if len(listed) else ():
+            visit, ask, event = batch.visits[index], batch.asks.rows[index], batch.events[index]
+            assert event is not None
+            anchor = int(visit["items"][0] if visit["current"] and not event.item_id else visit["item"])
+            allowed = batch.asks.marks[listed] & ask["mask"] == ask["marks"]
+            barred = batch.asks.barred[ask["first_barred"] :][: ask["barred_count"]]
+            items = listed[allowed & (listed != anchor)]
+            items = items[~np.isin(items, barred)] if len(barred) else items
+            self._fill(rows[index], items, anchor, event.options or ListOptions())
+        return rows
+
+    def _fill(self, row: Record, items: Array, anchor: int, options: ListOptions) -> None:
+        for critique in options.critiques:
+            items = items[self._meeting(critique, items, anchor)]
+        alike = np.empty(len(items), np.float32)
+        likeness_to(self.model.core.content.facts, anchor, items, alike)
+        scores = alike + sum(abs(each.weight) * self._utility(each, items) for each in options.preferences)
+        kept = np.arange(len(items)) if options.critiques or options.preferences else np.flatnonzero(alike)
+        best = kept[np.argsort(-scores[kept], kind="stable")[:_WIDTH]]
+        row["item"][len(best)], found = 0, row[: len(best)]
+        found["item"], found["score"], found["cause"] = items[best], scores[best], anchor
+        found["reason"] = np.where(alike[best] > 0, _CHANGED if options.critiques else _SIMILAR, _WISHED)
+
+    def _meeting(self, critique: Critique, items: Array, anchor: int) -> Array:
+        """Nothing meets a critique of an attribute that either item lacks."""
+        column = self.model.selections.column(critique.attribute)
+        if column is None or not column.classes[anchor]:
+            return np.zeros(len(items), np.bool_)
+        found: Array
+        if critique.want in ("same", "different"):
+            found = (column.classes[items] == column.classes[anchor]) == (critique.want == "same")
+        else:
+            compare = np.less if critique.want == "lower" else np.greater
+            found = compare(column.numbers[items], column.numbers[anchor])
+        return found & (column.classes[items] > 0)
+
+    def _utility(self, preference: Preference, items: Array) -> Array:
+        """From 0 to 1: whether an item has one of the values, or where its number lies among the others'."""
+        column, utility = self.model.selections.column(preference.attribute), np.zeros(len(items))
+        if column is not None and preference.any_of:
+            utility[column.has_any(items, preference.any_of) == (preference.weight > 0)] = 1
+        elif column is not None and (numeric := column.numeric[items]).any():
+            numbers = column.numbers[items[numeric]] * np.sign(preference.weight)
+            utility[numeric] = (numbers - numbers.min()) / (np.ptp(numbers) or 1)
+        return utility
