@@ -19,8 +19,9 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Compiles the models once, rather than in each process that the tests start.
+# Compiles our code and the models once, rather than in each process that the tests start.
 warm: .venv/installed-dev
+	$(BIN)/python -m compileall -q models streams
 	$(BIN)/python deploy/warm.py
 
 install: .venv/installed
