@@ -25,6 +25,7 @@ class CatalogIndex:
         self._version, self._resting_until = -1, -math.inf
         self._texts: list[tuple[str, str]] = []
         self.values: dict[str, list[str]] = {}  # of each attribute, the commonest first
+        self.attributes: list[str] = []
 
     async def refresh(self) -> bool:
         """Whether there is an index."""
@@ -57,7 +58,7 @@ class CatalogIndex:
                 counts = values[name]
                 if len(counts) < _MOST_VALUES:
                     counts.update(map(spelled, value if isinstance(value, tuple) else (value,)))
-        self._texts, self._version = texts, version
+        self._texts, self._version, self.attributes = texts, version, list(values)
         self.values = {name: [] for name in ("price", "item_id")} | {
             name: [value for value, _ in counts.most_common() if len(value) <= _LONGEST_VALUE]
             for name, counts in islice(values.items(), _MOST_ATTRIBUTES)

@@ -10,7 +10,8 @@ from starlette.responses import Response
 from nextclick.engine.rulebook import SHIPPED_SCENARIOS
 from nextclick.engine.strategies import STRATEGIES
 from nextclick.errors import NextclickError
-from nextclick.events.rules import EXTERNAL, HOLDOUT, Experiment, Rule, RuleChange, Scenario
+from nextclick.events.contract import CatalogRow
+from nextclick.events.rules import Experiment, Rule, RuleChange, Scenario
 from nextclick.stores.reader import EVER
 from nextclick.stores.tables import key_text
 from nextclick.web.backend import Unavailable
@@ -115,7 +116,8 @@ async def change_of(call: Call) -> RuleChange:
     if form.text("items") == "one" and form.text("item_id") not in ("", getattr(earlier, "item_id", None)):
         form["item_id"] = await find_item(call, form.text("item_id"), "item_id")
     rule = rule_of(kind, form, call.console.zone)
-    _check_attributes(call, rule, earlier)
+    if await call.console.index.refresh():
+        _check_attributes(call.console.index.attributes, rule, earlier)
     return RuleChange(rule_id or _new_id(call, rule), rule)
 
 
@@ -135,26 +137,17 @@ async def find_item(call: Call, text: str, field: str) -> str:
     raise Mistake(field, f"{problem} called “{text}”. Choose one of the suggestions, or type its id.")
 
 
-def _check_attributes(call: Call, rule: Rule, earlier: Rule | None) -> None:
+def _check_attributes(attributes: list[str], rule: Rule, earlier: Rule | None) -> None:
     """A misspelt attribute matches nothing, which under “allow only” would empty every list."""
 
     def named(each: Rule | None) -> dict[str, str]:
         names = {test.attribute: "filter_attribute" for test in getattr(each, "filters", ())}
         return names | {getattr(each, name): name for name in ("by", "attribute") if getattr(each, name, "")}
 
-    known = [
-        "item_id",
-        "title",
-        "url",
-        "image",
-        "price",
-        "available",
-        "group",
-        *call.backend.catalog.attributes,
-    ]
+    known = [*set(CatalogRow.__struct_fields__) - {"attributes"}, *attributes]
     for name, field in named(rule).items():
         if name not in named(earlier) and name.casefold() not in map(str.casefold, known):
-            offered = ", ".join(["price", *call.backend.catalog.attributes][:20])
+            offered = ", ".join(["price", *attributes][:20])
             raise Mistake(field, f"The catalog has no attribute “{name}”. It has: {offered}.")
 
 
@@ -192,7 +185,7 @@ async def _editor(
     await call.console.index.refresh()
     places = {name: each.name or name for name, each in scenarios_of(call.backend.rules).items()}
     chosen = [form.text("strategy"), *form.getlist("variant_strategy")]
-    strategies = [*STRATEGIES, HOLDOUT, EXTERNAL, *filter(None, chosen)]
+    strategies = [*wording.STRATEGIES, *STRATEGIES, *filter(None, chosen)]
     return await call.render(
         "editor.html",
         status,

@@ -32,13 +32,30 @@ KINDS = {
 }
 STRATEGIES = {
     "learned": "ranked for each visitor, from all signals",
+    rules.HOLDOUT: "show no list",
+    rules.EXTERNAL: "the site's present recommender",
     "neighbours": "what others viewed with the same items",
     "keywords": "what others chose after the same search",
     "content": "items with similar attributes",
     "popular": "what is popular now",
     "recent": "the visitor's own recent items",
-    rules.HOLDOUT: "show no list",
-    rules.EXTERNAL: "the site's present recommender",
+    "classic": "five slots, from campaigns, similar items and keywords",
+    "cosine": "items liked in the same sessions",
+    "day_cosine": "items liked in the same sessions, on weekdays or at weekends",
+    "markov": "the likeliest next item",
+    "best_path": "where the most similar path went on",
+    "top_paths": "where the commonest paths go",
+    "next_search": "searches to try next, not items",
+    "bought_together": "what shares a cart or an order",
+    "missions": "the visitor's present goal, with room for another",
+    "linked": "linked pages, new and buried ones too",
+    "factors": "related items, even for those with few clicks",
+    "history": "the visitor's own items of earlier visits",
+    "similar_visitors": "what visitors with a like history viewed",
+    "returning": "own history, mixed with similar visitors'",
+    "cohorts": "what is popular in their country, on their device or from their referrer",
+    "rerank": "the site's own results, in a personal order",
+    rules.CRITIQUE: "like this item, with the changes that the visitor asks for",
 }
 # A source that is not here is shown by its own name.
 SOURCES = {
@@ -52,6 +69,14 @@ SOURCES = {
     "campaign": "Campaign",
     "pin": "Pinned",
     "new": "New in the catalog",
+    "cosine": "Liked in the same sessions",
+    "day_cosine": "Liked in the same sessions, on such days",
+    "paths": "Where other visitors went next",
+    "bought_together": "In the same baskets",
+    "linked": "Linked pages",
+    "factors": "Related items",
+    "cohorts": "Popular with like visitors",
+    "given": "Among the site's own results",
     "site": "The site's own recommender",
 }
 

@@ -1,0 +1,141 @@
+"""However sessions are spread between the engine and SQL, the figures are those of one plain analysis."""
+
+import asyncio
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+from typing import get_args
+
+import pytest
+from msgspec.structs import astuple
+
+from nextclick.engine.engine import Engine
+from nextclick.events import rules
+from nextclick.events.contract import Event
+from nextclick.simulator import TravelSite
+from nextclick.stores.database import Database
+from nextclick.stores.facts import Activity, Kind, analyse
+from nextclick.stores.reader import EVER, SqlReader
+from nextclick.stores.sql import SqlStore
+from nextclick.stores.summary import Summary, Variant
+from nextclick.web.backend import Unavailable
+from nextclick.web.console import background
+from nextclick.web.console.figures import Figures
+from nextclick.web.console.open_sessions import OpenSessions
+from nextclick.web.shop.crowd import Crowd
+
+NOW = datetime(2026, 5, 4, 12, tzinfo=UTC)
+TRIAL = rules.Experiment(variants=(rules.Variant("a", "popular"), rules.Variant("b", "learned")))
+
+
+class Site:
+    """An engine and a store, with the moment of storing in the test's hands."""
+
+    def __init__(self, path):
+        self.engine, self.database = new_engine(), Database(path)
+        self.database.migrate()
+        self.reader, self.open_sessions = SqlReader(self.database), OpenSessions(self)
+        self.closed = []
+
+    async def inspect(self, look):
+        return look(self.engine)
+
+    def process(self, events):
+        output = self.engine.process(events)
+        self.closed += output.sessions
+        return output
+
+    def store(self):
+        SqlStore(self.database).add_sessions(self.closed)
+
+    async def assert_exact(self):
+        wanted, totals = Summary(), defaultdict(Activity)
+        for session in [*self.closed, *self.engine.open_sessions()]:
+            wanted.add(facts := analyse(session))
+            for (_, variant), activity in facts.activity.items():
+                totals[session.visitor_id, variant].add(activity)
+        variants = defaultdict(Variant)
+        for (_, variant), activity in totals.items():
+            variants[variant].count(None, activity)
+
+        figures = Figures(self, self.open_sessions)
+        found = await figures.summary(EVER, results=True, kinds=get_args(Kind))
+        assert astuple(found.total()) == pytest.approx(astuple(wanted.total()))
+        assert found.results == wanted.results
+        assert all(found.tallies[kind] == wanted.tallies[kind] for kind in ("length", "referrer", "facet"))
+        assert await figures.experiments() == {"trial": variants}
+        assert not figures.warnings
+
+
+def new_engine():
+    engine = Engine()
+    engine.update_catalog(TravelSite().catalog())
+    engine.update_rules([rules.RuleChange("trial", TRIAL)])
+    return engine
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    monkeypatch.setattr(background, "PATIENCE_SECONDS", 300)
+    site = Site(tmp_path / "figures.db")
+    yield site
+    site.database.close()
+
+
+def test_figures_stay_exact_while_sessions_grow_close_and_are_stored(site):
+    events = Crowd(TravelSite(), 0, NOW).history(new_engine(), NOW + timedelta(minutes=15))
+
+    async def follow():
+        for start in range(0, len(events), 500):
+            site.process(events[start : start + 500])
+            site.store()
+            await site.assert_exact()
+        assert site.closed and site.open_sessions.open_count
+        site.closed += site.engine.close_sessions().sessions
+        await site.assert_exact()  # closed, and not yet stored
+        site.store()
+        await site.assert_exact()
+
+    asyncio.run(follow())
+    assert not (site.open_sessions.counted or site.open_sessions.hours or site.open_sessions.minutes)
+
+
+def test_a_returning_visitor_is_one_visitor_of_an_experiment(site):
+    for at in (NOW, NOW + timedelta(days=1)):
+        shown = site.process([Event("ann", "enter", at)]).lists[0]
+        seen = Event("ann", "impression", at, recommendation_id=shown.recommendation_id)
+        site.process([seen, Event("ann", "purchase", at, "h101", value=30)])
+    site.store()
+    sums = asyncio.run(Figures(site, site.open_sessions).experiments())["trial"][shown.variant]
+    assert (sums.exposed, sums.converted, sums.revenue, sums.revenue_squared) == (1, 1, 60, 3600)
+
+
+def test_other_work_runs_while_sessions_are_analysed(site, monkeypatch):
+    monkeypatch.setattr(background, "SLICE_SECONDS", 0)
+    site.process([Event(f"v{number}", "view", NOW, "h101") for number in range(100)])
+
+    async def counts_in_between():
+        refreshing, counts = asyncio.ensure_future(site.open_sessions.refresh()), set()
+        while not refreshing.done():
+            counts.add(len(site.open_sessions.counted))
+            await asyncio.sleep(0)
+        return counts
+
+    assert asyncio.run(counts_in_between()) == set(range(101))
+
+
+def test_a_missing_half_is_named_and_the_other_shown(site):
+    async def unavailable(_look):
+        raise Unavailable("The model is being loaded.")
+
+    async def sessions_and_warnings():
+        figures = Figures(site, OpenSessions(site))
+        return (await figures.summary(EVER)).total().sessions, " ".join(figures.warnings)
+
+    site.process([Event("ann", "enter", NOW), Event("bob", "enter", NOW + timedelta(days=1))])
+    site.store()
+    reader, site.reader = site.reader, None
+    sessions, warnings = asyncio.run(sessions_and_warnings())
+    assert sessions == 1 and "NEXTCLICK_DATABASE" in warnings
+    site.reader, site.inspect = reader, unavailable
+    sessions, warnings = asyncio.run(sessions_and_warnings())
+    assert sessions == 1 and "being loaded" in warnings
