@@ -9,6 +9,8 @@ from nextclick.errors import NextclickError
 from nextclick.events.files.sources import Source
 from nextclick.events.files.table import Layout
 
+# Left to itself, polars reads far ahead of us.
+_ROWS_AHEAD = 500_000
 _ROWS_READ = 16_000
 _BYTES_GIVEN = 4_000_000
 
@@ -16,13 +18,17 @@ _BYTES_GIVEN = 4_000_000
 def read_parquet(source: Source, layout: Layout) -> Iterator[list[bytes]]:
     """Rows as JSON, which polars writes and the parser reads far quicker than Python could build them."""
     try:
-        rows = pl.scan_parquet(source.path, glob=False)
-        for frame in rows.collect_batches(chunk_size=_ROWS_READ):
+        for frame in _frames(pl.scan_parquet(source.path, glob=False)):
             for part in frame.iter_slices(1 + len(frame) * _BYTES_GIVEN // int(frame.estimated_size() + 1)):
                 yield _as_json(part, layout)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise NextclickError(f"{source.name} cannot be read as Parquet: {cause}. Export it again.") from None
+
+
+def _frames(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    for start in range(0, rows.select(pl.len()).collect().item(), _ROWS_AHEAD):
+        yield from rows.slice(start, _ROWS_AHEAD).collect_batches(chunk_size=_ROWS_READ)
 
 
 def _as_json(frame: pl.DataFrame, layout: Layout) -> list[bytes]:
