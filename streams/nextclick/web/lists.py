@@ -92,6 +92,10 @@ class _Shown(Struct, gc=False):
 _shown = msgspec.msgpack.Decoder(_Shown).decode
 
 
+def _from_catalog(item_id: str) -> RecommendedItem:
+    return RecommendedItem(item_id, 0, _FROM_CATALOG.source, _FROM_CATALOG.text)
+
+
 class _Place:
     """A scenario and a call's options, and the items that a refill may draw on."""
 
@@ -114,10 +118,7 @@ class _Place:
         if self._listed is None:
             rows = islice(self._backend.catalog.items(), _MOST_ROWS_TRIED)
             allowed = (item_id for item_id, row in rows if self.eligibility.allows(item_id, row))
-            source, reason = _FROM_CATALOG.source, _FROM_CATALOG.text
-            self._listed = [
-                RecommendedItem(each, 0, source, reason) for each in islice(allowed, 3 * LONGEST_LIST)
-            ]
+            self._listed = list(map(_from_catalog, islice(allowed, 3 * LONGEST_LIST)))
         yield from self._listed
 
 
@@ -132,18 +133,17 @@ class Lists:
         """To an event that was just submitted."""
         if made and self._backend.answers_are_current:
             return self._served(made)
-        in_view = items_of(event)
         if made:
             return await self._checked_answer(made, event)
         stored = await self._backend.stored(event.visitor_id)
         if stored.recommendation and stored.recommendation.event_id == event.event_id:  # it was sent again
             return self._served(self._mended(replace(stored, options=event.options), time.time()))
-        return self._fallback(event, {*in_view, *stored.excluded})
+        return self._fallback(event, stored.excluded)
 
     async def latest(self, visitor_id: str) -> ServedList:
         stored = await self._backend.stored(visitor_id)
         if stored.recommendation is None:
-            return self._fallback(Event(visitor_id, "request"), set(stored.excluded))
+            return self._fallback(Event(visitor_id, "request"), stored.excluded)
         return self._served(self._mended(stored, time.time()))
 
     def followed(self, made: Recommendation) -> ServedList:
@@ -178,14 +178,17 @@ class Lists:
             made, items=[each if each.item_id in own else replace(each, score=0) for each in items]
         )
 
-    def _fallback(self, event: Event, barred: Collection[str]) -> ServedList:
+    def _fallback(self, event: Event, excluded: Collection[str]) -> ServedList:
         scenario, now = event.scenario or DEFAULT_SCENARIO, datetime.now(UTC)
         place = self._place(scenario, event.options, now.timestamp())
         experiment, variant = (event.consent and place.eligibility.trial(event.visitor_id)) or (None, None)
-        closed = find_strategy(place.eligibility.strategy(self._settings, variant)).closed
-        items = place.eligibility.choose(
-            place.spares(), 0 if closed else place.eligibility.top(self._settings), barred
-        )
+        strategy = find_strategy(place.eligibility.strategy(self._settings, variant))
+        if strategy.reranks and event.type == "request":  # the caller's own order is the best we know
+            candidates, barred = map(_from_catalog, items_of(event)), set(excluded)
+            items = place.eligibility.choose(candidates, place.eligibility.top(self._settings), barred)
+        else:
+            top = 0 if strategy.closed else place.eligibility.top(self._settings)
+            items = place.eligibility.choose(place.spares(), top, {*items_of(event), *excluded})
         made = Recommendation(
             f"fallback-{token_hex(8)}", event.event_id or "", event.visitor_id, "", now, scenario, items
         )

@@ -33,7 +33,7 @@ _IDLE_CONNECTION_SECONDS = 75  # longer than load balancers keep theirs, so that
 
 
 class Extension(NamedTuple):
-    """Each task runs from the first request until the server stops. With `demo`, the console says it is one."""
+    """Each task runs until the server stops. With `demo`, the console says that it is one."""
 
     routes: Sequence[BaseRoute] = ()
     tasks: Sequence[Callable[[], Coroutine[Any, Any, None]]] = ()

@@ -41,7 +41,7 @@ class _Keyed(Struct):
 
 async def post_snowplow(call: Call) -> Response:
     """Set a Snowplow tracker's collector to this server."""
-    return json(await _track(call, await call.body()))
+    return await _track(call, await call.body())
 
 
 async def get_pixel(call: Call) -> Response:
@@ -52,8 +52,8 @@ async def get_pixel(call: Call) -> Response:
         raise Refusal(400, "The Referer is not a URL.") from None
     if page.netloc:  # an image is fetched with no Origin
         check_origin(call, f"{page.scheme}://{page.netloc}")
-    await _track(call, call.query)
-    return Response(_PIXEL, media_type="image/gif")
+    answer = await _track(call, call.query)
+    return Response(_PIXEL, media_type="image/gif") if answer.status_code == 200 else answer
 
 
 async def post_segment(call: Call, name: str | None) -> Response:
@@ -63,7 +63,7 @@ async def post_segment(call: Call, name: str | None) -> Response:
     """
     body = await call.body()
     call.trusted = call.trusted or is_token(_write_key(body), call.site.token)
-    return json(await _track(call, body, name))
+    return await _track(call, body, name)
 
 
 def _write_key(body: bytes) -> str:
@@ -73,7 +73,7 @@ def _write_key(body: bytes) -> str:
         return ""
 
 
-async def _track(call: Call, request: bytes | Mapping[str, str], name: str | None = None) -> Tracked:
+async def _track(call: Call, request: bytes | Mapping[str, str], name: str | None = None) -> Response:
     site, origin = call.site, f"{call.scope['method']} {call.scope['path']}"
     found, rejects = site.parser.parse_request(request, origin, datetime.now(UTC), call.browser, name)
     call.charge(len(found) + len(rejects) - 1)
@@ -89,9 +89,10 @@ async def _track(call: Call, request: bytes | Mapping[str, str], name: str | Non
     set_aside(call, [replace(each, original="") for each in rejects])
     refused = [_why(each) for each in rejects if each.reason != _UNUSED]
     if refused and not events:
-        raise Refusal(400, refused[0])
+        # RudderStack's clients read `code` and `message`.
+        return json({"error": refused[0], "code": "invalid", "message": refused[0]}, 400)
     await take(call, events)
-    return Tracked(True, len(events), len(rejects) - len(refused), refused)
+    return json(Tracked(True, len(events), len(rejects) - len(refused), refused))
 
 
 def _unclaimed(event: Event) -> Event:

@@ -206,7 +206,7 @@
   }
 
   function pageEvent() {
-    const { item: item_id, query, type, items, facets, value } = settings;
+    const { item: item_id, query, type, items, facets, value, results } = settings;
     const event = {
       type: type || (item_id ? "view" : query || facets ? "search" : "enter"),
       item_id: item_id || undefined,
@@ -214,6 +214,7 @@
       query,
       facets,
       value,
+      result_count: results,
       url: location.origin + location.pathname,
     };
     if (document.referrer && new URL(document.referrer).origin !== location.origin) event.referrer = document.referrer;
