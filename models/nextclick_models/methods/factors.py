@@ -25,7 +25,7 @@ _WINDOW = 4
 _AXES = 2 * SIZE  # a coordinate and its sign
 _LARGEST = 4
 _RATE = np.float32(0.5)
-_SHRINKING = np.float32(0.2)
+_SHRINKING = np.float32(0.1)
 _SHARPNESS = np.float32(10)
 _LOG2_E = np.float32(1.442695)
 

@@ -6,6 +6,9 @@ A kind's chance of an item is smoothed, from the shortest path that matches to t
 
     chance = (count + 2 · chance by the shorter path) / (total + 2)
 
+Shortest of all are the counts of all kinds together, after the last item. So kinds differ only where their
+visitors do, and pages that all pass through do not draw every session into one kind.
+
 The kinds are fitted by online EM. After each move the session's belief in each kind follows from how well
 that kind foresaw the item and the time on the page (E), and the move is counted in each by its share of the
 squared beliefs (M). Squaring lets kinds part sooner.
@@ -34,7 +37,7 @@ _NODES = 1 << 19
 _PHANTOMS = np.float32(2)
 _UNSEEN = np.float32(1e-3)  # the chance of an item that no node has counted
 _LEAST_SHARE = np.float32(0.1)  # a kind with less does not count the move
-_DRIFT = np.float32(0.05)  # a visitor may change their kind
+_DRIFT = np.float32(0.02)  # a visitor may change their kind
 _STEPS_AHEAD = 4
 
 Path = tuple[int, int, int]  # latest first
@@ -66,8 +69,13 @@ def _path(walk: Record) -> Path:
 def _expect(paths: Paths, walk: Record, item: int, stay: Float, now: float) -> int:
     """Updates the beliefs. Returns the length of the longest path that the item has followed before."""
     rows, whole, followed = paths.nodes.rows, ZERO, 0
+    count = total = ZERO
     for kind in range(KINDS):
-        chance, timing = _UNSEEN, np.float32(0.5)
+        node = find(paths.nodes, _key(kind, _path(walk), 1))
+        count, total = count + count_of(rows, node, item, now), total + total_of(rows, node, now)
+    pooled = (count + _PHANTOMS * _UNSEEN) / (total + _PHANTOMS)
+    for kind in range(KINDS):
+        chance, timing = pooled, np.float32(0.5)
         for length in range(1, walk.depth + 1):
             node = find(paths.nodes, _key(kind, _path(walk), length))
             count = count_of(rows, node, item, now)
@@ -122,14 +130,19 @@ def _offer_node(paths: Paths, board: Board, node: int, last: int, weight: Float,
 
 @inner
 def _predict(paths: Paths, board: Board, walk: Record, now: float) -> None:
+    """`offer_row` divides by the total plus one, which the weights here undo."""
+    path, rows, left_over, pooled = _path(walk), paths.nodes.rows, ZERO, _PHANTOMS
     for kind in range(KINDS):
-        weight = walk.belief[kind]
+        weight, total = walk.belief[kind], ZERO
         for length in range(walk.depth, 0, -1):
-            node = find(paths.nodes, _key(kind, _path(walk), length))
-            total = total_of(paths.nodes.rows, node, now)
-            # `offer_row` divides by the total plus one.
-            _offer_node(paths, board, node, _path(walk)[0], weight * (total + ONE) / (total + _PHANTOMS), now)
+            node = find(paths.nodes, _key(kind, path, length))
+            total = total_of(rows, node, now)
+            _offer_node(paths, board, node, path[0], weight * (total + ONE) / (total + _PHANTOMS), now)
             weight *= _PHANTOMS / (total + _PHANTOMS)
+        left_over, pooled = left_over + weight, pooled + total
+    for kind in range(KINDS):
+        node = find(paths.nodes, _key(kind, path, 1))
+        _offer_node(paths, board, node, path[0], left_over * (total_of(rows, node, now) + ONE) / pooled, now)
 
 
 @inner
