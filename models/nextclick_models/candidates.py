@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick_models.compiled import Array, Record, inline, inner, record
-from nextclick_models.lanes import LANES
 
-SHORTLIST = LANES
+SHORTLIST = 64
 
 # A row of candidates ends at the first item 0. `cause` is the item or keyword that the reason names.
 CANDIDATE = record(item="u4", score="f4", reason="u4", cause="u4")

@@ -66,12 +66,13 @@ def _offer_shelf(
 ) -> None:
     head, cells = content.shelves.heads[code % SHELVES], content.shelves.cells[code % SHELVES]
     left = decays(now - head.epoch)[0]
-    unit = left / (head.slow * left + ONE)
+    total = head.slow * left + ONE
     for index in range(head.size):
         cell = cells[index]
         if has_code(content.facts[cell.item], code):
-            place = offer(board, cell.item, rough * cell.slow * unit, reason, cause)
-            board.evidence[place, boards.SHELF] += cell.slow * unit
+            share = max(cell.slow * left, _UNCLICKED) / total  # being in the catalog does not fade
+            place = offer(board, cell.item, rough * share, reason, cause)
+            board.evidence[place, boards.SHELF] += share
 
 
 @inner

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextclick_models import content, keywords, neighbours, popularity, ranker
+from nextclick_models import content, keywords, neighbours, popularity, ranker, vectors
 from nextclick_models.board import Board, clear, draw_shortlist
 from nextclick_models.candidates import SHORTLIST, Asks, end, passes, put
 from nextclick_models.compiled import ZERO, Array, Record, inner, kernel
@@ -14,6 +14,7 @@ from nextclick_models.neighbours import Neighbours
 from nextclick_models.popularity import Popularity
 from nextclick_models.ranker import Ranker
 from nextclick_models.rows import Rows
+from nextclick_models.vectors import Vectors
 from nextclick_models.visits import MOVED, NEW_SESSION, SEARCH, TEACHES
 
 # What an ask may want, as bits of its `outputs`. PRACTICE ranks only when the ranker can learn from it.
@@ -26,6 +27,7 @@ class Core(NamedTuple):
     keywords: Rows
     content: Content
     popularity: Popularity
+    vectors: Vectors
     ranker: Ranker
     board: Board
 
@@ -36,6 +38,7 @@ class Core(NamedTuple):
             keywords.empty(),
             Content.empty(max_items),
             Popularity.empty(max_items),
+            Vectors.empty(max_items),
             Ranker.untrained(),
             Board.empty(max_items),
         )
@@ -56,24 +59,22 @@ def _strike_ineligible(board: Board, asks: Asks, ask: Record, viewed: int) -> No
 def run(core: Core, visits: Array, asks: Asks, item_count: int, proposals: Array, popular: Array) -> None:
     """Learns from each visit, then fills its row of `popular` and of each wanted output in `proposals`."""
     board, stats, facts = core.board, core.popularity.stats, core.content.facts[:item_count]
-    sample = core.ranker.waiting[-1]
     for index in range(len(visits)):
         visit, ask = visits[index], asks.rows[index]
         teaches, searched = visit.flags & TEACHES != 0, visit.item == 0
         for after_search in (False, True):
             if visit.flags & NEW_SESSION:
-                ranker.label(core.ranker, visit.slot, after_search, np.uint32(0), stats)
+                ranker.label(core.ranker, visit.slot, after_search, np.uint32(0), stats, core.vectors)
             elif teaches and visit.level and visit.item and (after_search or visit.flags & MOVED):
-                ranker.label(core.ranker, visit.slot, after_search, visit.item, stats)
+                ranker.label(core.ranker, visit.slot, after_search, visit.item, stats, core.vectors)
         neighbours.learn(core.neighbours, visit)
+        vectors.learn(core.vectors, visit)
         keywords.learn(core.keywords, visit)
         content.learn(core.content, visit)
         popularity.learn(core.popularity, visit)
 
-        wanted, lesson = np.intp(ask.outputs), False
-        if wanted & (1 << LEARNED | 1 << PRACTICE) and teaches and visit.flags & (MOVED | SEARCH):
-            lesson = ranker.is_lesson_due(core.ranker)
-            wanted |= lesson << LEARNED
+        lesson = teaches and visit.flags & (MOVED | SEARCH) != 0
+        wanted = np.intp(ask.outputs) | (lesson and ask.outputs >> PRACTICE & 1 != 0) << LEARNED
         if ask.top:
             popularity.best_eligible(core.popularity, facts, asks, ask, visit, popular[index])
         for output in range(len(OUTPUTS)):
@@ -96,15 +97,16 @@ def run(core: Core, visits: Array, asks: Asks, item_count: int, proposals: Array
             if learned or output == CONTENT:
                 content.propose(core.content, visit, board)
             if learned:
-                popularity.propose(core.popularity, board, np.intp(SHORTLIST + 1))
+                popularity.propose(core.popularity, board, visit.now, np.intp(SHORTLIST + 1))
             _strike_ineligible(board, asks, ask, visit.item)
             size = draw_shortlist(board, np.intp(1), np.intp(SHORTLIST))
             if learned and size:
+                sample = core.ranker.waiting[
+                    ranker.take_seat(core.ranker, visit.slot, searched) if lesson else -1
+                ]
                 sample.size = size
-                describe(sample, board, visit, core.neighbours, stats, facts)
+                describe(sample, board, visit, core.neighbours, core.vectors, stats, facts)
                 ranker.score(core.ranker.averaged, sample, core.ranker.activity)
-                if lesson:
-                    ranker.keep(core.ranker, sample, visit.slot, searched)
             row = proposals[output, index]
             for lane in range(size):
                 place = board.shortlist[lane]

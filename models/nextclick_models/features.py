@@ -3,6 +3,7 @@
 import numpy as np
 
 from nextclick_models import board as boards
+from nextclick_models import vectors
 from nextclick_models.board import COLUMNS, Board
 from nextclick_models.candidates import SHORTLIST
 from nextclick_models.compiled import HOUR, MINUTE, ONE, ZERO, Array, Record, inline, inner, record, squash
@@ -17,7 +18,8 @@ _OWN_ATTRIBUTES = 4  # the first few attributes are weighed one by one
 # The board's columns come first.
 HEAT = COLUMNS
 AGE, RETURN_RATE, APPEAL, ROUGH = range(HEAT + len(HALF_LIVES), HEAT + len(HALF_LIVES) + 4)
-IN_SESSION, RECENCY, RUNS, INTEREST, SINCE_SEEN, IN_HISTORY, VISITS = range(ROUGH + 1, ROUGH + 8)
+COMPANY_OF_LAST, COMPANY_OF_EARLIER, TASTE = range(ROUGH + 1, ROUGH + 4)
+IN_SESSION, RECENCY, RUNS, INTEREST, SINCE_SEEN, IN_HISTORY, VISITS = range(TASTE + 1, TASTE + 8)
 MATCHES, SHARED_CODES, PRICE_GAP, LIKE_LAST = range(VISITS + 1, VISITS + 5)
 LIKE_EARLIER = LIKE_LAST + _OWN_ATTRIBUTES
 FEATURES = LIKE_EARLIER + _OWN_ATTRIBUTES
@@ -28,9 +30,13 @@ SAMPLE = record(
     features=("f4", (FEATURES, SHORTLIST)),
     context=("f4", CONTEXT),
     items=("u4", SHORTLIST),
+    said=("f4", (1, vectors.TASTE)),
+    trail=("u4", vectors.TASTE_ITEMS),
+    trail_weights=("f4", vectors.TASTE_ITEMS),
     used=("u1", FEATURES),
     used_count="u1",
     size="u1",
+    trail_size="u1",
     owner="u4",
 )
 
@@ -41,7 +47,8 @@ def starting_weights() -> Array:
     weights[[boards.AFTER, boards.QUERY_CLICKS]] = 1.0
     weights[[boards.BEFORE, boards.EARLIER_AFTER, boards.TERM_CLICKS, boards.STEM_CLICKS]] = 0.5
     weights[[boards.EARLIER_BEFORE, boards.SECOND_HAND, boards.PAST_SEARCHES, boards.SHELF]] = 0.25
-    weights[[ROUGH, HEAT + 2, SHARED_CODES]] = 0.5
+    weights[TASTE] = 1.0
+    weights[[ROUGH, COMPANY_OF_LAST, HEAT + 2, SHARED_CODES]] = 0.5
     weights[LIKE_LAST:] = 0.25
     weights[[APPEAL, MATCHES, PRICE_GAP, IN_SESSION]] = 1.0, 3.0, -0.5, -0.5
     return weights
@@ -185,7 +192,13 @@ def _describe_visit(context: Array, visit: Record, neighbours: Neighbours, stats
 
 @inner
 def describe(
-    sample: Record, board: Board, visit: Record, neighbours: Neighbours, stats: Array, facts: Array
+    sample: Record,
+    board: Board,
+    visit: Record,
+    neighbours: Neighbours,
+    item_vectors: vectors.Vectors,
+    stats: Array,
+    facts: Array,
 ) -> None:
     """Fills a sample whose `size` places are on the board's shortlist."""
     sample.used_count = 0
@@ -195,6 +208,11 @@ def describe(
         sample, board, np.intp(0), np.intp(boards.SHELF if visit.term_count else boards.QUERY_CLICKS)
     )
     _describe_popularity(sample, board, stats, visit.now)
+    _use(sample, COMPANY_OF_LAST, TASTE + 1)
+    features = sample.features
+    vectors.compare(
+        item_vectors, visit, sample, features[COMPANY_OF_LAST], features[COMPANY_OF_EARLIER], features[TASTE]
+    )
     _describe_history(sample, board, visit)
     described = visit.current > 0 and facts[visit.items[0]].described != 0
     if visit.term_count or described:

@@ -15,7 +15,6 @@ from nextclick_models.rows import Rows, add
 from nextclick_models.visits import COUNTS
 
 WINDOW = 8
-_WIDTH = 32
 _SECOND_HAND_ROWS = 6
 _FEWEST_ROWS = 3  # a session shorter than this borrows items from the visit before
 
@@ -26,7 +25,7 @@ class Neighbours(NamedTuple):
 
     @classmethod
     def empty(cls, max_items: int) -> "Neighbours":
-        return cls(Rows.empty(max_items, _WIDTH), Rows.empty(max_items, _WIDTH))
+        return cls(Rows.empty(max_items, 32), Rows.empty(max_items, 24))
 
 
 @inner

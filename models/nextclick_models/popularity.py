@@ -13,8 +13,9 @@ from nextclick_models.candidates import IN_CATALOG, POPULAR, Asks, end, fits, is
 from nextclick_models.compiled import DAY, HOUR, MINUTE, ONE, Array, Record, exp2, inline, inner, record
 from nextclick_models.visits import COUNTS, MOVED, TEACHES
 
-HALF_LIVES = (10 * MINUTE, HOUR, DAY, 7 * DAY)
+HALF_LIVES = (5 * MINUTE, HOUR, DAY, 7 * DAY)
 TRENDING_SPAN, LASTING_SPAN = 1, 2
+_QUIET_TREND = np.float32(1500)  # phantom clicks: on a quiet site, what trends is mostly chance
 _LONG_AGO = 3650 * DAY  # makes a heat of zero mean no clicks, even in a log dated 1970
 
 STATS = record(
@@ -35,7 +36,7 @@ class Popularity(NamedTuple):
 
     @classmethod
     def empty(cls, max_items: int) -> "Popularity":
-        return cls(np.zeros(max_items, STATS), np.zeros(24, np.uint32), np.zeros(256, np.uint32))
+        return cls(np.zeros(max_items, STATS), np.zeros(32, np.uint32), np.zeros(256, np.uint32))
 
 
 @inline
@@ -78,11 +79,15 @@ def learn(popularity: Popularity, visit: Record) -> None:
 
 
 @inner
-def propose(popularity: Popularity, board: Board, enough: int) -> None:
-    """What is trending, then what is popular until the board holds `enough`."""
-    for place, item in enumerate(popularity.trending):
+def propose(popularity: Popularity, board: Board, now: float, enough: int) -> None:
+    """What is trending, by its share of the trend, then what is popular until the board holds `enough`."""
+    unit, total = unit_heat(now, TRENDING_SPAN), _QUIET_TREND
+    for item in popularity.trending:
+        total += exp2(popularity.stats[item].heat[TRENDING_SPAN] - unit)
+    for item in popularity.trending:
         if item:
-            offer(board, item, np.float32(0.02) / np.float32(place + 2), POPULAR, 0)
+            share = exp2(popularity.stats[item].heat[TRENDING_SPAN] - unit) / total
+            offer(board, item, share, POPULAR, 0)
     for place, item in enumerate(popularity.lasting):
         if item == 0 or board.size[0] > enough:
             break

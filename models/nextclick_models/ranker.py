@@ -11,19 +11,18 @@ import numpy as np
 from nextclick_models.candidates import SHORTLIST
 from nextclick_models.compiled import ONE, ZERO, Array, Record, exp2, inner
 from nextclick_models.features import CONTEXT, FEATURES, SAMPLE, starting_weights
-from nextclick_models.lanes import dot, load, multiply_add, same, store, where_positive
+from nextclick_models.lanes import dot, loader, multiply, multiply_add, store, where_positive
+from nextclick_models.vectors import Vectors, correct
 
 UNITS = 16
 _LINEAR = UNITS  # the row of the linear term
 _OUTPUT = FEATURES + CONTEXT  # the column of each unit's own weight
 _RATE = np.float32(0.1)
-_APPEAL_RATE = np.float32(0.1)
 _FORGETTING = np.float32(1 - 2e-5)  # keeps the step size from dying away
-_WAITING = 4096
-_EAGER_LESSONS = 30_000
-_LATER_ONE_IN = 4
+_WAITING = 8192
 
-LESSONS, CHANCES = range(2)
+load = loader(SHORTLIST)
+
 SCORES = UNITS  # the row of `activity` after the units'
 
 
@@ -31,7 +30,7 @@ class Ranker(NamedTuple):
     trained: Array
     averaged: Array
     squares: Array
-    counters: Array
+    lessons: Array
     waiting: Array  # samples that the next click will label; the last is scratch
     activity: Array
     gradient: Array
@@ -46,7 +45,7 @@ class Ranker(NamedTuple):
             weights,
             weights.copy(),
             np.full_like(weights, 0.5),
-            np.zeros(2, np.int64),
+            np.zeros(1, np.int64),
             np.zeros(_WAITING + 1, SAMPLE),
             np.zeros((UNITS + 1, SHORTLIST), np.float32),
             np.zeros_like(weights),
@@ -61,14 +60,14 @@ def score(weights: Array, sample: Record, activity: Array) -> None:
         row, bias = weights[unit], ZERO
         for index in range(CONTEXT):
             bias += row[FEATURES + index] * sample.context[index]
-        total = same(bias)
+        total = multiply_add(ZERO, load(features, 0), bias)
         for index in range(count):
             feature = sample.used[index]
-            total = multiply_add(same(row[feature]), load(features, feature), total)
+            total = multiply_add(row[feature], load(features, feature), total)
         store(activity, unit, total if unit == _LINEAR else where_positive(total, total))
     total = load(activity, _LINEAR)
     for unit in range(UNITS):
-        total = multiply_add(same(weights[unit, _OUTPUT]), load(activity, unit), total)
+        total = multiply_add(weights[unit, _OUTPUT], load(activity, unit), total)
     store(activity, SCORES, total)
     scores, best, whole = activity[SCORES], np.float32(-1e30), ZERO
     for lane in range(sample.size):
@@ -81,14 +80,15 @@ def score(weights: Array, sample: Record, activity: Array) -> None:
 
 
 @inner
-def _train(ranker: Ranker, sample: Record, clicked: int, stats: Array) -> None:
+def _train(ranker: Ranker, sample: Record, clicked: int, stats: Array, vectors: Vectors) -> None:
     weights, activity, gradient = ranker.trained, ranker.activity, ranker.gradient
     score(weights, sample, activity)
     activity[SCORES, clicked] -= ONE
     for lane in range(sample.size):
         item, error = stats[sample.items[lane]], activity[SCORES, lane]
         item.appeal_squares = item.appeal_squares * np.float32(0.999) + error * error
-        item.appeal -= _APPEAL_RATE * error / np.sqrt(item.appeal_squares + ONE)
+        item.appeal -= _RATE * error / np.sqrt(item.appeal_squares + ONE)
+    correct(vectors, sample, activity[SCORES])
     errors = load(activity, SCORES)
     for unit in range(UNITS + 1):
         row, passed = gradient[unit], errors
@@ -96,16 +96,16 @@ def _train(ranker: Ranker, sample: Record, clicked: int, stats: Array) -> None:
             row[column] = ZERO
         if unit != _LINEAR:
             row[_OUTPUT] = dot(errors, load(activity, unit))
-            passed = multiply_add(same(weights[unit, _OUTPUT]), errors, same(ZERO))
+            passed = multiply(weights[unit, _OUTPUT], errors)
             passed = where_positive(load(activity, unit), passed)
-            through = dot(passed, same(ONE))
+            through = dot(passed, ONE)
             for index in range(CONTEXT):
                 row[FEATURES + index] = through * sample.context[index]
         for index in range(sample.used_count):
             feature = sample.used[index]
             row[feature] = dot(passed, load(sample.features, feature))
-    ranker.counters[LESSONS] += 1
-    pull = np.float32(max(10.0 / (ranker.counters[LESSONS] + 10), 0.002))
+    ranker.lessons[0] += 1
+    pull = np.float32(max(10.0 / (ranker.lessons[0] + 10), 0.002))
     trained, averaged, squares, slopes = (
         weights.flat,
         ranker.averaged.flat,
@@ -122,29 +122,23 @@ def _train(ranker: Ranker, sample: Record, clicked: int, stats: Array) -> None:
 @inner
 def _seat(slot: int, after_search: bool) -> int:
     """Visitors share seats, and the newer sample wins: that is what bounds the memory."""
-    return (2 * slot + after_search) % _WAITING
+    return (slot + after_search * (_WAITING // 2)) % _WAITING
 
 
 @inner
-def label(ranker: Ranker, slot: int, after_search: bool, item: int, stats: Array) -> None:
+def label(ranker: Ranker, slot: int, after_search: bool, item: int, stats: Array, vectors: Vectors) -> None:
     """Learns from the visitor's waiting sample, if it holds `item`, and lets the sample go."""
     sample = ranker.waiting[_seat(slot, after_search)]
     if sample.owner == slot:
         sample.owner = 0
         for lane in range(sample.size):
             if sample.items[lane] == item:
-                _train(ranker, sample, lane, stats)
+                _train(ranker, sample, lane, stats, vectors)
 
 
 @inner
-def is_lesson_due(ranker: Ranker) -> bool:
-    """A young ranker learns from every click, an older one from a share of them."""
-    ranker.counters[CHANCES] += 1
-    return bool(ranker.counters[LESSONS] < _EAGER_LESSONS or ranker.counters[CHANCES] % _LATER_ONE_IN == 0)
-
-
-@inner
-def keep(ranker: Ranker, sample: Record, slot: int, after_search: bool) -> None:
+def take_seat(ranker: Ranker, slot: int, after_search: bool) -> int:
+    """Where to build a sample that is to wait for its label."""
     seat = _seat(slot, after_search)
-    ranker.waiting[seat] = sample
     ranker.waiting[seat].owner = slot
+    return seat

@@ -156,6 +156,7 @@ class Model:
             core.popularity.stats,
             self.marks,
             self.groups,
+            *core.vectors[:-1],
         )
         _zero(np.flatnonzero(dead), *by_item)
         for table, used in (after, len(dead)), (before, len(dead)), (core.keywords, self.keywords.end):
@@ -164,7 +165,7 @@ class Model:
         drop_from_trails(self.visitors.records[: self.visitors.end], dead)
         for leaders in core.popularity.trending, core.popularity.lasting:
             leaders[:] = np.pad(leaders[~dead[leaders]], (0, int(dead[leaders].sum())))
-        core.ranker.waiting["owner"][dead[core.ranker.waiting["items"]].any(axis=1)] = 0
+        core.ranker.waiting["owner"] = 0  # their samples may name these items
         self.catalog.removed.intersection_update(self.items.numbers)
         self.selections = Selections(self.catalog, self.items, self.marks)
         self.selections.clear()
@@ -189,7 +190,9 @@ class Model:
             **dict(_named("before", core.neighbours.before, items)),
             **dict(_named("keywords", core.keywords, keywords)),
             **dict(_named("shelves", core.content.shelves, None)),
-            **dict(_named("ranker", ranker, None, ("trained", "averaged", "squares", "counters", "waiting"))),
+            **dict(_named("ranker", ranker, None, ("trained", "averaged", "squares", "lessons"))),
+            **dict(_named("vectors", core.vectors, items)),
+            "waiting": ranker.waiting[:-1],
             "facts": core.content.facts[:items],
             "stats": core.popularity.stats[:items],
             "trending": core.popularity.trending,
