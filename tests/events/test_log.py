@@ -117,6 +117,17 @@ def test_bad_lines_are_set_aside_with_their_place(read):
     ]
 
 
+def test_plain_parquet_keeps_to_the_rules_of_files_and_to_the_settings(read, tmp_path):
+    times = pl.Series([written.START, written.START.replace(year=2090)]).dt.convert_time_zone("Asia/Kolkata")
+    pl.DataFrame({"visitor_id": "v", "timestamp": times, "item_id": "a", "type": "view"}).write_parquet(
+        tmp_path / "log"
+    )
+    events, [reject] = read(tmp_path / "log")
+    assert (events, reject.reason) == ([Event("v", "view", written.START, "a")], "timestamp is in the future")
+    assert json.loads(reject.original)["item_id"] == "a"
+    assert read(tmp_path / "log", types={"view": "booking"})[0][0].type == "booking"
+
+
 def test_parquet_columns_of_every_usual_type(read, tmp_path):
     local = pl.Series([written.START]).dt.convert_time_zone("Asia/Kolkata").dt.cast_time_unit("ns")
     columns = {

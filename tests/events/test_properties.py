@@ -1,9 +1,10 @@
 import json
 from collections import Counter
-from datetime import UTC, timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone
 from typing import get_args
 
 import msgspec
+import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,6 +13,7 @@ from nextclick.events import limits
 from nextclick.events.catalog import flatten, parse_row
 from nextclick.events.contract import Event, EventType
 from nextclick.events.fields import Contract
+from nextclick.events.files.plain_frames import plain_events
 from nextclick.events.parse import Parser
 from nextclick.events.plain import Shapes, short_cut
 from nextclick.events.settings import InputSettings
@@ -88,6 +90,31 @@ def test_an_event_that_we_wrote_reads_back_unchanged_whatever_the_mapping(fields
         mapping = InputSettings(SITE_TYPES, {"visitor_id": "user_id", "item_id": "url"}, {"/**": "view"})
         assert Parser().parse(msgspec.json.encode(event), "") == event
         assert Parser(mapping).parse(msgspec.json.encode(event), "") == event
+
+
+def test_the_short_cut_for_parquet_agrees_with_the_rules():
+    rules, taken = Contract(InputSettings()), Counter()
+    letters = st.text("ab07-", min_size=1, max_size=4)
+    row = st.fixed_dictionaries(
+        {
+            "visitor_id": letters,
+            "item_id": letters,
+            "timestamp": st.datetimes(datetime(1960, 1, 1), datetime(2120, 1, 1)),
+        },
+        optional={"type": st.sampled_from(TYPES), "event_id": letters},
+    )
+    flaw = st.dictionaries(st.sampled_from(["visitor_id", "item_id", "event_id", "query"]), odd, max_size=1)
+
+    @settings(seeded, max_examples=300)
+    @given(row, flaw)
+    def check(fields, flawed):
+        quick = plain_events(pl.DataFrame([fields | flawed]))
+        taken[quick is not None] += 1
+        assert quick is None or quick == [rules.event(fields | flawed)]
+        assert quick is None or quick[0].timestamp.tzinfo is UTC
+
+    check()
+    assert min(taken[True], taken[False]) > 20
 
 
 def _damaged(record, data):

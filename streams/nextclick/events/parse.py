@@ -3,16 +3,16 @@
 import codecs
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 
 from nextclick.events import limits, values
-from nextclick.events.contract import Event, EventType, Reject
+from nextclick.events.contract import Event, Reject
 from nextclick.events.fields import Contract
 from nextclick.events.formats import access_log, registry, snowplow
 from nextclick.events.formats.crawlers import Crawlers
-from nextclick.events.formats.translator import Translator, batch
+from nextclick.events.formats.translator import Translator, batch, is_remapped
 from nextclick.events.pages import Pages
 from nextclick.events.plain import SHORT_MESSAGE, Shapes, short_cut
 from nextclick.events.rejects import reject
@@ -39,8 +39,7 @@ class Parser:
         self._access_log = access_log.AccessLog(pages, Visitors(settings.visitor_key_file))
         self._crawlers = Crawlers()
         self._registry = registry.Registry(settings.schema_registry) if settings.schema_registry else None
-        remaps = settings.fields or settings.urls or settings.types.keys() & set(get_args(EventType))
-        self._unmapped = Parser() if remaps else None
+        self._unmapped = Parser() if is_remapped(settings) else None
 
     def parse(self, data: Message, origin: str) -> Event | Reject:
         """One event.

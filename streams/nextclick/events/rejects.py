@@ -16,7 +16,7 @@ def reject(why: Invalid, origin: str, original: object) -> Reject:
 
 
 def _as_text(original: object) -> str:
-    if isinstance(original, (Mapping, list)):
+    if isinstance(original, (Mapping, list, msgspec.Struct)):
         try:
             original = msgspec.json.encode(original)
         except (TypeError, ValueError, RecursionError, OverflowError, msgspec.EncodeError):

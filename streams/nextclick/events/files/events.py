@@ -11,9 +11,9 @@ from nextclick.events.contract import Event, Reject
 from nextclick.events.files.records import Records, read_records
 from nextclick.events.files.table import Layout
 from nextclick.events.formats import ga4, snowplow
-from nextclick.events.formats.translator import mapped_paths
+from nextclick.events.formats.translator import is_remapped, mapped_paths
 from nextclick.events.names import Names
-from nextclick.events.parse import Parser
+from nextclick.events.parse import Parsed, Parser
 from nextclick.events.rejects import reject
 from nextclick.events.settings import InputSettings
 from nextclick.events.values import Invalid
@@ -53,7 +53,11 @@ class FileParser(Parser):
             yield events, self._requests, records.rejects + rejects, records.size
 
     def _dated(self, records: Records) -> tuple[list[Event], list[Reject]]:
-        events, indexes, rejects = self.parse_messages(records.records, records.origin)
+        if records.are_events:
+            parsed: Parsed = (records.records, list(range(len(records.records))), [])
+        else:
+            parsed = self.parse_messages(records.records, records.origin)
+        events, indexes, rejects = parsed
         latest = self._latest
         dated = [event for event in events if event.timestamp and event.timestamp <= latest]
         if len(dated) < len(events):
@@ -92,5 +96,6 @@ def _layout(settings: InputSettings) -> Layout:
         advice="Name the visitor's column in input.fields; docs/formats.md lists the other formats.",
         ids=frozenset(columns("visitor_id", "item_id", "event_id", "user_id")),
         numbers=frozenset(columns("value")),
+        takes_events=not is_remapped(settings),
         times=frozenset(columns("timestamp")),
     )

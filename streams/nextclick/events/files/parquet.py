@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 
 from nextclick.errors import NextclickError
+from nextclick.events.files.plain_frames import plain_events
 from nextclick.events.files.sources import Source
 from nextclick.events.files.table import Layout
 
@@ -15,12 +17,12 @@ _ROWS_READ = 16_000
 _BYTES_GIVEN = 4_000_000
 
 
-def read_parquet(source: Source, layout: Layout) -> Iterator[list[bytes]]:
+def read_parquet(source: Source, layout: Layout) -> Iterator[list[Any]]:
     """Rows as JSON, which polars writes and the parser reads far quicker than Python could build them."""
     try:
         for frame in _frames(pl.scan_parquet(source.path, glob=False)):
             for part in frame.iter_slices(1 + len(frame) * _BYTES_GIVEN // int(frame.estimated_size() + 1)):
-                yield _as_json(part, layout)
+                yield (layout.takes_events and plain_events(part)) or _as_json(part, layout)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise NextclickError(f"{source.name} cannot be read as Parquet: {cause}. Export it again.") from None

@@ -14,7 +14,7 @@ import msgspec
 
 from nextclick.errors import NextclickError
 from nextclick.events import limits
-from nextclick.events.contract import Reject
+from nextclick.events.contract import Event, Reject
 from nextclick.events.files.columns import Columns
 from nextclick.events.files.document import is_document, read_document
 from nextclick.events.files.sources import PARQUET, WORKBOOKS, Source, find_files, open_source, reading
@@ -39,6 +39,10 @@ class Records:
     size: int
     rejects: list[Reject] = field(default_factory=list)
     originals: list[str] | None = None
+
+    @property
+    def are_events(self) -> bool:
+        return bool(self.records) and isinstance(self.records[0], Event)
 
     def origin(self, index: int) -> str:
         return f"{self.name}:{self.lines[index]}"
@@ -70,10 +74,12 @@ def _by_kind(source: Source, layout: Layout, settings: InputSettings) -> Iterato
     return _rows(Table(source, layout, settings.encoding), settings.day_first)
 
 
-def _numbered(name: str, batches: Iterable[list[bytes]]) -> Iterator[Records]:
+def _numbered(name: str, batches: Iterable[list[Any]]) -> Iterator[Records]:
     first = 1
     for records in batches:
-        yield Records(name, range(first, first + len(records)), records, sum(map(len, records)))
+        some = Records(name, range(first, first + len(records)), records, 0)
+        some.size = 0 if some.are_events else sum(map(len, records))  # plain events are small
+        yield some
         first += len(records)
 
 

@@ -38,6 +38,7 @@ class Layout:
     numbers: frozenset[str]
     times: frozenset[str] = field(default_factory=frozenset)
     has_attributes: bool = False
+    takes_events: bool = False  # no setting changes what a plain row means
 
     def has_key(self, cells: Cells) -> bool:
         return not set(map(squeezed, self.keys)).isdisjoint(squeezed(str(cell)) for cell in cells)

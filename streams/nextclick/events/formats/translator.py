@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, get_args
 
 from nextclick.events import limits
+from nextclick.events.contract import EventType
 from nextclick.events.fields import Contract
 from nextclick.events.formats import ga4, segment, snowplow
 from nextclick.events.formats.tracked import PAGE_VIEW, Tracked, items
@@ -20,6 +21,11 @@ _NO_ITEM = {"item_id": None, "item_ids": None}
 
 def mapped_paths(settings: InputSettings) -> dict[str, tuple[str, ...]]:
     return {name: (paths,) if isinstance(paths, str) else paths for name, paths in settings.fields.items()}
+
+
+def is_remapped(settings: InputSettings) -> bool:
+    """Whether the settings can change the meaning of an event that already keeps to the contract."""
+    return bool(settings.fields or settings.urls or settings.types.keys() & set(get_args(EventType)))
 
 
 def batch(record: Mapping[str, Any]) -> list[Any] | None:
