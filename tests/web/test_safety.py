@@ -75,13 +75,18 @@ def test_only_the_token_holder_dates_events(server):
 
 
 @pytest.mark.parametrize(
-    "options", [{"filters": [{"attribute": "a", "min": 1}]}, {"strategy": "weighted(learned)"}]
+    "options",
+    [
+        {"filters": [{"attribute": "a", "min": 1}]},
+        {"strategy": "mixed(learned, content)"},
+        {"critiques": [{"attribute": "price", "want": "lower"}]},
+    ],
 )
 def test_dear_options_need_the_token(embedded, visitor, options):
     response = embedded.anyone.post(
         "/v1/events", json={"visitor_id": visitor, "query": "a", "options": options}
     )
-    assert response.status_code == 400 and "options" in response.json()["error"]
+    assert response.status_code == 400 and "needs the admin token" in response.json()["error"]
 
 
 def test_strangers_can_make_up_only_so_many_scenarios(proxied, visitor):

@@ -152,8 +152,9 @@ def test_an_experiments_controls_are_shown_and_reported(shop, strategy, kept):
     assert shop.shown() == [] and shop.tab.locator("button").count() == len(kept or ())
     assert shop.event("impression").get("item_ids") == kept
     if kept:
+        served = shop.latest()
         shop.tab.click("button")
-        assert shop.event("view")["recommendation_id"] == shop.latest()["recommendation_id"]
+        assert shop.event("view")["recommendation_id"] == served["recommendation_id"]
 
 
 def test_a_tracked_event_redraws(shop):

@@ -7,10 +7,10 @@ from secrets import token_hex
 from msgspec.structs import replace
 
 from nextclick.engine.rulebook import SHIPPED_SCENARIOS
-from nextclick.engine.strategies import STRATEGIES, find_strategy
+from nextclick.engine.strategies import find_strategy
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Event
-from nextclick.events.rules import ListOptions
+from nextclick.events.rules import CRITIQUE, ListOptions
 from nextclick.events.values import Invalid
 from nextclick.web.backend import Backend, check_storable
 
@@ -54,11 +54,11 @@ class Admission:
                 "user_id needs the admin token", "send this event from your server, or leave it out"
             )
         if options := event.options:
-            # New filters cost the engine a pass over the catalog, and a hybrid as much as all its parts.
+            # New filters and each critique cost the engine a pass over the catalog; a hybrid, several lists.
             if options.filters is not None:
                 raise Forbidden("options.filters needs the admin token", "or put the filters in a scenario")
-            if options.strategy and options.strategy not in STRATEGIES:
-                raise Invalid("options.strategy is unknown", f"choose from: {', '.join(STRATEGIES)}")
+            if options.strategy == CRITIQUE or "(" in (options.strategy or ""):
+                raise Forbidden("options.strategy needs the admin token", "for a critique or a hybrid")
         event.timestamp = None  # its arrival dates it
         if not self._is_defined(event.scenario) and not self._has_room((event.scenario, None)):
             event.scenario = None

@@ -16,7 +16,7 @@ from nextclick.engine.catalog import Catalog
 from nextclick.engine.engine import Engine
 from nextclick.errors import NextclickError
 from nextclick.events.catalog import flatten, parse_row
-from nextclick.events.contract import CatalogRow, Event, Recommendation, RecommendedItem, Reject
+from nextclick.events.contract import CatalogRow, Event, Profile, Recommendation, RecommendedItem, Reject
 from nextclick.events.names import Names
 from nextclick.events.rules import ListOptions, Rule, RuleChange
 from nextclick.settings import Settings
@@ -39,6 +39,7 @@ class Stored(Struct, array_like=True, gc=False):
     in_view: Sequence[str] = ()
     options: ListOptions | None = None
     excluded: Sequence[str] = ()
+    profile: Profile | None = None
 
 
 class Backend(ABC):

@@ -50,8 +50,8 @@ class Eligibility:
         self._buried = [rule.selection for rule in rules if isinstance(rule, Bury)]
         self._caps = [rule for rule in rules if isinstance(rule, Cap)]
 
-    def top(self, settings: EngineSettings) -> int:
-        return self._options.top or self._scenario.top or settings.top
+    def top(self, default: int) -> int:
+        return self._options.top or self._scenario.top or default
 
     def strategy(self, settings: EngineSettings, variant: Variant | None) -> str:
         chosen = variant.strategy if variant else self._scenario.strategy

@@ -16,6 +16,7 @@ from redis import RedisError
 
 from nextclick.engine.catalog import Catalog
 from nextclick.engine.engine import Engine
+from nextclick.engine.strategies import register_sources
 from nextclick.errors import NextclickError
 from nextclick.events.contract import CatalogRow, Event, Recommendation, RecommendedItem, Reject, visitor_hash
 from nextclick.events.rules import Rule, RuleChange
@@ -48,6 +49,7 @@ async def gateway(settings: Settings) -> AsyncIterator["Gateway"]:
         raise NextclickError(
             "With Kafka, lists come back through Redis. Set NEXTCLICK_REDIS as the workers have it."
         )
+    register_sources(settings.engine.sources)  # so that rules and calls may name them
     async with AsyncExitStack() as stack:
         redis = RedisReader(settings.redis, settings.prefix)
         stack.push_async_callback(redis.close)
@@ -130,7 +132,9 @@ class Gateway(Backend):
                 found = await self._redis.visitor(visitor_id)
             # A profile does not say which of its items is in view, so a refill avoids them all.
             in_view = list(found.profile.items) if found.profile else []
-            return Stored(found.recommendation, in_view, None, [*found.excluded, *stored.excluded])
+            return Stored(
+                found.recommendation, in_view, None, [*found.excluded, *stored.excluded], found.profile
+            )
         return stored
 
     def popular(self, scenario: str) -> Sequence[RecommendedItem]:

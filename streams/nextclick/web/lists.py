@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import chain, islice
 from secrets import token_hex
@@ -13,9 +13,9 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
 from nextclick.engine.reasons import BUILT_IN
-from nextclick.engine.rulebook import in_force
-from nextclick.engine.strategies import find_strategy
-from nextclick.events.contract import Event, Recommendation, RecommendedItem
+from nextclick.engine.rulebook import CART, in_force
+from nextclick.engine.strategies import Strategy, find_strategy
+from nextclick.events.contract import FUNNEL, Event, Recommendation, RecommendedItem
 from nextclick.events.rules import (
     DEFAULT_SCENARIO,
     EXTERNAL,
@@ -92,6 +92,11 @@ class _Shown(Struct, gc=False):
 _shown = msgspec.msgpack.Decoder(_Shown).decode
 
 
+def _barred(stored: Stored, scenario: str, strategy: Strategy) -> set[str]:
+    steps = stored.profile.items if stored.profile and (scenario == CART or strategy.skips_cart) else {}
+    return {*stored.excluded, *(item_id for item_id, step in steps.items() if step >= FUNNEL["add_to_cart"])}
+
+
 def _from_catalog(item_id: str) -> RecommendedItem:
     return RecommendedItem(item_id, 0, _FROM_CATALOG.source, _FROM_CATALOG.text)
 
@@ -138,12 +143,12 @@ class Lists:
         stored = await self._backend.stored(event.visitor_id)
         if stored.recommendation and stored.recommendation.event_id == event.event_id:  # it was sent again
             return self._served(self._mended(replace(stored, options=event.options), time.time()))
-        return self._fallback(event, stored.excluded)
+        return self._fallback(event, stored)
 
     async def latest(self, visitor_id: str) -> ServedList:
         stored = await self._backend.stored(visitor_id)
         if stored.recommendation is None:
-            return self._fallback(Event(visitor_id, "request"), stored.excluded)
+            return self._fallback(Event(visitor_id, "request"), stored)
         return self._served(self._mended(stored, time.time()))
 
     def followed(self, made: Recommendation) -> ServedList:
@@ -162,7 +167,9 @@ class Lists:
         if len(eligibility.choose(made.items, len(made.items), ())) < len(made.items):
             stored = await self._backend.stored(event.visitor_id)
             in_view = items_of(event) or stored.in_view
-            made = self._mended(Stored(made, in_view, event.options, stored.excluded), moment)
+            made = self._mended(
+                replace(stored, recommendation=made, in_view=in_view, options=event.options), moment
+            )
         return self._served(made)
 
     def _mended(self, stored: Stored, moment: float) -> Recommendation:
@@ -172,23 +179,26 @@ class Lists:
         strategy = find_strategy(place.eligibility.strategy(self._settings, self._variant(made)))
         avoided = set(stored.in_view)
         spares = (each for each in (() if strategy.closed else place.spares()) if each.item_id not in avoided)
-        items = place.eligibility.choose(chain(made.items, spares), top, set(stored.excluded))
+        items = place.eligibility.choose(
+            chain(made.items, spares), top, _barred(stored, made.scenario, strategy)
+        )
         own = {item.item_id for item in made.items}
         return replace(
             made, items=[each if each.item_id in own else replace(each, score=0) for each in items]
         )
 
-    def _fallback(self, event: Event, excluded: Collection[str]) -> ServedList:
+    def _fallback(self, event: Event, stored: Stored) -> ServedList:
         scenario, now = event.scenario or DEFAULT_SCENARIO, datetime.now(UTC)
         place = self._place(scenario, event.options, now.timestamp())
         experiment, variant = (event.consent and place.eligibility.trial(event.visitor_id)) or (None, None)
         strategy = find_strategy(place.eligibility.strategy(self._settings, variant))
+        barred = _barred(stored, scenario, strategy)
         if strategy.reranks and event.type == "request":  # the caller's own order is the best we know
-            candidates, barred = map(_from_catalog, items_of(event)), set(excluded)
-            items = place.eligibility.choose(candidates, place.eligibility.top(self._settings), barred)
+            candidates = map(_from_catalog, items_of(event))
+            items = place.eligibility.choose(candidates, place.eligibility.top(LONGEST_LIST), barred)
         else:
-            top = 0 if strategy.closed else place.eligibility.top(self._settings)
-            items = place.eligibility.choose(place.spares(), top, {*items_of(event), *excluded})
+            top = 0 if strategy.closed else place.eligibility.top(self._settings.top)
+            items = place.eligibility.choose(place.spares(), top, {*items_of(event), *barred})
         made = Recommendation(
             f"fallback-{token_hex(8)}", event.event_id or "", event.visitor_id, "", now, scenario, items
         )

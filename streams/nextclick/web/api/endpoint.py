@@ -25,14 +25,7 @@ log = logging.getLogger(__name__)
 _ALWAYS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
 # Snowplow's and Segment's trackers send with credentials. No cookie means anything to these operations.
 _CROSS_ORIGIN = [(b"access-control-allow-credentials", b"true"), (b"vary", b"Origin")]
-_PREFLIGHT = {
-    "Access-Control-Allow-Methods": "GET, POST",
-    "Access-Control-Allow-Headers": (
-        "Content-Type, Content-Encoding, Authorization, Last-Event-ID, SP-Anonymous, AnonymousId, SentAt, "
-        "X-Retry-Count, Rsa-Retry-Attempt, Rsa-Since-Last-Attempt, Rsa-Since-First-Attempt, Rsa-Retry-Reason"
-    ),
-    "Access-Control-Max-Age": "7200",
-}
+_PREFLIGHT = {"Access-Control-Allow-Methods": "GET, POST", "Access-Control-Max-Age": "7200"}
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 _is_allowed_origin = lru_cache(maxsize=256)(is_allowed_origin)
@@ -75,7 +68,9 @@ class Endpoint:
             operation = self._operations.get("GET")
         if operation is None:
             if method == "OPTIONS" and self._public and b"origin" in call.headers:
-                return Response(status_code=204, headers=_PREFLIGHT)
+                # Each tracker has headers of its own.
+                wanted = {"Access-Control-Allow-Headers": call.header(b"access-control-request-headers")}
+                return Response(status_code=204, headers=_PREFLIGHT | wanted)
             allowed = ", ".join(self._operations)
             raise Refusal(405, f"This path takes {allowed}.", {"Allow": allowed})
         if operation.access != "open":

@@ -15,8 +15,9 @@ from msgspec.structs import replace
 from nextclick.engine.catalog import Catalog
 from nextclick.engine.engine import Engine
 from nextclick.engine.output import Output
+from nextclick.engine.rulebook import strategies_named
 from nextclick.events.contract import CatalogRow, Event, Recommendation, RecommendedItem, Reject, visitor_hash
-from nextclick.events.rules import LONGEST_LIST, Rule, RuleChange
+from nextclick.events.rules import EXTERNAL, HOLDOUT, LONGEST_LIST, Rule, RuleChange
 from nextclick.kafka.shift import IDLE_SECONDS
 from nextclick.settings import Settings
 from nextclick.stores.database import Database
@@ -24,6 +25,7 @@ from nextclick.stores.rejects import LoggedReject
 from nextclick.web.backend import Backend, Result, Stored, Unavailable
 from nextclick.web.embedded.journal import Journal
 from nextclick.web.embedded.keeper import Keeper
+from nextclick.web.embedded.rehearsal import rehearse
 from nextclick.web.embedded.state import CatalogChange, Entry, Erasure, Events, RuleChanges, Tick
 
 log = logging.getLogger(__name__)
@@ -50,8 +52,8 @@ async def embedded(settings: Settings, folder: Path) -> AsyncIterator["Embedded"
         journal = stack.enter_context(closing(Journal(folder / FILE_NAME)))
         database = stack.enter_context(closing(Database(folder / FILE_NAME)))
         database.migrate()
-        _compile(settings)
         keeper = Keeper(settings, journal, database, folder)
+        rehearse(settings.engine, *strategies_named(keeper.state.engine.rules.values()))
         if keeper.state.erasures:
             await keeper.save()
         journal.trim()
@@ -63,15 +65,6 @@ async def embedded(settings: Settings, folder: Path) -> AsyncIterator["Embedded"
             stopping.set()
             await tending
             await keeper.save()
-
-
-def _compile(settings: Settings) -> None:
-    """So that no visitor waits for it."""
-    engine = Engine(settings.engine)
-    engine.update_catalog([CatalogRow("a", "A"), CatalogRow("b", "B")])
-    events = [Event("v", "search", query="a"), *(Event("v", "view", None, item, item) for item in "ab")]
-    engine.process(events, arrivals=[time.time()] * len(events))
-    engine.close_sessions()
 
 
 class Embedded(Backend):
@@ -86,6 +79,7 @@ class Embedded(Backend):
         self._followers: dict[str, set[asyncio.Queue[Recommendation]]] = {}
         self._idle_since = time.monotonic()
         self._failure: str | None = None
+        self._rehearsed = {settings.engine.strategy, HOLDOUT, EXTERNAL}
 
     @property
     def catalog(self) -> Catalog:
@@ -154,6 +148,10 @@ class Embedded(Backend):
             await self._enter(CatalogChange([], list(removed)))
 
     async def _write_rules(self, changes: list[RuleChange]) -> None:
+        for name in strategies_named(change.rule for change in changes if change.rule):
+            if name not in self._rehearsed:
+                await asyncio.to_thread(rehearse, self.settings.engine, name)
+                self._rehearsed.add(name)
         await self._enter(RuleChanges(changes))
 
     async def tend_until(self, stopping: asyncio.Event) -> None:

@@ -33,7 +33,7 @@ class Keeper:
         self._store = SqlStore(database)
         self._storing, self._saving = asyncio.Lock(), asyncio.Lock()
         self._saved_at = self._pruned_at = time.monotonic()
-        self._synced_number = 0
+        self._synced_number = self._saved_number = 0
         with TemporaryFile(dir=folder) as snapshot:
             journal.read_snapshot(snapshot)
             snapshot.seek(0)
@@ -71,10 +71,11 @@ class Keeper:
 
     async def save(self) -> None:
         """Replaces the snapshot and the journal with a new snapshot. Callers that wait together share one."""
+        wanted = self._journal.last_number
         async with self._saving:
             self._saved_at = time.monotonic()
             covered, last_number = self.bytes_to_replay, self._journal.last_number
-            if covered:
+            if covered and self._saved_number < wanted:
                 with TemporaryFile(dir=self._folder) as file:
                     child = os.fork() or self._write_and_exit(file)
                     if (await asyncio.to_thread(os.waitpid, child, 0))[1]:
@@ -83,6 +84,7 @@ class Keeper:
                     await self._store_outputs()
                     await asyncio.to_thread(self._journal.write_snapshot, file, last_number)
                 self.bytes_to_replay -= covered
+                self._saved_number = last_number
             await self._store_outputs()
             await asyncio.to_thread(self._journal.trim)
 

@@ -104,6 +104,8 @@ class State:
         found = self._latest.get(visitor_hash(visitor_id))
         stored = _decode_stored(found[1]) if found else Stored()
         stored.excluded = self.engine.excluded(visitor_id)
+        session = self.engine.session(visitor_id)
+        stored.profile = session.profile if session else None
         return stored
 
     def expire(self, lists_before: float, rules_before: datetime) -> None:

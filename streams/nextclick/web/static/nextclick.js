@@ -239,12 +239,12 @@
     return type === "dismiss" || type === "purchase" ? { type: "request" } : { type: "request", item_id, item_ids };
   }
 
-  async function tell(event) {
+  async function tell(event, wantsList) {
     if (event.type === "impression") return send(event, false);
     latest = event;
     const [first, ...others] = widgets();
     const told = wasJustClicked(event) ? question() : event;
-    const list = await (first && !told.scenario && !told.options ? first.ask(told) : send(told, true));
+    const list = await (first && !told.scenario && !told.options ? first.ask(told) : send(told, wantsList));
     const rest = first && (told.scenario || told.options) ? [first, ...others] : others;
     await Promise.all(rest.map((widget) => widget.ask(question())));
     return list;
@@ -253,7 +253,7 @@
   const refresh = () => inTurn(() => Promise.all(widgets().map((widget) => widget.ask(question()))));
 
   window.nextclick = {
-    track: (event) => inTurn(() => tell(event)),
+    track: (event) => inTurn(() => tell(event, true)),
     refresh,
     visitorId,
     consent(given) {
@@ -271,5 +271,5 @@
     document.adoptedStyleSheets = [...document.adoptedStyleSheets, sheet];
   }
   document.addEventListener("visibilitychange", () => widgets().forEach((widget) => widget.rewatch()));
-  window.nextclick.track(pageEvent());
+  inTurn(() => tell(pageEvent()));
 })();
