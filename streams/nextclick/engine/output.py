@@ -124,6 +124,7 @@ class Output:
             "scenario": [shown.scenario for shown in self.lists],
             "experiment": [shown.experiment for shown in self.lists],
             "variant": [shown.variant for shown in self.lists],
+            "notice": [shown.notice for shown in self.lists],
         }
         items = {
             "item_id": list(chain.from_iterable(part.item_ids for part in self.entries)),
