@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
+from nextclick.kafka.backlog import Backlog, Run
 from nextclick.kafka.clients import make_consumer
 from nextclick.kafka.reader import fetch, place_of, raise_if_lasting
 from nextclick.kafka.topics import Topics
@@ -50,6 +51,7 @@ class Membership:
         self.group: Any = None
         self._topics = Topics(settings.prefix)
         self._commit = commit
+        self._backlog = Backlog()
         self._failure: Exception | None = None
         self._consumer = make_consumer(
             settings,
@@ -57,6 +59,9 @@ class Membership:
             {"client.id": worker},
             session_timeout_ms=6000,
             heartbeat_interval_ms=500,
+            # Small shares keep the partitions of a backlog in step, and `Backlog` is the real queue.
+            max_partition_fetch_bytes=131_072,
+            queued_min_messages=20_000,
             topic_metadata_refresh_interval_ms=10_000,
         )
         self._consumer.subscribe(
@@ -68,23 +73,21 @@ class Membership:
         self.offered, self.spare = None, not offsets
         self._consumer.assign([TopicPartition(self._topics.clicks, *each) for each in offsets.items()])
 
-    def read(self, timeout: float) -> dict[int, list[Message]]:
-        messages = fetch(self._consumer, BATCH_MESSAGES, timeout)
-        if self._failure:
-            raise self._failure
-        batches = defaultdict(list)
-        for message in messages:
-            if error := message.error():
-                raise_if_lasting(error, place_of(message))
-            else:
-                batches[message.partition() or 0].append(message)
-        # What was fetched before a revocation is for the next owner to read.
-        return {partition: batch for partition, batch in batches.items() if partition in self.owned}
+    def read(self, timeout: float) -> list[Run]:
+        more = not self._backlog.full and self._fetch(0 if self._backlog else timeout)
+        while more and not self._backlog.full:
+            more = self._fetch(0)
+        return list(self._backlog.take(BATCH_MESSAGES))
 
     def positions(self) -> dict[int, int]:
         """Beyond `next_offset` where transaction markers follow the last click."""
-        found = self._consumer.position([TopicPartition(self._topics.clicks, each) for each in self.owned])
-        return {each.partition: max(each.offset, self.owned[each.partition].next_offset) for each in found}
+        positions = {partition: owned.next_offset for partition, owned in self.owned.items()}
+        drained = [
+            TopicPartition(self._topics.clicks, each) for each in positions if each not in self._backlog
+        ]
+        for each in self._consumer.position(drained):
+            positions[each.partition] = max(each.offset, positions[each.partition])
+        return positions
 
     def lags(self) -> dict[int, int]:
         lags = {}
@@ -97,6 +100,23 @@ class Membership:
         """Leaves the group, and commits nothing."""
         self.owned = {}
         self._consumer.close()
+
+    def _fetch(self, timeout: float) -> bool:
+        """Whether there may be more at once."""
+        messages = fetch(self._consumer, BATCH_MESSAGES, timeout)
+        if self._failure:
+            raise self._failure
+        batches = defaultdict(list)
+        for message in messages:
+            if error := message.error():
+                raise_if_lasting(error, place_of(message))
+            else:
+                batches[message.partition() or 0].append(message)
+        for partition, batch in batches.items():
+            # What was fetched before a revocation is for the next owner to read.
+            if partition in self.owned:
+                self._backlog.add(partition, batch)
+        return len(messages) == BATCH_MESSAGES
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         # Taken now and never later: once expelled we would get empty metadata, which Kafka lets through.
@@ -111,8 +131,8 @@ class Membership:
         except Exception as error:
             # Raised from here, it would leave the rebalance unanswered.
             self._failure = error
-        self.owned, self.offered = {}, None
+        self.owned, self.offered, self._backlog = {}, None, Backlog()
 
     def _lost(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
-        self.owned, self.offered = {}, None
+        self.owned, self.offered, self._backlog = {}, None, Backlog()
         self._failure = KafkaException(KafkaError(KafkaError._ASSIGNMENT_LOST, "Our partitions were lost"))

@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
-from confluent_kafka import KafkaError, KafkaException, Message
+from confluent_kafka import KafkaError, KafkaException
 
 from nextclick.events.parse import Parser
+from nextclick.kafka.backlog import Run
 from nextclick.kafka.cluster import Cluster
 from nextclick.kafka.generations import Switcher
 from nextclick.kafka.keying import Keying
@@ -74,19 +75,18 @@ class Shift:
     def step(self) -> None:
         refilling = self._redis is not None and self._redis.refill(self.commit)
         timeout = min(self._committer.seconds_left(), 0.002 if refilling else LEARN_SECONDS * 2)
-        batches = self.membership.read(timeout)
+        runs = self.membership.read(timeout)
         if time.monotonic() >= self._learn_at:
-            # Where it cannot keep up with both, a worker learns first: its lists rest on that.
             self._learn_at = 0.0 if self._replica.poll() else time.monotonic() + LEARN_SECONDS
-        for partition, messages in batches.items():
-            self._answer(partition, messages)
+        for run in runs:
+            self._answer(run)
         if self.membership.offered is not None:
             self._take_over(self.membership.offered)
         if not self._committer.seconds_left():
             self._begin_commit()
 
     def tend(self) -> None:
-        """The jobs that are due about once a second."""
+        """The jobs that are due twice a second."""
         self._tick()
         if self._redis and self.membership.owned:
             self._redis.refresh(popular=self.leads)
@@ -106,7 +106,8 @@ class Shift:
             outbox.notes, self._keying.notes = self._keying.notes, []
         self._committer.begin(self.membership.group, self._redis.waiter() if self._redis else tuple)
 
-    def _answer(self, partition: int, messages: list[Message]) -> None:
+    def _answer(self, run: Run) -> None:
+        partition, messages = run.partition, run.messages
         values = [message.value() for message in messages]
         events, indexes, rejects = self._parser.parse_messages(values, lambda at: origin_of(messages[at]))
         if self._partitions > 1:
@@ -132,7 +133,7 @@ class Shift:
         outbox.rejects += rejects + output.rejects
         outbox.redeliveries += output.redeliveries
         outbox.messages += len(messages)
-        outbox.size += sum(map(len, answers)) + sum(map(len, filter(None, values)))
+        outbox.size += sum(map(len, answers)) + run.size
 
     def _tick(self) -> None:
         """Time passes for a partition only while Kafka confirms that it has nothing more."""
