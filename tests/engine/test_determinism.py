@@ -1,0 +1,117 @@
+import io
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nextclick import Engine, EngineSettings, NextclickError
+from nextclick.events.rules import Boost, Campaign, Cap, Filter
+from nextclick.simulator import TravelSite
+from tests.engine.clicks import event, logs, restored, run, set_rules, visits
+
+SITE = TravelSite(seed=1)
+TRAFFIC = list(SITE.events(250))
+few = settings(max_examples=12)
+
+
+def shop(**options):
+    engine = Engine(EngineSettings(**options))
+    engine.update_catalog(SITE.catalog())
+    return engine
+
+
+def steered_shop():
+    engine, cheap = shop(), (Filter("price", max=90),)
+    set_rules(engine, a=Campaign(filters=cheap), b=Boost(by="stars"), c=Cap(attribute="destination", most=2))
+    return engine
+
+
+def test_cutting_a_log_short_changes_no_earlier_list():
+    whole, part = run(shop(), TRAFFIC)[0], run(shop(), TRAFFIC[:1234])[0]
+    assert part == whole[: len(part)]
+
+
+@pytest.mark.parametrize("make", [shop, steered_shop])
+def test_batch_size_changes_nothing(make):
+    assert run(make(), TRAFFIC, 1) == run(make(), TRAFFIC, 7) == run(make(), TRAFFIC, 5000)
+
+
+@pytest.mark.parametrize("make", [shop, steered_shop])
+def test_a_restored_snapshot_continues_identically(make):
+    engine = make()
+    engine.process(TRAFFIC[:1500])
+    copy = restored(engine)
+    assert (copy.stats(), dict(copy.catalog), copy.rules) == (
+        engine.stats(),
+        dict(engine.catalog),
+        engine.rules,
+    )
+    assert run(copy, TRAFFIC[1400:]) == run(engine, TRAFFIC[1400:])
+
+
+def test_the_catalogs_batch_size_changes_nothing():
+    rows = [*SITE.catalog(), *(msgspec.structs.replace(row, available=False) for row in SITE.catalog()[::3])]
+    together, apart = Engine(), Engine()
+    together.update_catalog(rows)
+    for row in rows:
+        apart.update_catalog([row])
+    assert run(together, TRAFFIC[:500]) == run(apart, TRAFFIC[:500])
+
+
+def test_a_shorter_list_is_a_prefix_of_a_longer_one():
+    for short, long in zip(run(shop(top=3), TRAFFIC)[0], run(shop(top=100), TRAFFIC)[0], strict=True):
+        assert short["items"] == long["items"][:3] and len(long["items"]) == 100
+
+
+@few
+@given(logs(), st.integers(1, 14))
+def test_any_log_gives_the_same_in_any_batches_and_across_a_snapshot(events, cut):
+    assert run(Engine(), events, cut) == run(Engine(), events)
+    engine = Engine()
+    engine.process(events[:cut])
+    assert run(restored(engine), events[cut:]) == run(engine, events[cut:])
+
+
+@few
+@given(logs())
+def test_an_engine_that_learns_from_another_holds_the_same_sessions_and_counts(events):
+    owner, follower = Engine(), Engine()
+    answered = owner.process(events)
+    assert follower.learn(events, lists=answered.lists).sessions == answered.sessions
+    assert list(follower.open_sessions()) == list(owner.open_sessions())
+    assert [follower.neighbours(item) for item in "abc"] == [owner.neighbours(item) for item in "abc"]
+    assert follower.top_keywords(20) == owner.top_keywords(20)
+
+
+def test_requests_and_events_without_consent_teach_nothing():
+    noisy = []
+    for number, each in enumerate(TRAFFIC[:1000]):
+        other = msgspec.structs.replace(each, visitor_id=f"passing-{number}", event_id=None)
+        noisy += [each, msgspec.structs.replace(other, consent=False)]
+        noisy.append(msgspec.structs.replace(each, type="request", event_id=f"passing-{number}"))
+    wanted = {each.event_id for each in TRAFFIC}
+    plain, mixed = (run(shop(), log) for log in (TRAFFIC[:1000], noisy))
+    assert [a["items"] for a in mixed[0] if a["event_id"] in wanted] == [a["items"] for a in plain[0]]
+    assert not any(session["visitor_id"].startswith("passing") for session in mixed[1])
+
+
+def test_an_event_without_consent_is_answered_from_itself_alone():
+    engine = Engine()
+    engine.process([*visits("a b", "x y"), event("ann", "x"), event("ann", "b", type="dismiss")])
+    output = engine.process([event("ann", "a", 9, consent=False)])
+    assert output.lists[0].item_ids[0] == "b" and "session" not in output.lists[0].sources
+    assert output.profiles == [None] and engine.session("ann").event_count == 2
+
+
+def test_a_damaged_snapshot_is_refused():
+    engine, file = Engine(), io.BytesIO()
+    engine.process(visits("a b"))
+    engine.snapshot(file)
+    data = file.getvalue()
+    flipped = [
+        data[:at] + bytes([data[at] ^ 0x55]) + data[at + 1 :] for at in (0, 17, 26, 60, len(data) // 2)
+    ]
+    for damaged in [b"", data[:100], data[:-1], *flipped]:
+        with pytest.raises(NextclickError, match="snapshot"):
+            Engine.restore(io.BytesIO(damaged))
