@@ -13,6 +13,7 @@ from nextclick.settings import Settings
 Client = TypeVar("Client")
 
 REQUEST_SECONDS = 15.0
+SECOND_CHANCE_SECONDS = 1.0
 # Below both the broker's default limit and librdkafka's, with room for a key and headers.
 MAX_RECORD_BYTES = 900_000
 
@@ -76,7 +77,7 @@ def make_consumer(
 
 
 def connect(settings: Settings) -> AdminClient:
-    """An admin client that has heard from the cluster. A refused connection fails at once."""
+    """An admin client that has heard from the cluster. A refused connection fails within a second or so."""
     errors: list[KafkaError] = []
 
     def keep_first(error: KafkaError) -> None:
@@ -89,7 +90,8 @@ def connect(settings: Settings) -> AdminClient:
     while not answer.done() and time.monotonic() < deadline:
         admin.poll(0.01)
         if any(error.code() == KafkaError._ALL_BROKERS_DOWN for error in errors):
-            break
+            # Not at once: a name such as localhost may have another address to try.
+            deadline = min(deadline, time.monotonic() + SECOND_CHANCE_SECONDS)
     if answer.done() and not answer.exception():
         return admin
     cause = errors[0].str().partition(" (after ")[0].rpartition("failed: ")[2] if errors else "no answer"

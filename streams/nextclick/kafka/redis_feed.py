@@ -39,6 +39,7 @@ class RedisFeed:
         self._writer = writer
         self._stream = cluster.topic_id(self._topics.clicks)
         self._offsets: dict[int, int] = {}
+        self._unsent: list[Write] = []
         self._refill: _Refill | None = None
         self._ticket = 0
 
@@ -59,10 +60,16 @@ class RedisFeed:
         self._offsets[partition] = next_offset
         excluding = {event.visitor_id for event in events if event.type in EXCLUDING}
         self._fill(write, visitors, answers, dict(zip(visitors, profiles, strict=True)), excluding)
-        self._writer.submit([write])
+        self._unsent.append(write)
+
+    def send(self) -> None:
+        """All that was added, in one call. It must follow `add` before any other method does."""
+        if self._unsent:
+            self._writer.submit(self._unsent)
+            self._unsent = []
 
     def waiter(self) -> Callable[[], object]:
-        """Waits briefly for what was added so far."""
+        """Waits briefly for what was sent so far."""
         return partial(self._writer.settled, self._writer.ticket, COMMIT_WAITS_SECONDS)
 
     def refresh(self, *, popular: bool) -> None:

@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 # A shorter pause is part of the traffic, and must change no list.
 IDLE_SECONDS = 5.0
 LEARN_SECONDS = 0.02
+FEW_MESSAGES = 100
+LONGEST_REST_SECONDS = 0.002
 
 
 class Shift:
@@ -78,8 +80,14 @@ class Shift:
         runs = self.membership.read(timeout)
         if time.monotonic() >= self._learn_at:
             self._learn_at = 0.0 if self._replica.poll() else time.monotonic() + LEARN_SECONDS
+        began = time.monotonic()
         for run in runs:
             self._answer(run)
+        if self._redis:
+            self._redis.send()
+        if runs and sum(len(run.messages) for run in runs) < FEW_MESSAGES:
+            # A call costs as much as ten events: let a few gather, and Redis's thread run meanwhile.
+            time.sleep(min(time.monotonic() - began, LONGEST_REST_SECONDS))
         if self.membership.offered is not None:
             self._take_over(self.membership.offered)
         if not self._committer.seconds_left():
@@ -158,6 +166,7 @@ class Shift:
                 outbox.observation(partition, owned.next_offset)
                 if self._redis:
                     self._redis.add(partition, owned.next_offset, [], [], [], [])
+                    self._redis.send()
             if any(engine.open_sessions(partition)):
                 outbox.sessions += engine.tick(seconds, partition=partition).sessions
                 outbox.observation(partition, owned.next_offset).idle_seconds = seconds
