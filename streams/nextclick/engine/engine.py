@@ -146,6 +146,10 @@ class Engine:
             self._state.rules = rules
             self._start(self._state)
 
+    def is_running(self, strategy: str) -> bool:
+        """Whether the strategy's sources are learning, so that a call may ask for it."""
+        return self._state.model.has_sources(find_strategy(strategy).sources)
+
     def preview(self, events: Sequence[Event], changes: Iterable[RuleChange] = ()) -> list[RecommendedItem]:
         """What a new visitor would get after these events, if the rules were changed so. Nothing is kept."""
         state, now = self._state, datetime.fromtimestamp(self._state.model.now, UTC)
