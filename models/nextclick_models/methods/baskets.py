@@ -13,7 +13,7 @@ import numpy as np
 from nextclick_models.board import Board, offer
 from nextclick_models.candidates import Asks
 from nextclick_models.compiled import ONE, Array, Record, inner, kernel, record
-from nextclick_models.methods.shared import hand_in, holds, left_of, session_record, total_of
+from nextclick_models.methods.shared import as_int, hand_in, holds, left_of, session_record, total_of
 from nextclick_models.rows import Rows, add
 from nextclick_models.visits import CONTINUES, PASSING, TEACHES
 
@@ -38,12 +38,12 @@ class Baskets(NamedTuple):
 @inner
 def _learn(counts: Baskets, basket: Record, item: int, now: float) -> None:
     if basket.size == 0:
-        add(counts.singles, np.intp(_ALL), np.uint32(0), ONE, now)
-    add(counts.singles, np.intp(item), item, ONE, now)
+        add(counts.singles, as_int(_ALL), item, ONE, now)
+    add(counts.singles, as_int(item), item, ONE, now)
     for other in basket.items[: basket.size]:
         if other:
-            add(counts.pairs, np.intp(other), item, ONE, now)
-            add(counts.pairs, np.intp(item), other, ONE, now)
+            add(counts.pairs, as_int(other), item, ONE, now)
+            add(counts.pairs, as_int(item), other, ONE, now)
 
 
 @inner

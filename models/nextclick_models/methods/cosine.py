@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick_models.candidates import end, put
-from nextclick_models.compiled import ONE, Array, Float, Record, inline, inner, kernel
+from nextclick_models.compiled import Array, Float, Record, inline, inner, kernel
 from nextclick_models.methods.interest import MOST_CLICKS
-from nextclick_models.methods.shared import left_of, total_of
+from nextclick_models.methods.shared import as_int, left_of, total_of
 from nextclick_models.rows import Rows, add
 from nextclick_models.visits import CLOSES, TEACHES, WEEKEND
 
@@ -39,22 +39,22 @@ class Cosine(NamedTuple):
 @inline
 def _row(visit: Record, day_types: int, item: int, measure: int) -> int:
     weekend = day_types > 1 and visit.flags & WEEKEND != 0
-    return int((np.intp(item) * day_types + weekend) * 2 + measure)
+    return int((as_int(item) * day_types + weekend) * 2 + measure)
 
 
 @inline
 def _weight(visit: Record, place: int, measure: int, clicks: int) -> Float:
     if measure == PLAIN:
         return np.float32(visit.levels[place])
-    size = np.intp(visit.current)
-    return np.float32((min(np.intp(visit.hits[place]), MOST_CLICKS) * size - clicks) / size)
+    size = as_int(visit.current)
+    return np.float32((min(as_int(visit.hits[place]), MOST_CLICKS) * size - clicks) / size)
 
 
 @inner
 def _learn(cosine: Cosine, visit: Record, day_types: int) -> None:
     clicks = 0
     for place in range(visit.current):
-        clicks += min(np.intp(visit.hits[place]), MOST_CLICKS)
+        clicks += min(as_int(visit.hits[place]), MOST_CLICKS)
     for measure in range(2):
         for place in range(visit.current):
             own, item = _weight(visit, place, measure, clicks), visit.items[place]
@@ -83,7 +83,7 @@ def _neighbours(
                 theirs = total_of(cosine.squares, _row(visit, day_types, cell.item, measure), visit.now)
                 similarity = cell.slow * left / np.sqrt(own * theirs + np.float32(1e-20))
                 if similarity > _ROUNDING:
-                    put(pairs, size, cell.item, min(similarity, ONE), 0, item)
+                    put(pairs, size, cell.item, min(similarity, 1.0), 0, item)
                     size += 1
         # The first round marks the pairs that have adjusted evidence, and the second takes the marks off.
         row = _row(visit, day_types, item, ADJUSTED)
@@ -109,7 +109,7 @@ def run(
         if visit.flags & CLOSES and visit.flags & TEACHES and visit.current >= shortest:
             _learn(cosine, visit, day_types)
         if wanted[index]:
-            size = np.intp(0)
+            size = as_int(0)
             for place in range(visit.current):
                 if seeds[index, place] > 0:
                     size = _neighbours(

@@ -14,7 +14,7 @@ import numpy as np
 from nextclick_models.board import Board, offer
 from nextclick_models.candidates import Asks
 from nextclick_models.compiled import ONE, ZERO, Array, Float, Record, exp2, inline, inner, kernel, record
-from nextclick_models.methods.shared import hand_in
+from nextclick_models.methods.shared import as_int, hand_in
 from nextclick_models.rows import Rows, add
 from nextclick_models.visits import COUNTS
 
@@ -45,7 +45,7 @@ class Factors(NamedTuple):
 @inline
 def _draw(factors: Factors, below: int) -> int:
     factors.draws[0] = factors.draws[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return int(np.intp(factors.draws[0] >> np.uint64(40)) % below)
+    return as_int(factors.draws[0] >> np.uint64(40)) % below
 
 
 @inline
@@ -98,9 +98,9 @@ def _shelf(axes: Array, first: int, second: int) -> int:
 
 @inner
 def _learn(factors: Factors, visit: Record, axes: Array) -> None:
-    clicked = _begun(factors, visit.item, visit.items[1] if visit.current > 1 else np.uint32(0))
+    clicked = _begun(factors, visit.item, visit.items[1] if visit.current > 1 else 0)
     for place in range(1, min(visit.current, _WINDOW + 1)):
-        earlier = _begun(factors, visit.items[place], visit.item)
+        earlier = _begun(factors, visit.items[place], as_int(visit.item))
         train(earlier, clicked, ONE)
         for entry in (earlier, clicked):
             drawn = factors.lately[_draw(factors, len(factors.lately))]
@@ -155,6 +155,6 @@ def run(
         if visit.flags & COUNTS:
             _learn(factors, visit, axes)
         if wanted[index]:
-            if visit.current:
+            if visit.current and factors.items[visit.items[0]].squares > 1:  # else its vector is mere chance
                 _propose(factors, visit, board, query, axes)
             hand_in(board, asks, index, visit.item, rows[index])

@@ -4,7 +4,7 @@ import numpy as np
 
 from nextclick_models.board import Board, clear, offer
 from nextclick_models.candidates import Asks, end, is_eligible, put
-from nextclick_models.compiled import ONE, ZERO, Array, kernel
+from nextclick_models.compiled import ONE, ZERO, Array, Float, kernel
 from nextclick_models.methods.shared import hand_in
 
 CASCADED = 10
@@ -89,7 +89,8 @@ def cascade(wanted: Array, ranked: Array, judge: Array) -> None:
             continue
         row = ranked[index]
         for size in range(CASCADED):
-            item, score, reason, cause = row[size].item, ZERO, row[size].reason, row[size].cause
+            item, reason, cause = row[size].item, row[size].reason, row[size].cause
+            score: Float = ZERO
             if item == 0:
                 break
             for other in judge[index]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick_models.compiled import ZERO, Array, inline, inner
-from nextclick_models.methods.shared import total_of
+from nextclick_models.methods.shared import as_int, total_of
 from nextclick_models.rows import Rows
 
 Key = tuple[int, int, int, int]  # the first is never 0
@@ -28,7 +28,7 @@ def _first_row(table: Keyed, key: Key) -> int:
     for part in key:
         mixed = (mixed ^ np.uint64(part)) * np.uint64(0x9E3779B97F4A7C15)
         mixed ^= mixed >> np.uint64(32)
-    return int(np.intp(mixed % np.uint64(len(table.keys) // _WAYS - 1)) * _WAYS + _WAYS)
+    return as_int(mixed % np.uint64(len(table.keys) // _WAYS - 1)) * _WAYS + _WAYS
 
 
 @inner

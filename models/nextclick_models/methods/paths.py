@@ -22,7 +22,7 @@ from nextclick_models.board import Board, offer_row
 from nextclick_models.candidates import Asks
 from nextclick_models.compiled import ONE, ZERO, Array, Float, Record, inline, inner, kernel, record
 from nextclick_models.methods.keyed import Key, Keyed, claim, find
-from nextclick_models.methods.shared import count_of, hand_in, session_record, total_of
+from nextclick_models.methods.shared import as_int, count_of, hand_in, session_record, total_of
 from nextclick_models.rows import add
 from nextclick_models.visits import COUNTS, MOVED
 
@@ -62,7 +62,7 @@ def _key(kind: int, path: Path, length: int) -> Key:
 
 @inline
 def _path(walk: Record) -> Path:
-    return int(np.intp(walk.last[0])), int(np.intp(walk.last[1])), int(np.intp(walk.last[2]))
+    return as_int(walk.last[0]), as_int(walk.last[1]), as_int(walk.last[2])
 
 
 @inner
@@ -124,8 +124,8 @@ def _move(paths: Paths, walk: Record, visit: Record) -> None:
 
 @inner
 def _offer_node(paths: Paths, board: Board, node: int, last: int, weight: Float, now: float) -> None:
-    reason = np.intp(CAME_NEXT if last else CAME_FIRST)
-    offer_row(board, paths.nodes.rows, node, now, np.intp(0), weight, np.float32(0.5), reason, last)
+    reason = as_int(CAME_NEXT if last else CAME_FIRST)
+    offer_row(board, paths.nodes.rows, node, now, as_int(0), weight, np.float32(0.5), reason, last)
 
 
 @inner
@@ -167,7 +167,7 @@ def _travel(paths: Paths, board: Board, kind: int, path: Path, weight: Float, no
         for cell in rows.cells[node, : rows.heads[node].size]:
             best = cell if cell.slow > best.slow else best
         weight *= np.float32(0.8) * best.slow / (rows.heads[node].slow + ONE)
-        path = int(np.intp(best.item)), path[0], path[1]
+        path = as_int(best.item), path[0], path[1]
 
 
 @inner
@@ -178,14 +178,14 @@ def _match(paths: Paths, board: Board, walk: Record, now: float) -> None:
         fit = walk.belief[kind] * _longest_match(paths, kind, _path(walk))[1]
         if fit > most:
             best, most = kind, fit
-    _travel(paths, board, np.intp(best), _path(walk), ONE, now)
+    _travel(paths, board, as_int(best), _path(walk), ONE, now)
 
 
 @kernel
 def run(
     paths: Paths, walks: Array, visits: Array, asks: Asks, wanted: Array, board: Board, rows: Array
 ) -> None:
-    start = (int(np.intp(0)), int(np.intp(0)), int(np.intp(0)))
+    start = (as_int(0), as_int(0), as_int(0))
     for index in range(len(visits)):
         visit = visits[index]
         walk = session_record(walks, visit)

@@ -11,7 +11,7 @@ import numpy as np
 from nextclick_models.board import Board, clear, draw_shortlist, offer, offer_row
 from nextclick_models.candidates import Asks
 from nextclick_models.compiled import DAY, ONE, ZERO, Array, Record, inner, kernel, record
-from nextclick_models.methods.shared import count_of, hand_in, holds
+from nextclick_models.methods.shared import as_int, count_of, hand_in, holds
 from nextclick_models.rows import Rows, add
 from nextclick_models.visits import COUNTS
 
@@ -46,7 +46,7 @@ def _forget(people: People, person: int) -> None:
 
 @inner
 def _find_neighbours(people: People, own: Board, crowd: Board, devices: Array, now: float) -> None:
-    for place in own.shortlist[: draw_shortlist(own, np.intp(1), np.intp(_MAIN_ITEMS))]:
+    for place in own.shortlist[: draw_shortlist(own, as_int(1), as_int(_MAIN_ITEMS))]:
         item = own.items[place]
         for cell in people.viewers.cells[item, : people.viewers.heads[item].size]:
             person = cell.item
@@ -59,7 +59,7 @@ def _find_neighbours(people: People, own: Board, crowd: Board, devices: Array, n
 @inner
 def _offer_theirs(people: People, board: Board, crowd: Board, visit: Record, devices: Array) -> None:
     heads, cells = people.histories
-    for place in crowd.shortlist[: draw_shortlist(crowd, np.intp(1), np.intp(_NEIGHBOURS))]:
+    for place in crowd.shortlist[: draw_shortlist(crowd, as_int(1), as_int(_NEIGHBOURS))]:
         for cell in cells[crowd.items[place], : heads[crowd.items[place]].size]:
             offer(board, cell.item, crowd.rough[place], OF_NEIGHBOURS, 0)
     clear(crowd)
@@ -82,7 +82,7 @@ def run(
     rows: Array,
 ) -> None:
     """`crowd` is a board of people."""
-    none = np.intp(0)
+    none = as_int(0)
     for index in range(len(visits)):
         visit, devices = visits[index], who[index].devices
         person, now = devices[0], visit.now
@@ -90,13 +90,13 @@ def run(
             _forget(people, person)
         if visit.flags & COUNTS:
             people.last_seen[person] = now
-            add(people.histories, np.intp(person), visit.item, np.float32(visit.level), now)
-            add(people.viewers, np.intp(visit.item), person, ONE, now)
+            add(people.histories, as_int(person), visit.item, np.float32(visit.level), now)
+            add(people.viewers, as_int(visit.item), person, ONE, now)
         if wanted[index]:
             for place in range(visit.current):
                 offer(board, visit.items[place], ONE / np.float32(1 + place), OWN, 0)
             for device in devices:
-                offer_row(board, people.histories, np.intp(device), now, none, ONE, ONE, np.intp(OWN), none)
+                offer_row(board, people.histories, as_int(device), now, none, ONE, ONE, as_int(OWN), none)
             _find_neighbours(people, board, crowd, devices, now)
             hand_in(board, asks, index, visit.item, rows[OWN, index])
             _offer_theirs(people, board, crowd, visit, devices)

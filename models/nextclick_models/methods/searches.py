@@ -12,7 +12,7 @@ from nextclick_models.board import Board, offer
 from nextclick_models.candidates import Asks, is_eligible
 from nextclick_models.compiled import ONE, ZERO, Array, Record, inner, kernel, record
 from nextclick_models.keywords import MAX_KEYWORDS
-from nextclick_models.methods.shared import hand_in, holds, left_of, session_record, total_of
+from nextclick_models.methods.shared import as_int, hand_in, holds, left_of, session_record, total_of
 from nextclick_models.rows import Rows, add
 from nextclick_models.visits import COUNTS_FOR_SEARCH, FACET, QUERY, SEARCH, TEACHES
 
@@ -47,7 +47,7 @@ def _note_search(searches: Searches, tried: Record, visit: Record) -> None:
             tried.size += 1
             for earlier in tried.latest:
                 if earlier and visit.flags & TEACHES:
-                    add(searches.then, np.intp(earlier), keyword, ONE, visit.now)
+                    add(searches.then, as_int(earlier), keyword, ONE, visit.now)
     size = 0
     for term in range(visit.term_count):
         if size < _MOST_LATEST and (visit.kinds[term] == QUERY or visit.kinds[term] == FACET):
@@ -82,7 +82,7 @@ def run(
             _note_search(searches, tried, visit)
         for keyword in tried.latest:
             if keyword and visit.flags & COUNTS_FOR_SEARCH and visit.searches > 1:
-                add(searches.chosen, np.intp(keyword), visit.item, ONE, visit.now)
+                add(searches.chosen, as_int(keyword), visit.item, ONE, visit.now)
         if not wanted[index]:
             continue
         for keyword in tried.latest:

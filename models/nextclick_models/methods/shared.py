@@ -1,5 +1,8 @@
 """What most methods need: a session's own record, a row's counts, and a way to hand in candidates."""
 
+from collections.abc import Callable
+from typing import Any, cast
+
 import numpy as np
 
 from nextclick_models.board import Board, clear, draw_shortlist
@@ -8,6 +11,9 @@ from nextclick_models.compiled import ZERO, Array, Float, Record, inline, inner
 from nextclick_models.rows import Rows, decays
 from nextclick_models.visits import CONTINUES, NEW_SESSION, PASSING
 
+# numba compiles a function anew for each constant and each type of integer. This gives them one type.
+as_int = cast(Callable[[Any], int], np.intp)
+
 
 @inline
 def session_record(records: Array, visit: Record) -> Record:
@@ -15,7 +21,7 @@ def session_record(records: Array, visit: Record) -> Record:
 
     A passing step gets a copy in slot 0, so that it leaves no trace.
     """
-    slot = np.intp(0 if visit.flags & PASSING else visit.slot)
+    slot = as_int(0 if visit.flags & PASSING else visit.slot)
     if visit.flags & NEW_SESSION:
         records[slot] = records[len(records) - 1]
     elif visit.flags & PASSING and not visit.flags & CONTINUES:
@@ -56,7 +62,7 @@ def hand_in(board: Board, asks: Asks, index: int, viewed: int, row: Array) -> No
     for place in range(1, board.size[0]):
         if not is_eligible(asks, asks.rows[index], viewed, board.items[place]):
             board.rough[place] = ZERO
-    size = draw_shortlist(board, np.intp(1), np.intp(SHORTLIST))
+    size = draw_shortlist(board, as_int(1), as_int(SHORTLIST))
     for lane in range(size):
         place = board.shortlist[lane]
         put(row, lane, board.items[place], board.rough[place], board.reasons[place], board.causes[place])

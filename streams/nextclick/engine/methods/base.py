@@ -1,5 +1,6 @@
 """What every source is, and the upkeep that sources share."""
 
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -27,7 +28,9 @@ class Source(ABC):
     learns_from_closings = False
 
     def __init__(self, model: "Model") -> None:
-        self.model = model
+        self.model: Model = weakref.proxy(
+            model
+        )  # or a discarded engine's memory would wait for the collector
 
     @abstractmethod
     def run(self, batch: "Batch", wanted: Array) -> Array:

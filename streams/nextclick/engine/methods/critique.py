@@ -49,7 +49,9 @@ class Critiques(Source):
         likeness_to(self.model.core.content.facts, anchor, items, alike)
         scores = alike + sum(abs(each.weight) * self._utility(each, items) for each in options.preferences)
         kept = np.arange(len(items)) if options.critiques or options.preferences else np.flatnonzero(alike)
-        best = kept[np.argsort(-scores[kept], kind="stable")[:_WIDTH]]
+        if len(kept) > _WIDTH:
+            kept = np.sort(kept[np.argpartition(-scores[kept], _WIDTH)[:_WIDTH]])
+        best = kept[np.argsort(-scores[kept], kind="stable")]
         row["item"][len(best)], found = 0, row[: len(best)]
         found["item"], found["score"], found["cause"] = items[best], scores[best], anchor
         found["reason"] = np.where(alike[best] > 0, _CHANGED if options.critiques else _SIMILAR, _WISHED)
@@ -59,13 +61,13 @@ class Critiques(Source):
         column = self.model.selections.column(critique.attribute)
         if column is None or not column.classes[anchor]:
             return np.zeros(len(items), np.bool_)
-        found: Array
+        found: Array = column.classes[items] > 0
         if critique.want in ("same", "different"):
-            found = (column.classes[items] == column.classes[anchor]) == (critique.want == "same")
+            found &= (column.classes[items] == column.classes[anchor]) == (critique.want == "same")
         else:
             compare = np.less if critique.want == "lower" else np.greater
-            found = compare(column.numbers[items], column.numbers[anchor])
-        return found & (column.classes[items] > 0)
+            found &= compare(column.numbers[items], column.numbers[anchor])
+        return found
 
     def _utility(self, preference: Preference, items: Array) -> Array:
         """From 0 to 1: whether an item has one of the values, or where its number lies among the others'."""

@@ -121,10 +121,9 @@ class Links(Source):
         if not links.any():  # the links that brought them here have since been pushed out
             return []
         hubs, authorities = hubs_and_authorities(links)
-        scores = (
-            hubs + 0.1 * authorities + 0.01
-        ).tolist()  # a page that links nowhere is no hub, but is shown
-        return [(item, score, *why) for (item, *why), score in zip(added.values(), scores, strict=False)]
+        # A page that links nowhere is no hub, and is still shown.
+        scores = zip(added.values(), (hubs + 0.1 * authorities + 0.01).tolist(), strict=False)
+        return [(item, score, reason, cause) for (item, reason, cause), score in scores]
 
     def _current_goal(self, visits: Array) -> dict[str, int]:
         items = visits["items"][0, : min(visits["current"][0], LATEST)].tolist()

@@ -38,7 +38,7 @@ class Paths(SessionSource):
 
     def drop_items(self, dead: Array) -> None:
         nodes, walks = self._paths.nodes, self.used_records
-        dead_nodes = dead[nodes.keys[:, 1:]].any(axis=1)
+        dead_nodes = np.asarray(dead[nodes.keys[:, 1:]].any(axis=1))
         drop_from(nodes.rows, dead_nodes, dead)
         zero(nodes.keys, dead_nodes)
         zero(walks, dead[walks["last"]].any(axis=1))
