@@ -2,6 +2,7 @@ import json
 from datetime import UTC, datetime
 
 import msgspec
+import numpy as np
 import pytest
 
 from nextclick.events import limits
@@ -24,6 +25,16 @@ def parse(settings=None, /, **fields):
 def test_ids_are_opaque_text(given, meant):
     event = parse(visitor_id=given, item_id=given, event_id=given, item_ids=[given])
     assert (event.visitor_id, event.item_id, event.event_id, event.item_ids) == (meant,) * 3 + ((meant,),)
+
+
+def test_values_of_a_data_frame_become_plain_ones():
+    class Timestamp(datetime):
+        pass
+
+    fields = {"visitor_id": np.str_("v"), "timestamp": Timestamp(2024, 3, 14, 10), "value": np.float64("nan")}
+    for row in (fields | {"item_id": np.int64(7)}, fields | {"item_id": "7", "value": None}):
+        event = Parser().parse(row, "here")
+        assert msgspec.json.encode(event) == msgspec.json.encode(Event("v", "view", TEN, "7"))
 
 
 def test_a_query_comes_back_unchanged():

@@ -133,13 +133,11 @@ class Parser:
     def _event(self, fields: Mapping[str, Any]) -> Event:
         try:
             event = self._short_cut(msgspec.convert(fields, self._shapes.type))
-        except (msgspec.ValidationError, UnicodeError):
+            if event is not None and len(msgspec.json.encode(event)) <= limits.EVENT_BYTES:
+                return event
+        except (msgspec.ValidationError, UnicodeError, TypeError):
             self._shapes.note(fields)
-            event = None
-        if event is None:
-            return self._contract.event(fields)
-        values.check_size("event", event, limits.EVENT_BYTES)
-        return event
+        return self._contract.event(fields)
 
     def _page_request(self, event: Event, line: bytes, origin: str) -> list[Event | Reject]:
         why = self._crawlers.verdict(event)
@@ -151,11 +149,9 @@ class Parser:
             if self._registry is None:
                 raise Invalid("not valid JSON", "for Avro or Protobuf, set input.schema_registry")
             return self._registry.decode(data)
-        return (
-            snowplow.from_tsv(data)
-            if data[:1] != b"{" and snowplow.is_tsv(data)
-            else values.decode_json(data)
-        )
+        if data[:1] != b"{" and snowplow.is_tsv(data):
+            return snowplow.from_tsv(data)
+        return values.decode_json(data)
 
     def _batch(
         self, records: list[Any], origin: str, received: datetime | None = None

@@ -86,7 +86,7 @@ def short_cut(types: Mapping[str, EventType]) -> Callable[[Plain], Event | None]
         ):
             return None
         if isinstance(when, datetime):
-            if not EARLIEST.year < when.year < 9999:
+            if type(when) is not datetime or not EARLIEST.year < when.year < 9999:
                 return None
             if when.tzinfo is not UTC:
                 when = when.astimezone(UTC) if when.tzinfo else when.replace(tzinfo=UTC)

@@ -57,8 +57,8 @@ def from_epoch(value: float) -> datetime:
 
 
 def _from_typed(value: object) -> datetime:
-    if isinstance(value, datetime):
-        return value
+    if isinstance(value, datetime):  # a subclass, such as pandas's, could not be encoded
+        return value if type(value) is datetime else datetime.combine(value.date(), value.timetz())
     if isinstance(value, date):
         return datetime(value.year, value.month, value.day)
     if isinstance(value, bool) or not isinstance(value, (int, float, Decimal)):

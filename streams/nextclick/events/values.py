@@ -7,6 +7,7 @@ import reprlib
 import unicodedata
 from collections.abc import Mapping
 from decimal import Decimal
+from numbers import Integral
 from typing import Any
 from uuid import UUID
 
@@ -97,14 +98,16 @@ def _too_deep() -> Invalid:
 
 def text(name: str, value: object, longest: int = limits.EVENT_BYTES) -> str | None:
     """Text as it is, and a number as its digits. Blank text is no value."""
-    if not isinstance(value, str):
-        value = _digits(name, value)
+    if type(value) is not str:
+        value = "".join(value) if isinstance(value, str) else _digits(name, value)
     if len(value) > longest:
         raise Invalid(f"{name} is too long", f"{len(value):,} characters; the limit is {longest:,}")
     return value if value and not value.isspace() else None
 
 
 def _digits(name: str, value: object) -> str:
+    if isinstance(value, Integral) and not isinstance(value, bool):  # numpy's too
+        value = int(value)
     if isinstance(value, Decimal) and value.is_finite():
         value = int(value) if value == value.to_integral_value() else float(value)
     if value is None or (isinstance(value, float) and math.isnan(value)):
@@ -250,5 +253,7 @@ def check_size(name: str, record: object, most: int) -> None:
         size = len(msgspec.json.encode(record))
     except UnicodeError:
         raise Invalid("text is not valid UTF-8") from None
+    except TypeError as error:
+        raise Invalid(f"{name} holds a value that JSON cannot", str(error)) from None
     if size > most:
         raise Invalid(f"{name} is too large", f"{size:,} bytes; the limit is {most:,}")

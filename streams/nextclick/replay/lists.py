@@ -1,7 +1,6 @@
 """Lists as Parquet, built by columns: an object for each item would cost more than ranking it."""
 
 from datetime import datetime
-from operator import attrgetter
 
 import numpy as np
 import polars as pl
@@ -15,8 +14,6 @@ SCHEMA = Columnar(Recommendation).schema
 
 def lists_frame(output: Output) -> MakeFrame:
     events, items, ends = output.columns()
-    for name in SCHEMA.keys() - {*events, "items"}:  # a field that a recommendation has from its shown list
-        events[name] = list(map(attrgetter(name), output.lists))
     seconds = np.fromiter(map(datetime.timestamp, events.pop("timestamp")), np.float64, len(ends))
     # Python's objects are read here; the rest needs no interpreter, and runs on the writer's thread.
     rows = pl.DataFrame(events, {name: SCHEMA[name] for name in events})
