@@ -3,7 +3,7 @@
 import io
 from collections import defaultdict
 from datetime import timedelta
-from itertools import pairwise
+from itertools import cycle, pairwise
 from random import Random
 
 import pytest
@@ -14,7 +14,7 @@ from nextclick.engine.model import CORE_SOURCES
 from nextclick.engine.sources import SOURCES
 from nextclick.engine.strategies import STRATEGIES, find_strategy
 from nextclick.events.contract import visitor_hash
-from nextclick.events.rules import Block, ListOptions, RuleChange
+from nextclick.events.rules import Block, ListOptions, RuleChange, Scenario
 from tests.methods.shop import catalog, ids, traffic
 
 HYBRIDS = [
@@ -121,6 +121,9 @@ def test_new_items_and_keywords_inherit_nothing_with_their_numbers(make):
     for engine in used, unused:
         engine.process(quiet)
     assert used.stats().items == used.stats().keywords == 0
+    for source in model.sources.values():
+        assert b"item" not in source.save()
+        assert not any(part["size"].any() for label, part in source.arrays().items() if "heads" in label)
 
     at, visitors = quiet[-1].timestamp, list(dict.fromkeys(event.visitor_id for event in old))
     fresh = []
@@ -135,6 +138,30 @@ def test_new_items_and_keywords_inherit_nothing_with_their_numbers(make):
 
     assert said(used) == said(unused)
     assert (model.items.end, model.keywords.end) == numbers
+
+
+def test_all_at_once_on_a_site_whose_items_outgrow_the_engine():
+    """Numbers are reused while sessions that hold them are still open."""
+    events, scenarios = [], cycle([*STRATEGIES, "rerank"])
+    for index, event in enumerate(traffic(visits=400)):
+        item_ids = event.item_ids and tuple(f"{item_id} {index}" for item_id in event.item_ids)
+        item_id = event.item_id and f"{event.item_id} {index // 40}"
+        events.append(replace(event, item_id=item_id, item_ids=item_ids, scenario=next(scenarios)))
+
+    def run(size):
+        engine = Engine(EngineSettings(max_items=1000))
+        engine.update_rules(RuleChange(name, Scenario(strategy=name)) for name in STRATEGIES)
+        found = [
+            each
+            for start in range(0, len(events), size)
+            for each in lists(engine, events[start : start + size])
+        ]
+        assert engine.stats().items < 1000 < len({event.item_id for event in events})
+        return found
+
+    whole = run(len(events))
+    assert run(37) == whole
+    assert all(item.item_id and not item.reason.endswith(" ") for items in whole for item in items)
 
 
 @every_strategy
