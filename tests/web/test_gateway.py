@@ -1,8 +1,9 @@
 """What is particular to Kafka: absent workers, several gateways, and erasure across the stores."""
 
+import asyncio
 import socket
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from redis import Redis
@@ -18,6 +19,8 @@ from nextclick.settings import load_settings
 from nextclick.stores.database import Database
 from nextclick.stores.reader import SqlReader
 from nextclick.stores.sql import SqlStore
+from nextclick.web.backend import Unavailable
+from nextclick.web.gateway import gateway as connect
 from tests.web.harness import Server, Shelf, eventually, ids, new_id
 
 
@@ -35,7 +38,7 @@ def topic_bytes(settings, topic):
     return b"\n".join((each.key() or b"") + each.value() for each in messages)
 
 
-def test_with_no_worker_the_list_is_popular_eligible_and_in_time(environment, settings, tmp_path, visitor):
+def test_with_no_worker_or_no_kafka_lists_are_popular(servers, environment, settings, tmp_path, visitor):
     variables = {**environment, "NEXTCLICK_SERVE_DEADLINE_MS": "100", "NEXTCLICK_WORKER_PARTITIONS": "1"}
     with Server(tmp_path, variables) as server, Redis.from_url(settings.redis) as redis:
         popular = ",".join(
@@ -56,6 +59,20 @@ def test_with_no_worker_the_list_is_popular_eligible_and_in_time(environment, se
         assert topic_bytes(settings, Topics(settings.prefix).clicks).count(b'"item_id"') == 2
         server.call("PUT", "/v1/scenarios/recent", {"strategy": "recent"})
         assert ids(server.ask(visitor, item_id="a", scenario="recent")) == []
+        given = {"type": "request", "item_ids": list("fbe"), "options": {"strategy": "rerank"}}
+        assert ids(server.ask(visitor, **given)) == ["f", "e"]
+
+        servers.stop("kafka")
+        refused = server.anyone.post(
+            "/v1/events?recommend=true", json={"visitor_id": visitor, "item_id": "a"}
+        )
+        assert refused.status_code == 503 and ids(refused.json()) == ids(served)
+        assert settings.kafka not in refused.text
+        servers.start()
+        eventually(
+            lambda: server.admin.put("/v1/catalog", json=[{"item_id": "e", "available": False}]).is_success
+        )
+        assert ids(server.ask(visitor, item_id="a")) == ["h", "g", "f"]
 
 
 def test_without_redis_events_are_still_taken(gateway, tmp_path, visitor):
@@ -103,6 +120,21 @@ def test_erasure_reaches_redis_sql_and_the_workers(gateway, shared, visitor):
             gateway.ask(visitor, type="request")["recommendation_id"].endswith("-1") or gateway.erase(visitor)
         )
     )
+
+
+def test_the_engine_can_be_inspected(gateway, shared, visitor):
+    gateway.ask(visitor, item_id="tent")
+
+    async def run():
+        async with connect(shared) as backend:
+            session = None
+            while session is None:
+                await asyncio.sleep(0.05)
+                with suppress(Unavailable):
+                    session = await backend.inspect(lambda engine: engine.session(visitor))
+            assert session.profile.items == {"tent": 1}
+
+    asyncio.run(run())
 
 
 def test_no_topic_learns_who_refused_consent(gateway, shared, visitor):

@@ -126,6 +126,16 @@ def test_a_stored_list_follows_the_catalog_and_the_rules(server, shelf, visitor)
         assert len(ids(served)) == 4 and set(ids(served)) <= allowed
 
 
+def test_a_refill_of_the_carts_list_leaves_out_the_cart(server, shelf, visitor):
+    server.call(
+        "POST", "/v1/events", {"visitor_id": visitor, "type": "add_to_cart", "item_ids": shelf.items[:6]}
+    )
+    served = server.ask(visitor, item_id=shelf.items[6], scenario="cart", options={"filters": [shelf.filter]})
+    server.call("PATCH", "/v1/catalog", [{"item_id": item, "available": False} for item in ids(served)])
+    refilled = ids(server.latest(visitor))
+    assert refilled and not set(refilled) & {*shelf.items[:7], *ids(served)}
+
+
 def test_an_unknown_visitor_gets_a_popular_list_marked_as_such(server, shelf, visitor):
     served = server.latest(visitor)
     assert served["fallback"] and len(served["items"]) == 5

@@ -169,4 +169,5 @@ def test_the_reference_needs_nothing_from_elsewhere(embedded, page):  # noqa: F8
     page.on("request", lambda request: fetched.append(request.url))
     page.goto(embedded.url)
     assert page.get_by_role("heading", name="/v1/campaigns/{id}").count() == 3
+    assert "<code>" not in page.inner_text("main")
     assert fetched[-1] == f"{embedded.url}/docs"

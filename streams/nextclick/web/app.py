@@ -35,11 +35,17 @@ def create_app(site: Site, routes: Sequence[BaseRoute] = (), *, any_host: bool =
     by_path: dict[str, list[Operation]] = defaultdict(list)
     for operation in (*OPERATIONS, *reference.OPERATIONS):
         by_path[operation.path].append(operation)
-    own = [
-        Route(path.replace("{id}", "{id:text}"), Endpoint(site, path, each)) for path, each in by_path.items()
+    endpoints = {path: Endpoint(site, path, operations) for path, operations in by_path.items()}
+    with_ids = [
+        Route(path.replace("{id}", "{id:text}"), endpoints.pop(path)) for path in by_path if "{id}" in path
     ]
     others = Router([*routes, Route("/", reference.to_reference)], default=_not_found)
-    app: ASGIApp = Router(own, redirect_slashes=False, default=_with_body_limit(ExceptionMiddleware(others)))
+    router = Router(with_ids, redirect_slashes=False, default=_with_body_limit(ExceptionMiddleware(others)))
+
+    async def routed(scope: Scope, receive: Receive, send: Send) -> None:
+        await endpoints.get(scope["path"], router)(scope, receive, send)
+
+    app: ASGIApp = routed
     if not any_host:
         app = _with_host_check(app, site)
     if proxies := site.settings.serve.trusted_proxies:

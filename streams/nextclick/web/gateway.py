@@ -36,6 +36,7 @@ from nextclick.web.following import Following, read_rule_history
 
 log = logging.getLogger(__name__)
 
+_LINGER_MS = 2  # for requests to share a write, and with it a worker's batch
 _PUBLISH_SECONDS = 5
 _READ_SECONDS = 0.25
 _MIRROR_SECONDS = 2
@@ -55,7 +56,9 @@ async def gateway(settings: Settings) -> AsyncIterator["Gateway"]:
         stack.push_async_callback(redis.close)
         database = stack.enter_context(closing(Database(settings.database))) if settings.database else None
         ensure_topics(settings)
-        publisher = stack.enter_context(Publisher(settings, timeout_seconds=_PUBLISH_SECONDS))
+        publisher = stack.enter_context(
+            Publisher(settings, linger_ms=_LINGER_MS, timeout_seconds=_PUBLISH_SECONDS)
+        )
         backend = Gateway(settings, database, publisher, redis)
         stack.push_async_callback(backend.close)
         await backend.start()

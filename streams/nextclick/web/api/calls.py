@@ -3,7 +3,6 @@
 import asyncio
 import zlib
 from collections.abc import Awaitable, Callable, Mapping
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 from urllib.parse import parse_qsl
 
@@ -55,8 +54,10 @@ class Call:
     def header(self, name: bytes) -> str:
         return self.headers.get(name, b"").decode("latin-1")
 
-    @cached_property
+    @property
     def query(self) -> dict[str, str]:
+        if self.scope["query_string"] == b"recommend=true":  # most requests
+            return {"recommend": "true"}
         try:
             text = self.scope["query_string"].decode()
             return dict(

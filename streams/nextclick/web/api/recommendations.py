@@ -28,8 +28,9 @@ async def get_recommendations(call: Call) -> Response:
     With `scenario`, `item_id` or `top` it makes a new list, as an event of type `request` does.
     """
     site, visitor_id = call.site, _visitor_id(call)
-    asked = {name: call.query[name] for name in ("scenario", "item_id") if call.query.get(name)}
-    top = values.count("top", call.query.get("top"))
+    query = call.query
+    asked = {name: query[name] for name in ("scenario", "item_id") if query.get(name)}
+    top = values.count("top", query.get("top"))
     if not asked and top is None:
         return json(await site.lists.latest(visitor_id))
     fields = {**asked, "visitor_id": visitor_id, "type": "request", "options": {"top": top}}
