@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from tests.console.harness import MARKUP, PAGES, Demo, Merchandiser
 from tests.web.browser import browser, page  # noqa: F401
-from tests.web.harness import eventually
+from tests.web.harness import Server, eventually
 
 # ruff: noqa: F811
 
@@ -130,6 +130,22 @@ def test_every_page_fits_a_phone_and_keeps_to_its_security_policy(page, demo):
         if charts := page.locator("figure.chart").count():
             assert page.evaluate("Object.keys(Chart.instances).length") == charts
     assert not complaints
+
+
+def test_an_empty_overview_fills_in_by_itself(page, tmp_path):
+    with Server(tmp_path) as server:
+        page.goto(f"{server.url}/console")
+        page.get_by_label("Admin token").fill(server.token)
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("Waiting for the first click")).to_be_visible()
+        for item_id in "aba":
+            server.ask("ann", item_id=item_id)
+        expect(page.locator(".stat").filter(has_text="Hit rate")).to_contain_text("100.0%")
+        assert (
+            page.evaluate("Object.values(Chart.instances).map((chart) => chart.canvas.isConnected)")
+            == [True] * 4
+        )
+    expect(page.get_by_text("The server does not answer")).to_be_visible()
 
 
 def assert_full(demo):

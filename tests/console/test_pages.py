@@ -147,6 +147,8 @@ def test_an_experiment_counts_impressions_and_then_keeps_its_variants(server, co
     fields = {"kind": "experiment", "name": "trial", "scenarios": shelf.name, "variant_name": ["a", "b"]}
     fields |= {"variant_strategy": ["holdout", "learned"], "variant_weight": ["1", "1"]}
     assert "a: holdout An empty list" in words(console.send_form("/preview", **fields))
+    unstarted = fields | {"variant_strategy": ["markov", "learned"]}
+    assert "a: markov This strategy is not running" in words(console.send_form("/preview", **unstarted))
     assert console.send_form("/save", **fields).status_code == 303
     variants = []
     for visitor in (new_id() for _ in range(6)):

@@ -22,6 +22,7 @@ from nextclick.web.backend import Backend
 from nextclick.web.console.background import Chore, politely
 
 _COPIED_AT_ONCE = 200
+_KEPT_SECONDS = 600  # after the last page
 _STORED_WITHIN_SECONDS = 60  # a closed session that is not in SQL by then was erased, or the agents are down
 
 
@@ -41,6 +42,10 @@ class OpenSessions:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self.refresh = Chore(self._sweep).run
+        self._forgetting: asyncio.TimerHandle | None = None
+        self._forget()
+
+    def _forget(self) -> None:
         self.open_count = 0
         self.counted: dict[str, Counted] = {}
         self.closed_at: dict[str, float] = {}  # those of `counted` that are on their way to SQL
@@ -48,6 +53,14 @@ class OpenSessions:
         self.minutes: Counter[tuple[str, int]] = Counter()
 
     async def _sweep(self) -> None:
+        if self._forgetting:
+            self._forgetting.cancel()
+        try:
+            await self._catch_up()
+        finally:
+            self._forgetting = asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._forget)
+
+    async def _catch_up(self) -> None:
         sessions = await self._backend.inspect(lambda engine: list(engine.open_sessions()))
         self.open_count = len(sessions)
         gone, changed = set(self.counted), []

@@ -18,8 +18,10 @@ _LONGEST_QUERY = 200
 
 
 class Column(NamedTuple):
+    """`items` is None for a strategy that has not started, in whose place the engine would use another."""
+
     heading: str
-    items: list[RecommendedItem]
+    items: list[RecommendedItem] | None
 
 
 async def preview(call: Call) -> Response:
@@ -32,8 +34,7 @@ async def preview(call: Call) -> Response:
         change, events = RuleChange(change.id, rule), await _visit(call, change)
         columns = []
         for heading, changes, strategy in _cases(change):
-            asked = [*events[:-1], replace(events[-1], options=ListOptions(strategy=strategy))]
-            items = await call.backend.inspect(partial(Engine.preview, events=asked, changes=changes))
+            items = await call.backend.inspect(partial(_list, events, changes, strategy))
             columns.append(Column(heading, items))
     except NextclickError as error:
         return await call.render("preview.html", problem=str(error))
@@ -48,11 +49,21 @@ async def preview(call: Call) -> Response:
     )
 
 
+def _list(
+    events: list[Event], changes: list[RuleChange], strategy: str | None, engine: Engine
+) -> list[RecommendedItem] | None:
+    if strategy and not engine.is_running(strategy):
+        return None
+    return engine.preview(
+        [*events[:-1], replace(events[-1], options=ListOptions(strategy=strategy))], changes
+    )
+
+
 def _cases(change: RuleChange) -> list[tuple[str, list[RuleChange], str | None]]:
     if isinstance(change.rule, Experiment):
         return [(f"{each.name}: {each.strategy}", [change], each.strategy) for each in change.rule.variants]
     if isinstance(change.rule, Scenario):
-        return [("With these settings", [change], None), ("As it is now", [], None)]
+        return [("With these settings", [change], change.rule.strategy), ("As it is now", [], None)]
     return [("With this rule", [change], None), ("Without it", [RuleChange(change.id)], None)]
 
 

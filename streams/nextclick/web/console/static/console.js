@@ -1,6 +1,7 @@
 // Keeps a page current by fetching it again and changing only what differs, so focus and scrolling stay.
 (() => {
   const REST_MS = 2000;
+  const LONGEST_REST_MS = 6000;
   const isChart = (node) => node.matches?.("figure.chart");
   const alike = (one, other) => one.nodeName === other.nodeName && one.id === other.id;
 
@@ -57,10 +58,14 @@
   }
 
   async function keepCurrent(page) {
+    let tookMs = 0;
     while (page.hasAttribute("data-live")) {
-      await new Promise((wake) => setTimeout(wake, REST_MS));
+      // A page that is dear to make, or a server that is busy, is asked less often.
+      await new Promise((wake) => setTimeout(wake, Math.min(Math.max(REST_MS, 10 * tookMs), LONGEST_REST_MS)));
       if (document.hidden || !getSelection().isCollapsed) continue;
+      const began = performance.now();
       document.getElementById("offline").hidden = await refresh(page).then(() => true, () => false);
+      tookMs = performance.now() - began;
     }
   }
 
