@@ -20,13 +20,12 @@ def report(
     config: Config = None,
 ) -> None:
     """Describe a log in one HTML page: traffic, sessions, searches, the funnel and what was set aside."""
-    import gc
-
     from rich.console import Console
     from rich.progress import Progress
 
     from nextclick.events.catalog import read_catalog
     from nextclick.events.log import read_log
+    from nextclick.replay.garbage import rare_collections
     from nextclick.report.page import write_report
     from nextclick.report.survey import Survey
     from nextclick.settings import load_settings
@@ -39,9 +38,11 @@ def report(
         raise NextclickError(f"Cannot write {out}: there is no folder {out.parent}. Make it first.")
     rows = read_catalog(catalog, settings.input) if catalog else ()
     titles = {row.item_id: row.title or row.item_id for row in rows}
-    gc.set_threshold(200_000, 20, 1000)  # batches are many short-lived objects, and hardly any cycles
     errors = Console(stderr=True)
-    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
+    with (
+        rare_collections(),
+        Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress,
+    ):
         bar = progress.add_task("Reading", total=None)
         with read_log(events, settings.input) as log:
             progress.update(bar, description="Analysing", total=log.total)
