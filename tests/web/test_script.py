@@ -127,6 +127,15 @@ def test_markup_stays_text_and_links_stay_links(shop):
     assert shop.tab.locator("img, b, a[href]").count() == 0
 
 
+def test_an_item_that_only_clicks_have_named_is_not_drawn(shop):
+    made_up, listed = f"{shop.shelf.name} words of a stranger", shop.shelf.items[0]
+    shop.server.ask("stranger", item_id=made_up)
+    both = {"attribute": "item_id", "any_of": [made_up, listed]}
+    shop.server.call("PUT", f"/v1/scenarios/{shop.shelf.name}", {"filters": [both]})
+    shop.open()
+    assert made_up in ids(shop.latest()) and shop.shown() == [listed]
+
+
 def test_nothing_is_kept_until_the_visitor_consents(shop):
     shop.open(script=f'data-consent="ask" data-item="{shop.shelf.items[0]}"')
     shop.tab.wait_for_timeout(700)

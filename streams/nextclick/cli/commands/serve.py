@@ -1,11 +1,13 @@
 """`nextclick serve`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from nextclick.cli.options import Catalog, Config
+from nextclick.errors import NextclickError
 
 
 def register(app: typer.Typer) -> None:
@@ -29,6 +31,11 @@ def serve(
     from nextclick.settings import load_settings
 
     settings = load_settings(config)
+    for path in (catalog, rules):
+        if path and not path.exists():
+            raise NextclickError(f"There is no file {path}. Check the path.")
+    if sys.stderr.isatty() and not settings.kafka:
+        print("Starting. The first start also compiles the models.", file=sys.stderr)
     from nextclick.web import server
     from nextclick.web.access import TOKEN_FILE
     from nextclick.web.loading import load_catalog, load_rules

@@ -123,11 +123,16 @@ def set_aside(call: Call, rejects: Sequence[Reject]) -> None:
     for each in rejects:
         call.site.metrics.rejects.labels(each.reason).inc()
     call.site.backend.set_aside(
-        [replace(each, original="", detail="") if _is_private(each.original) else each for each in rejects]
+        [
+            replace(each, original="", detail="") if _is_private(each.original, call) else each
+            for each in rejects
+        ]
     )
 
 
-def _is_private(original: str) -> bool:
+def _is_private(original: str, call: Call) -> bool:
+    if "consent" in call.site.settings.input.fields:  # under a name of the site's own
+        return True
     return len(original) >= limits.ORIGINAL_LENGTH // 4 or "consent" in original.lower()
 
 

@@ -142,17 +142,20 @@
       const { place } = this;
       if (this.showsOwn !== false) this.own = [...place.childNodes]; // it may have drawn itself since
       this.showsOwn = list.control === "external";
+      // Anyone can send a click on a made-up id, so only the catalog's text is shown.
+      const items = list.items.filter((item) => item.title || item.url);
+      if (items.length < list.items.length) console.warn("nextclick: left out items that the catalog lacks");
       if (this.showsOwn) {
         if (this.own[0]?.parentNode !== place) place.replaceChildren(...this.own);
-      } else if (list.items.length) {
+      } else if (items.length) {
         const cards = element("ul", "list");
-        cards.append(...list.items.map((item) => card(item, place.dataset)));
+        cards.append(...items.map((item) => card(item, place.dataset)));
         place.replaceChildren(...(place.dataset.heading ? [element("h2", "heading", place.dataset.heading)] : []), cards);
       } else {
         place.replaceChildren();
       }
       this.list = list;
-      this.reported = !(list.items.length || list.control) || list.fallback;
+      this.reported = !(items.length || list.control) || list.fallback;
       this.rewatch();
       place.dispatchEvent(new CustomEvent("nextclick:list", { detail: list, bubbles: true }));
     }
