@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick_models.candidates import SHORTLIST
-from nextclick_models.compiled import ONE, ZERO, Array, Float, inline, inner
+from nextclick_models.compiled import ONE, ZERO, Array, Float, as_int, inline, inner
 from nextclick_models.rows import Rows, decays
 
 # Channels of evidence. Each has two columns: the shares of the slow and of the fast counts.
@@ -29,7 +29,7 @@ class Board(NamedTuple):
     evidence: Array
     reasons: Array
     causes: Array
-    buckets: Array
+    scratch: Array
     shortlist: Array  # of places
 
     @classmethod
@@ -59,7 +59,7 @@ def offer(board: Board, item: int, rough: Float, reason: int, cause: int) -> int
     return int(place)
 
 
-@inner
+@inline
 def offer_row(
     board: Board,
     rows: Rows,
@@ -78,17 +78,20 @@ def offer_row(
     fast_share = weight * fast_left / (head.fast * fast_left + ONE)
     first = size = np.uintp(board.size[0])
     column = np.uintp(channel)
+    # Two loops, so that looking up one item never waits on the stores for another.
     for index in range(head.size):
-        cell = cells[index]
         # No branch on whether the item is new: the processor would guess wrong half the time.
-        known = np.uintp(board.places[cell.item])
-        place = known | (size & (np.uintp(known != 0) - np.uintp(1)))
+        known = np.uintp(board.places[cells[index].item])
+        board.scratch[index] = known | (size & (np.uintp(known != 0) - np.uintp(1)))
         size += np.uintp(known == 0)
-        board.places[cell.item], board.items[place] = place, cell.item
-        slow, fast = cell.slow * slow_share, cell.fast * fast_share
-        board.evidence[place, column] += slow
-        board.evidence[place, column + np.uintp(1)] += fast
+    for index in range(head.size):
+        place, item = board.scratch[index], cells[index].item
+        slow, fast = cells[index].slow * slow_share, cells[index].fast * fast_share
+        evidence = board.evidence[place]
+        slow_sum, fast_sum = evidence[column] + slow, evidence[column + np.uintp(1)] + fast
         board.rough[place] += rough * (slow + fast)
+        evidence[column], evidence[column + np.uintp(1)] = slow_sum, fast_sum
+        board.places[item], board.items[place] = place, item
     for new in range(first, size):
         board.reasons[new], board.causes[new] = reason, cause
     board.size[0] = size
@@ -97,13 +100,13 @@ def offer_row(
 @inline
 def _bucket(rough: Float) -> int:
     """Eight buckets to each doubling, from 2**-26 up."""
-    return int(min(max((np.float32(rough).view(np.int32) >> 20) - (101 << 3), 0), _BUCKETS - 1))
+    return int(min(max(as_int(np.float32(rough).view(np.int32) >> 20) - (101 << 3), 0), _BUCKETS - 1))
 
 
-@inner
+@inline
 def draw_shortlist(board: Board, first: int, wanted: int) -> int:
     """Picks the places from `first` on with the best positive rough scores, without sorting them."""
-    buckets, size = board.buckets, board.size[0]
+    buckets, size = board.scratch, board.size[0]
     for bucket in range(len(buckets)):
         buckets[bucket] = 0
     for place in range(np.uintp(first), np.uintp(size)):

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextclick_models.compiled import Array, Record, inline, inner, record
+from nextclick_models.compiled import Array, Record, inline, record
 
-SHORTLIST = 64
+SHORTLIST = 48
 
 # A row of candidates ends at the first item 0. `cause` is the item or keyword that the reason names.
 CANDIDATE = record(item="u4", score="f4", reason="u4", cause="u4")
@@ -26,6 +26,7 @@ CANDIDATE = record(item="u4", score="f4", reason="u4", cause="u4")
 ) = range(10)
 
 CAPS = 4
+BURIED = -1000.0  # as a gain
 UNAVAILABLE = 1  # the lowest bit of an item's marks
 
 # What is asked at one step. An item is eligible when its marks under `mask` equal `marks`, and it is
@@ -67,6 +68,11 @@ def passes(asks: Asks, ask: Record, item: int) -> bool:
 
 
 @inline
+def is_buried(asks: Asks, ask: Record, item: int) -> bool:
+    return bool(ask.gains and asks.gains[ask.gains, item] < BURIED / 2)
+
+
+@inline
 def is_eligible(asks: Asks, ask: Record, viewed: int, item: int) -> bool:
     for place in range(ask.first_barred, ask.first_barred + ask.barred_count):
         if asks.barred[place] == item:
@@ -74,7 +80,7 @@ def is_eligible(asks: Asks, ask: Record, viewed: int, item: int) -> bool:
     return item != viewed and passes(asks, ask, item)
 
 
-@inner
+@inline
 def fits(asks: Asks, ask: Record, chosen: Array, size: int, item: int) -> bool:
     """Whether a list that holds the first `size` of `chosen` may take this item too."""
     group = asks.groups[item]

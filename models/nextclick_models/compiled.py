@@ -16,10 +16,15 @@ Float: TypeAlias = Any  # numba keeps float32 arithmetic only while every operan
 F = TypeVar("F", bound=Callable[..., Any])
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
-ZERO, ONE = np.float32(0), np.float32(1)
+ZERO: Float = np.float32(0)
+ONE: Float = np.float32(1)
+
+# numba compiles a function anew for each constant and each type of integer. This gives them one type.
+as_int = cast(Callable[[Any], int], np.intp)
 
 # Without `_nrt` nothing here can allocate, and passing arrays costs no reference counting.
-_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "nogil": True, "_nrt": False}
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True, **_OPTIONS}
 
 
 @cache
@@ -30,7 +35,7 @@ def _sources_digest(folder: Path) -> str:
 
 def kernel(function: F) -> F:
     """Compiles a function that Python calls, and keeps the machine code on disk."""
-    dispatcher: Any = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher: Any = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     # numba watches only the function's own file, and would run stale code after a change to one it calls.
     dispatcher._cache._cache_file._source_stamp = _sources_digest(Path(function.__code__.co_filename).parent)
     return cast(F, dispatcher)
@@ -38,13 +43,12 @@ def kernel(function: F) -> F:
 
 def inner(function: F) -> F:
     """Compiles a function that only kernels call."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(**_INNER)(function))
 
 
 def inline(function: F) -> F:
     """As `inner`, for a few lines that cost less than a call."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, **_OPTIONS}
-    return cast(F, numba.njit(**options)(function))
+    return cast(F, numba.njit(forceinline=True, **_INNER)(function))
 
 
 def record(**fields: Any) -> np.dtype[np.void]:

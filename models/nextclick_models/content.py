@@ -10,7 +10,7 @@ import numpy as np
 from nextclick_models import board as boards
 from nextclick_models.board import Board, offer
 from nextclick_models.candidates import MATCHES_SEARCH, SIMILAR
-from nextclick_models.compiled import ONE, Array, Float, Record, inline, inner, kernel, record
+from nextclick_models.compiled import ONE, Array, Float, Record, as_int, inline, inner, kernel, record
 from nextclick_models.rows import Rows, add, decays
 from nextclick_models.visits import COUNTS, EARLIER
 
@@ -43,13 +43,13 @@ def has_code(facts: Record, code: int) -> bool:
 def shelve(shelves: Rows, facts: Array, item: int, now: float) -> None:
     """Gives a catalog item the free places on its shelves, so that it is found before any click."""
     for code in facts[item].codes:
-        shelf = np.intp(code % SHELVES)
+        shelf = as_int(code % SHELVES)
         size = shelves.heads[shelf].size
         wanted = code != 0 and size < shelves.cells.shape[1]
         for place in range(size if wanted else 0):
             wanted &= shelves.cells[shelf, place].item != item
         if wanted:
-            add(shelves, shelf, np.uint32(item), _UNCLICKED, now)
+            add(shelves, shelf, item, _UNCLICKED, now)
 
 
 @inner
@@ -57,7 +57,7 @@ def learn(content: Content, visit: Record) -> None:
     if visit.flags & COUNTS and content.facts[visit.item].described:
         for code in content.facts[visit.item].codes:
             if code:
-                add(content.shelves, np.intp(code % SHELVES), visit.item, ONE, visit.now)
+                add(content.shelves, as_int(code % SHELVES), visit.item, ONE, visit.now)
 
 
 @inner
@@ -80,11 +80,9 @@ def propose(content: Content, visit: Record, board: Board) -> None:
     """Items that match the latest search, and items that share a code with the latest item."""
     for term in range(visit.term_count):
         if visit.kinds[term] != EARLIER and visit.codes[term]:
-            _offer_shelf(
-                content, board, visit.codes[term], visit.now, ONE, np.intp(MATCHES_SEARCH), np.intp(0)
-            )
+            _offer_shelf(content, board, visit.codes[term], visit.now, ONE, as_int(MATCHES_SEARCH), as_int(0))
     if visit.current and content.facts[visit.items[0]].described:
-        item = np.intp(visit.items[0])
+        item = as_int(visit.items[0])
         for code in content.facts[item].codes:
             if code:
-                _offer_shelf(content, board, code, visit.now, np.float32(0.1), np.intp(SIMILAR), item)
+                _offer_shelf(content, board, code, visit.now, np.float32(0.1), as_int(SIMILAR), item)

@@ -2,12 +2,10 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from nextclick_models import content, keywords, neighbours, popularity, ranker, vectors
 from nextclick_models.board import Board, clear, draw_shortlist
 from nextclick_models.candidates import SHORTLIST, Asks, end, passes, put
-from nextclick_models.compiled import ZERO, Array, Record, inner, kernel
+from nextclick_models.compiled import ZERO, Array, Record, as_int, inner, kernel
 from nextclick_models.content import Content
 from nextclick_models.features import describe
 from nextclick_models.neighbours import Neighbours
@@ -64,9 +62,9 @@ def run(core: Core, visits: Array, asks: Asks, item_count: int, proposals: Array
         teaches, searched = visit.flags & TEACHES != 0, visit.item == 0
         for after_search in (False, True):
             if visit.flags & NEW_SESSION:
-                ranker.label(core.ranker, visit.slot, after_search, np.uint32(0), stats, core.vectors)
+                ranker.label(core.ranker, visit.slot, after_search, as_int(0), stats, core.vectors)
             elif teaches and visit.level and visit.item and (after_search or visit.flags & MOVED):
-                ranker.label(core.ranker, visit.slot, after_search, visit.item, stats, core.vectors)
+                ranker.label(core.ranker, visit.slot, after_search, as_int(visit.item), stats, core.vectors)
         neighbours.learn(core.neighbours, visit)
         vectors.learn(core.vectors, visit)
         keywords.learn(core.keywords, visit)
@@ -74,7 +72,7 @@ def run(core: Core, visits: Array, asks: Asks, item_count: int, proposals: Array
         popularity.learn(core.popularity, visit)
 
         lesson = teaches and visit.flags & (MOVED | SEARCH) != 0
-        wanted = np.intp(ask.outputs) | (lesson and ask.outputs >> PRACTICE & 1 != 0) << LEARNED
+        wanted = as_int(ask.outputs) | (lesson and ask.outputs >> PRACTICE & 1 != 0) << LEARNED
         if ask.top:
             popularity.best_eligible(core.popularity, facts, asks, ask, visit, popular[index])
         for output in range(len(OUTPUTS)):
@@ -97,9 +95,9 @@ def run(core: Core, visits: Array, asks: Asks, item_count: int, proposals: Array
             if learned or output == CONTENT:
                 content.propose(core.content, visit, board)
             if learned:
-                popularity.propose(core.popularity, board, visit.now, np.intp(SHORTLIST + 1))
+                popularity.propose(core.popularity, board, visit.now, as_int(SHORTLIST + 1))
             _strike_ineligible(board, asks, ask, visit.item)
-            size = draw_shortlist(board, np.intp(1), np.intp(SHORTLIST))
+            size = draw_shortlist(board, as_int(1), as_int(SHORTLIST))
             if learned and size:
                 sample = core.ranker.waiting[
                     ranker.take_seat(core.ranker, visit.slot, searched) if lesson else -1

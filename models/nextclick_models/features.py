@@ -6,7 +6,19 @@ from nextclick_models import board as boards
 from nextclick_models import vectors
 from nextclick_models.board import COLUMNS, Board
 from nextclick_models.candidates import SHORTLIST
-from nextclick_models.compiled import HOUR, MINUTE, ONE, ZERO, Array, Record, inline, inner, record, squash
+from nextclick_models.compiled import (
+    HOUR,
+    MINUTE,
+    ONE,
+    ZERO,
+    Array,
+    Record,
+    as_int,
+    inline,
+    inner,
+    record,
+    squash,
+)
 from nextclick_models.content import ATTRIBUTES, CODES, has_code
 from nextclick_models.neighbours import Neighbours
 from nextclick_models.popularity import HALF_LIVES, unit_heat
@@ -110,7 +122,7 @@ def _describe_history(sample: Record, board: Board, visit: Record) -> None:
     features = sample.features
     # The trail went on the board first and in order, and the shortlist keeps the board's order.
     for lane in range(sample.size):
-        place = np.intp(board.shortlist[lane]) - 1
+        place = as_int(board.shortlist[lane]) - 1
         if place >= visit.size:
             break
         features[SINCE_SEEN, lane] = squash(
@@ -205,7 +217,7 @@ def describe(
     for lane in range(sample.size):
         sample.items[lane] = board.items[board.shortlist[lane]]
     _describe_evidence(
-        sample, board, np.intp(0), np.intp(boards.SHELF if visit.term_count else boards.QUERY_CLICKS)
+        sample, board, as_int(0), as_int(boards.SHELF if visit.term_count else boards.QUERY_CLICKS)
     )
     _describe_popularity(sample, board, stats, visit.now)
     _use(sample, COMPANY_OF_LAST, TASTE + 1)
@@ -216,7 +228,7 @@ def describe(
     _describe_history(sample, board, visit)
     described = visit.current > 0 and facts[visit.items[0]].described != 0
     if visit.term_count or described:
-        _describe_evidence(sample, board, np.intp(boards.SHELF), np.intp(boards.SHELF + 1))
+        _describe_evidence(sample, board, as_int(boards.SHELF), as_int(boards.SHELF + 1))
     if visit.term_count:
         _describe_matches(sample, facts, visit)
     if described:

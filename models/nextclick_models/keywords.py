@@ -5,7 +5,7 @@ import numpy as np
 from nextclick_models import board as boards
 from nextclick_models.board import Board, offer, offer_row
 from nextclick_models.candidates import CHOSEN_AFTER_SEARCH, RELATED_TO_SEARCH
-from nextclick_models.compiled import ONE, Record, inner
+from nextclick_models.compiled import ONE, Record, as_int, inner
 from nextclick_models.rows import Rows, add, decays
 from nextclick_models.visits import COUNTS_FOR_SEARCH, EARLIER, EQUAL_FACET, QUERY, STEM
 
@@ -21,14 +21,14 @@ def learn(counts: Rows, visit: Record) -> None:
     if visit.flags & COUNTS_FOR_SEARCH:
         for term in range(visit.term_count):
             if visit.kinds[term] > EQUAL_FACET and visit.keywords[term]:
-                add(counts, np.intp(visit.keywords[term]), visit.item, ONE, visit.now)
+                add(counts, as_int(visit.keywords[term]), visit.item, ONE, visit.now)
 
 
 @inner
 def propose(counts: Rows, visit: Record, board: Board) -> None:
     """Evidence for the ranker: each item's share of each keyword's clicks."""
     for term in range(visit.term_count):
-        keyword, kind = np.intp(visit.keywords[term]), visit.kinds[term]
+        keyword, kind = as_int(visit.keywords[term]), visit.kinds[term]
         channel, weight = boards.TERM_CLICKS, np.float32(0.5)
         if kind == QUERY:
             channel, weight = boards.QUERY_CLICKS, ONE
@@ -42,7 +42,7 @@ def propose(counts: Rows, visit: Record, board: Board) -> None:
 
 @inner
 def propose_by_profile(counts: Rows, visit: Record, board: Board) -> None:
-    """The `keywords` source: by the summed profile weights of the keywords that list an item, then by count."""
+    """Ranks by the summed profile weights of the keywords that list an item, then by count."""
     for term in range(visit.term_count):
         if visit.weights[term] > 0:
             keyword = visit.keywords[term]

@@ -4,6 +4,7 @@ numba's own loops keep running sums in memory, which makes the ranker's products
 Where a function takes lanes, a float32 stands for that value in every lane.
 """
 
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -11,36 +12,39 @@ from numba import extending
 from numba.core import cgutils, types
 
 _FAST = ("fast",)
+# LLVM takes a vector apart lane by lane unless its width is a power of two.
+_PART = ir.VectorType(ir.FloatType(), 16)
 
 
-class _Lanes(types.Type):  # type: ignore[misc]
+class _Lanes(types.Type):
     def __init__(self, width: int) -> None:
         self.width = width
         super().__init__(name=f"Lanes({width})")
 
 
-def _vector(kind: _Lanes) -> Any:
-    return ir.VectorType(ir.FloatType(), kind.width)
+def _parts(kind: _Lanes) -> Any:
+    return ir.ArrayType(_PART, kind.width // _PART.count)
 
 
 extending.register_model(_Lanes)(
-    lambda manager, kind: extending.models.PrimitiveModel(manager, kind, _vector(kind))
+    lambda manager, kind: extending.models.PrimitiveModel(manager, kind, _parts(kind))
 )
 
 
-def _address(context: Any, builder: Any, matrix: Any, arguments: Any, kind: _Lanes) -> Any:
-    data = context.make_array(matrix)(context, builder, arguments[0]).data
-    first = builder.gep(data, [builder.mul(arguments[1], arguments[1].type(kind.width))])
-    return builder.bitcast(first, _vector(kind).as_pointer())
+def _addresses(context: Any, builder: Any, matrix: Any, arguments: Any, kind: _Lanes) -> list[Any]:
+    data, row = context.make_array(matrix)(context, builder, arguments[0]).data, arguments[1]
+    first = builder.bitcast(builder.gep(data, [builder.mul(row, row.type(kind.width))]), _PART.as_pointer())
+    return [builder.gep(first, [row.type(part)]) for part in range(_parts(kind).count)]
 
 
 def loader(width: int) -> Any:
-    """Makes `load(matrix, row)` for matrices of this width."""
+    """Makes `load(matrix, row)` for matrices of this width, a multiple of 16."""
     kind = _Lanes(width)
 
     def load(_: Any, matrix: Any, row: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builder.load(_address(context, builder, matrix, arguments, kind), align=4)
+            addresses = _addresses(context, builder, matrix, arguments, kind)
+            return cgutils.pack_array(builder, [builder.load(address, align=4) for address in addresses])
 
         return kind(matrix, types.intp), build
 
@@ -49,54 +53,60 @@ def loader(width: int) -> Any:
 
 def _store(_: Any, matrix: Any, row: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, matrix, arguments, value), align=4)
+        for part, address in enumerate(_addresses(context, builder, matrix, arguments, value)):
+            builder.store(builder.extract_value(arguments[2], part), address, align=4)
 
     return types.void(matrix, types.intp, value), build
 
 
-def _lanewise(operands: tuple[Any, ...], operation: Any, result: Any = None) -> Any:
+def _lanewise(operands: tuple[Any, ...], operation: Any, *, add_up: bool = False) -> Any:
     kind = next(operand for operand in operands if isinstance(operand, _Lanes))
 
-    def spread(builder: Any, value: Any) -> Any:
-        first = builder.insert_element(_vector(kind)(None), value, cgutils.int32_t(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, kind.width)(None))
+    def parts_of(builder: Any, given: Any, value: Any) -> Any:
+        if given == kind:
+            return cgutils.unpack_tuple(builder, value)
+        first = builder.insert_element(_PART(None), value, cgutils.int32_t(0))
+        everywhere = ir.VectorType(cgutils.int32_t, _PART.count)(None)
+        return [builder.shuffle_vector(first, first, everywhere)] * _parts(kind).count
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pairs = zip(operands, arguments, strict=True)
-        return operation(
-            builder, *(value if given == kind else spread(builder, value) for given, value in pairs)
-        )
+        columns = [parts_of(builder, *pair) for pair in zip(operands, arguments, strict=True)]
+        results = [operation(builder, *parts) for parts in zip(*columns, strict=True)]
+        return _add_up(builder, results) if add_up else cgutils.pack_array(builder, results)
 
-    return (result or kind)(*(kind if operand == kind else types.float32 for operand in operands)), build
+    taken = (kind if operand == kind else types.float32 for operand in operands)
+    return (types.float32 if add_up else kind)(*taken), build
+
+
+def _add_up(builder: Any, parts: list[Any]) -> Any:
+    signature = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _PART])
+    total = cgutils.get_or_insert_function(builder.module, signature, "llvm.vector.reduce.fadd.v16f32")
+    folded = reduce(lambda x, y: builder.fadd(x, y, flags=_FAST), parts)
+    return builder.call(total, [ir.FloatType()(0), folded], fastmath=_FAST)
+
+
+def _times(builder: Any, x: Any, y: Any) -> Any:
+    return builder.fmul(x, y, flags=_FAST)
 
 
 def _multiply(_: Any, a: Any, b: Any) -> Any:
-    return _lanewise((a, b), lambda builder, x, y: builder.fmul(x, y, flags=_FAST))
+    return _lanewise((a, b), _times)
+
+
+def _dot(_: Any, a: Any, b: Any) -> Any:
+    return _lanewise((a, b), _times, add_up=True)
 
 
 def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    return _lanewise(
-        (a, b, c), lambda builder, x, y, z: builder.fadd(builder.fmul(x, y, flags=_FAST), z, flags=_FAST)
-    )
+    return _lanewise((a, b, c), lambda builder, x, y, z: builder.fadd(_times(builder, x, y), z, flags=_FAST))
 
 
 def _where_positive(_: Any, test: Any, value: Any) -> Any:
     """`value` in the lanes where `test` is positive, else zero."""
+    zero = _PART(None)
     return _lanewise(
-        (test, value),
-        lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, x.type(None)), y, x.type(None)),
+        (test, value), lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, zero), y, zero)
     )
-
-
-def _dot(_: Any, a: Any, b: Any) -> Any:
-    def add_up(builder: Any, x: Any, y: Any) -> Any:
-        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), x.type])
-        reduce = cgutils.get_or_insert_function(
-            builder.module, kind, f"llvm.vector.reduce.fadd.v{x.type.count}f32"
-        )
-        return builder.call(reduce, [ir.FloatType()(0), builder.fmul(x, y, flags=_FAST)], fastmath=_FAST)
-
-    return _lanewise((a, b), add_up, types.float32)
 
 
 store: Any = extending.intrinsic(_store)

@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from nextclick_models.candidates import Asks, fits, is_eligible, put
-from nextclick_models.compiled import ZERO, Array, Record, exp2, inner, kernel
+from nextclick_models.candidates import Asks, fits, is_buried, is_eligible, put
+from nextclick_models.compiled import ZERO, Array, Float, Record, as_int, exp2, inner, kernel
 
-BURIED = -1000.0  # as a gain
-_TAKEN = np.float32(-3e38)
+_TAKEN: Float = np.float32(-3e38)
 
 
 @inner
 def _meet_claims(asks: Asks, ask: Record, viewed: int, offered: Array, count: int, chosen: Array) -> int:
     """Puts the placed items at the front of `chosen`, each with its position as its score."""
-    size, met_turn = np.intp(0), 0
+    size, met_turn = as_int(0), 0
     for claim in asks.placements[ask.first_placement : ask.first_placement + ask.placement_count]:
         if claim.position >= ask.top or size == ask.top or (claim.turn and claim.turn == met_turn):
             continue
@@ -33,7 +32,7 @@ def _move_into_position(chosen: Array, placed: int, size: int) -> None:
     limit = size - 1
     for index in range(placed - 1, -1, -1):
         item, reason, cause = chosen[index].item, chosen[index].reason, chosen[index].cause
-        position = max(min(np.intp(chosen[index].score), limit), index)
+        position = max(min(as_int(chosen[index].score), limit), index)
         for place in range(index, position):
             chosen[place] = chosen[place + 1]
         put(
@@ -46,17 +45,18 @@ def _move_into_position(chosen: Array, placed: int, size: int) -> None:
 def arrange(
     visits: Array, asks: Asks, wanted: Array, candidates: Array, popular: Array, scores: Array, lists: Array
 ) -> None:
-    """Placed items, the best candidates that fit, then popular items, then buried ones. `scores` is scratch."""
+    """Placed items, the best candidates that fit, popular items, then buried ones. `scores` is scratch."""
     for index in range(len(visits)):
         ask, offered, chosen, viewed = asks.rows[index], candidates[index], lists[index], visits[index].item
         if not wanted[index]:
             continue
-        gains, count = asks.gains[ask.gains], np.intp(0)
+        gains, count = asks.gains[ask.gains], as_int(0)
         while count < len(offered) and offered[count].item:
             scores[count] = offered[count].score
-            if ask.gains:
-                gain = gains[offered[count].item]
-                scores[count] = scores[count] * exp2(gain) if gain > BURIED / 2 else np.float32(-1 - count)
+            if is_buried(asks, ask, offered[count].item):
+                scores[count] = -1 - count
+            elif ask.gains:
+                scores[count] *= exp2(gains[offered[count].item])
             count += 1
         placed = size = _meet_claims(asks, ask, viewed, offered, count, chosen)
         for buried in (False, True):
@@ -75,7 +75,9 @@ def arrange(
             for spare in popular[index]:
                 if size == ask.top or spare.item == 0 or not ask.fill:
                     break
-                if (buried or gains[spare.item] > BURIED / 2) and fits(asks, ask, chosen, size, spare.item):
+                if (buried or not is_buried(asks, ask, spare.item)) and fits(
+                    asks, ask, chosen, size, spare.item
+                ):
                     put(chosen, size, spare.item, ZERO, spare.reason, spare.cause)
                     size += 1
         _move_into_position(chosen, placed, size)

@@ -10,12 +10,13 @@ import numpy as np
 from nextclick_models import board as boards
 from nextclick_models.board import Board, draw_shortlist, offer, offer_row
 from nextclick_models.candidates import RELATED, VIEWED, VIEWED_ON_EARLIER_VISIT, VIEWED_TOGETHER
-from nextclick_models.compiled import ONE, Record, inner
+from nextclick_models.compiled import ONE, Record, as_int, inner
 from nextclick_models.rows import Rows, add
 from nextclick_models.visits import COUNTS
 
 WINDOW = 8
 _SECOND_HAND_ROWS = 6
+_WELL_KNOWN = 300  # with this much in the latest item's own row, second-hand rows add nothing
 _FEWEST_ROWS = 3  # a session shorter than this borrows items from the visit before
 
 
@@ -34,8 +35,8 @@ def learn(neighbours: Neighbours, visit: Record) -> None:
         depth = np.sqrt(np.float32(visit.level))
         for distance in range(1, min(visit.current, WINDOW + 1)):
             earlier, weight = visit.items[distance], depth / np.float32(distance)
-            add(neighbours.after, np.intp(earlier), visit.item, weight, visit.now)
-            add(neighbours.before, np.intp(visit.item), earlier, weight, visit.now)
+            add(neighbours.after, as_int(earlier), visit.item, weight, visit.now)
+            add(neighbours.before, as_int(visit.item), earlier, weight, visit.now)
 
 
 @inner
@@ -51,9 +52,9 @@ def propose_seen(visit: Record, board: Board) -> None:
 @inner
 def propose(neighbours: Neighbours, visit: Record, board: Board) -> None:
     """The rows of the latest items."""
-    now, reason = visit.now, np.intp(VIEWED_TOGETHER)
+    now, reason = visit.now, as_int(VIEWED_TOGETHER)
     for place in range(min(max(visit.current, min(visit.size, _FEWEST_ROWS)), WINDOW)):
-        item = np.intp(visit.items[place])
+        item = as_int(visit.items[place])
         latest = place == 0 and visit.current > 0
         weight = ONE if latest else np.sqrt(np.float32(visit.levels[place])) / np.float32(place + 1)
         if place >= visit.current:
@@ -67,14 +68,16 @@ def propose(neighbours: Neighbours, visit: Record, board: Board) -> None:
 @inner
 def propose_second_hand(neighbours: Neighbours, visit: Record, board: Board, first_new: int) -> None:
     """The rows of the strongest items that `propose` put up, which stand from `first_new` on."""
-    now, reason, channel = visit.now, np.intp(RELATED), np.intp(boards.SECOND_HAND)
-    count = draw_shortlist(board, first_new, np.intp(_SECOND_HAND_ROWS))
+    now, reason, channel = visit.now, as_int(RELATED), as_int(boards.SECOND_HAND)
+    if visit.size == 0 or neighbours.after.heads[visit.items[0]].slow > _WELL_KNOWN:
+        return
+    count = draw_shortlist(board, first_new, as_int(_SECOND_HAND_ROWS))
     total = np.float32(0.1)
     for index in range(count):
         total += board.rough[board.shortlist[index]]
     for index in range(count):
         place = board.shortlist[index]
-        item, cause = np.intp(board.items[place]), np.intp(board.causes[place])
+        item, cause = as_int(board.items[place]), as_int(board.causes[place])
         weight = board.rough[place] / total
         offer_row(board, neighbours.after, item, now, channel, weight, np.float32(0.3), reason, cause)
         offer_row(board, neighbours.before, item, now, channel, weight, np.float32(0.3), reason, cause)

@@ -9,8 +9,30 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick_models.board import Board, offer
-from nextclick_models.candidates import IN_CATALOG, POPULAR, Asks, end, fits, is_eligible, passes, put
-from nextclick_models.compiled import DAY, HOUR, MINUTE, ONE, Array, Record, exp2, inline, inner, record
+from nextclick_models.candidates import (
+    IN_CATALOG,
+    POPULAR,
+    Asks,
+    end,
+    fits,
+    is_buried,
+    is_eligible,
+    passes,
+    put,
+)
+from nextclick_models.compiled import (
+    DAY,
+    HOUR,
+    MINUTE,
+    ONE,
+    Array,
+    Record,
+    as_int,
+    exp2,
+    inline,
+    inner,
+    record,
+)
 from nextclick_models.visits import COUNTS, MOVED, TEACHES
 
 HALF_LIVES = (5 * MINUTE, HOUR, DAY, 7 * DAY)
@@ -74,8 +96,8 @@ def learn(popularity: Popularity, visit: Record) -> None:
         for span in range(len(HALF_LIVES)):
             unit = unit_heat(visit.now, span)
             stats.heat[span] = unit + np.log2(exp2(stats.heat[span] - unit) + np.float32(visit.level))
-        _promote(popularity.trending, popularity.stats, np.intp(TRENDING_SPAN), visit.item)
-        _promote(popularity.lasting, popularity.stats, np.intp(LASTING_SPAN), visit.item)
+        _promote(popularity.trending, popularity.stats, as_int(TRENDING_SPAN), visit.item)
+        _promote(popularity.lasting, popularity.stats, as_int(LASTING_SPAN), visit.item)
 
 
 @inner
@@ -99,41 +121,50 @@ def best_eligible(
     popularity: Popularity, facts: Array, asks: Asks, ask: Record, visit: Record, row: Array
 ) -> None:
     """A whole list of the most popular items that this ask allows. Only the first len(facts) items exist."""
-    stats, size, top = popularity.stats, np.intp(0), np.intp(ask.top)
+    stats, size, top = popularity.stats, as_int(0), as_int(ask.top)
     unit = unit_heat(visit.now, LASTING_SPAN)
     for item in popularity.lasting:
         if item == 0 or size == top:
             break
-        if is_eligible(asks, ask, visit.item, item) and fits(asks, ask, row, size, item):
+        if (
+            is_eligible(asks, ask, visit.item, item)
+            and not is_buried(asks, ask, item)
+            and fits(asks, ask, row, size, item)
+        ):
             put(row, size, item, exp2(stats[item].heat[LASTING_SPAN] - unit), POPULAR, 0)
             size += 1
     # The leaders ran out, as on a new site or under a narrow filter: look through every item.
-    while size < top:
-        found = _best_others(stats, facts, asks, ask, visit.item, row, size)
-        if found == size:
-            break
-        for place in range(size, found):
-            other = row[place].item
-            if fits(asks, ask, row, size, other):
-                reason = POPULAR if stats[other].moves else IN_CATALOG
-                put(row, size, other, exp2(stats[other].heat[LASTING_SPAN] - unit), reason, 0)
-                size += 1
+    for buried in range(1 + (ask.gains > 0)):
+        while size < top:
+            found = _best_others(stats, facts, asks, ask, visit.item, buried > 0, row, size)
+            if found == size:
+                break
+            for place in range(size, found):
+                other = row[place].item
+                if fits(asks, ask, row, size, other):
+                    reason = POPULAR if stats[other].moves else IN_CATALOG
+                    put(row, size, other, exp2(stats[other].heat[LASTING_SPAN] - unit), reason, 0)
+                    size += 1
     end(row, size)
 
 
 @inner
 def _best_others(
-    stats: Array, facts: Array, asks: Asks, ask: Record, viewed: int, row: Array, size: int
+    stats: Array, facts: Array, asks: Asks, ask: Record, viewed: int, buried: bool, row: Array, size: int
 ) -> int:
     """Extends `row` with the hottest items that each fit its first `size`, though not always each other."""
-    found, top = size, np.intp(ask.top)
+    found, top = size, as_int(ask.top)
     for item in range(1, len(facts)):
         if not (passes(asks, ask, item) and (stats[item].moves or facts[item].listed)):
             continue
         heat = stats[item].heat[LASTING_SPAN]
         if found == top and heat <= stats[row[top - 1].item].heat[LASTING_SPAN]:
             continue
-        if is_eligible(asks, ask, viewed, item) and fits(asks, ask, row, size, item):
+        if (
+            is_buried(asks, ask, item) == buried
+            and is_eligible(asks, ask, viewed, item)
+            and fits(asks, ask, row, size, item)
+        ):
             place = min(found, top - 1)
             while place > size and stats[row[place - 1].item].heat[LASTING_SPAN] < heat:
                 row[place].item = row[place - 1].item

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick_models.candidates import SHORTLIST
-from nextclick_models.compiled import ONE, ZERO, Array, Record, exp2, inner
+from nextclick_models.compiled import ONE, ZERO, Array, Record, as_int, exp2, inner
 from nextclick_models.features import CONTEXT, FEATURES, SAMPLE, starting_weights
 from nextclick_models.lanes import dot, loader, multiply, multiply_add, store, where_positive
 from nextclick_models.vectors import Vectors, correct
@@ -21,7 +21,7 @@ _RATE = np.float32(0.1)
 _FORGETTING = np.float32(1 - 2e-5)  # keeps the step size from dying away
 _WAITING = 8192
 
-load = loader(SHORTLIST)
+load, _load_context = loader(SHORTLIST), loader(CONTEXT)
 
 SCORES = UNITS  # the row of `activity` after the units'
 
@@ -55,11 +55,11 @@ class Ranker(NamedTuple):
 @inner
 def score(weights: Array, sample: Record, activity: Array) -> None:
     """Leaves each candidate's chance of being clicked next in activity[SCORES]."""
-    features, count = sample.features, np.intp(sample.used_count)
+    features, count = sample.features, as_int(sample.used_count)
+    context = _load_context(sample.context, 0)
     for unit in range(UNITS + 1):
-        row, bias = weights[unit], ZERO
-        for index in range(CONTEXT):
-            bias += row[FEATURES + index] * sample.context[index]
+        row = weights[unit]
+        bias = dot(_load_context(row[FEATURES:], 0), context)
         total = multiply_add(ZERO, load(features, 0), bias)
         for index in range(count):
             feature = sample.used[index]
@@ -99,8 +99,7 @@ def _train(ranker: Ranker, sample: Record, clicked: int, stats: Array, vectors: 
             passed = multiply(weights[unit, _OUTPUT], errors)
             passed = where_positive(load(activity, unit), passed)
             through = dot(passed, ONE)
-            for index in range(CONTEXT):
-                row[FEATURES + index] = through * sample.context[index]
+            store(row[FEATURES:], 0, multiply(through, _load_context(sample.context, 0)))
         for index in range(sample.used_count):
             feature = sample.used[index]
             row[feature] = dot(passed, load(sample.features, feature))

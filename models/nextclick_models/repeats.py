@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextclick_models.compiled import Array, kernel
+from nextclick_models.compiled import Array, as_int, kernel
 
 WINDOW = 500_000
 _SLOTS = 1 << 20
@@ -22,7 +22,7 @@ def mark_repeats(tables: Array, fingerprints: Array, repeated: Array) -> None:
             continue
         slot = 0
         for table in (1, 0):
-            slot = np.intp(fingerprint & np.uint64(_SLOTS - 1))
+            slot = as_int(fingerprint & np.uint64(_SLOTS - 1))
             while tables[table, slot] != 0 and tables[table, slot] != fingerprint:
                 slot = (slot + 1) % _SLOTS
             repeated[index] |= tables[table, slot] != 0

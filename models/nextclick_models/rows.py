@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextclick_models.compiled import DAY, HOUR, Array, Float, exp2, inline, inner, kernel, record
+from nextclick_models.compiled import DAY, HOUR, Array, Float, as_int, exp2, inline, kernel, record
 
 SLOW_HALF_LIFE = 30 * DAY
 FAST_HALF_LIFE = HOUR
@@ -42,7 +42,7 @@ def decays(age: float) -> tuple[Float, Float]:
     return exp2(age * (-1 / SLOW_HALF_LIFE)), exp2(age * (-1 / FAST_HALF_LIFE))
 
 
-@inner
+@inline
 def add(rows: Rows, row: int, item: int, weight: Float, now: float) -> None:
     head, cells = rows.heads[row], rows.cells[row]
     if now - head.epoch > _LONGEST_EPOCH:
@@ -64,7 +64,7 @@ def add(rows: Rows, row: int, item: int, weight: Float, now: float) -> None:
             cells[place].slow += slow
             cells[place].fast += fast
             return
-    chosen = np.intp(head.size)
+    chosen = as_int(head.size)
     if chosen < len(cells):
         head.size += 1
     else:

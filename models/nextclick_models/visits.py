@@ -4,9 +4,7 @@ The engine turns events into steps. `follow` applies each step to its visitor's 
 result out, so every source sees a batch exactly as it would see the events one by one.
 """
 
-import numpy as np
-
-from nextclick_models.compiled import Array, Record, inner, kernel, record
+from nextclick_models.compiled import Array, Record, as_int, inner, kernel, record
 
 TRAIL = 32
 TERMS = 16
@@ -167,6 +165,6 @@ def follow(visitors: Array, clock: Array, steps: Array, terms: Array, visits: Ar
 def drop_from_trails(visitors: Array, dead: Array) -> None:
     for slot in range(len(visitors)):
         visitor = visitors[slot]
-        for place in range(np.intp(visitor.size) - 1, -1, -1):
+        for place in range(as_int(visitor.size) - 1, -1, -1):
             if dead[visitor.items[place]]:
                 _remove(visitor, place)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numba import njit
 
 from nextclick_models import features, ranker, repeats, rows
+from nextclick_models.candidates import SHORTLIST
 from nextclick_models.compiled import DAY, exp2
 from nextclick_models.popularity import STATS
 from nextclick_models.vectors import Vectors
@@ -49,8 +50,8 @@ def test_a_training_step_follows_the_gradient_of_the_softmax_loss():
         chance.random(features.CONTEXT),
     )
     sample["used"], sample["used_count"] = np.arange(features.FEATURES), features.FEATURES
-    sample["items"], sample["size"], sample["owner"] = np.arange(1, 65), size, 1
-    inputs = np.vstack([sample["features"], np.tile(sample["context"][:, None], 64)])[:, :size]
+    sample["items"], sample["size"], sample["owner"] = np.arange(1, SHORTLIST + 1), size, 1
+    inputs = np.vstack([sample["features"], np.tile(sample["context"][:, None], SHORTLIST)])[:, :size]
 
     def loss(weights):
         units = weights[:, :-1] @ inputs

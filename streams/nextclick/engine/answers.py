@@ -20,7 +20,10 @@ from nextclick_models.core import PRACTICE
 from nextclick_models.visits import CONTINUES
 
 _CHUNK = 512  # steps whose arrays stay in the processor's cache
-_PRACTICE_ONE_IN = 4  # visitors
+_PRACTICE_ONE_IN = 8  # visitors
+
+# The step, session, event, its number in the session, its plan, and whether it moved to another item.
+_Waiting = tuple[int, Open, Event, int, Plan, bool]
 
 
 def _practice_ask() -> bytes:
@@ -43,22 +46,28 @@ class Answers:
         self._model, self._rules, self._exclusions, self._tally = model, rules, exclusions, tally
         self._steps = Steps(model, exclusions)
         self.planner = Planner(model.settings, rules, model)
-        # The step, session, event, its number in the session, its plan, and whether it moved to another item.
-        self._waiting: list[tuple[int, Open, Event, int, Plan, bool]] = []
+        self._waiting: list[_Waiting] = []
 
     def answer(self, admitted: Iterable[Admitted], output: Output) -> Output:
-        model, steps, planner = self._model, self._steps, self.planner
+        model, steps, planner, waiting = self._model, self._steps, self.planner, self._waiting
+        excluding, usual, learned = self._exclusions.by_visitor, planner.usual(), 0
         for current, event, time in admitted:
             if event is None:
                 steps.close(current, time)
                 output.sessions.append(current.session)
                 continue
-            self._tally.events_learned += event.consent
+            learned += event.consent
             if event.type == "impression":
                 continue
-            if len(steps.events) >= _CHUNK or time >= model.sweep_at or planner.crowded:
+            if len(waiting) >= _CHUNK or time >= model.sweep_at or planner.crowded:
                 self._pause(current, event, time, output)
-            self._ask(current, event, time, 0)
+                usual = planner.usual()
+            if usual is None or event.scenario or event.options or event.item_ids or current.key in excluding:
+                plan, moved = self._ask(current, event, time, 0)
+            else:
+                plan, moved = usual, steps.add(current, event, time, usual.ask)
+            waiting.append((len(steps.events) - 1, current, event, current.session.event_count, plan, moved))
+        self._tally.events_learned += learned
         self._flush(output)
         return output
 
@@ -71,20 +80,22 @@ class Answers:
             if index < len(events) - 1:
                 self._steps.add(current, event, time, NO_LIST, CONTINUES if index else 0)
             else:
-                self._ask(current, event, time, CONTINUES if index else 0)
+                plan, _ = self._ask(current, event, time, CONTINUES if index else 0)
+                self._waiting.append((len(self._steps.events) - 1, current, event, 0, plan, False))
         self._flush(output)
         return output.recommendations[0].items
 
-    def _ask(self, current: Open, event: Event, time: float, flags: int) -> None:
+    def _ask(self, current: Open, event: Event, time: float, flags: int) -> tuple[Plan, bool]:
+        """Adds the event's steps under its own plan, and says whether it moved to another item."""
         steps, planner, excluding = self._steps, self.planner, self._exclusions.by_visitor
         # A device's slow clock must not bring back a rule that has ended.
         now = max(time, current.deadline - TIMEOUT + 1e-6) if self._rules or excluding else time
-        plan, last_item = planner.choose(current, event, now), current.last_item
+        plan = planner.choose(current, event, now)
         if plan.strategy.reranks and event.type == "request":  # its items are the candidates, not the context
-            steps.add(current, replace(event, item_ids=None), time, plan.ask, flags)
+            moved = steps.add(current, replace(event, item_ids=None), time, plan.ask, flags)
             steps.events[-1], given = event, None
         else:
-            steps.add(current, event, time, plan.ask, flags)
+            moved = steps.add(current, event, time, plan.ask, flags)
             given = event.item_ids
         if plan.has_claims or plan.skips_cart or given or current.key in excluding:
             barred = self._exclusions.of(current.key, now)
@@ -94,21 +105,18 @@ class Answers:
                 interest = current.session.profile.items
                 barred += [item_id for item_id, step in interest.items() if step >= FUNNEL["add_to_cart"]]
             steps.constrain(barred, plan.claims(current, now) if plan.has_claims else ())
-        moved = current.last_item != last_item
-        self._waiting.append(
-            (len(steps.events) - 1, current, event, current.session.event_count, plan, moved)
-        )
+        return plan, moved
 
     def learn(
         self, admitted: Iterable[Admitted], output: Output, lists: Mapping[str, ShownList], practise: bool
     ) -> Output:
-        model, steps = self._model, self._steps
+        model, steps, learned = self._model, self._steps, 0
         for current, event, time in admitted:
             if event is None:
                 steps.close(current, time)
                 output.sessions.append(current.session)
                 continue
-            self._tally.events_learned += event.consent
+            learned += event.consent
             if event.type == "impression" or not current.key:
                 continue
             if len(steps.events) >= _CHUNK or time >= model.sweep_at:
@@ -123,7 +131,10 @@ class Answers:
                 session = current.session
                 shown = lists.get(f"{session.session_id}-{session.event_count}")
                 if shown:
-                    _keep(session.lists, shown)
+                    session.lists.append(shown)
+                    if session.event_count > MOST_STORED:
+                        _trim(session.lists)
+        self._tally.events_learned += learned
         self._flush(output)
         return output
 
@@ -141,44 +152,47 @@ class Answers:
     def _flush(self, output: Output) -> None:
         if not self._steps.events:
             return
-        rule_ids, waiting, tally = self._steps.rule_ids, self._waiting, self._tally
-        self._waiting = []
+        rule_ids, waiting = self._steps.rule_ids, self._waiting[:]
+        self._waiting.clear()
         lists = batch.run(self._model, self._steps.take(), self.planner.strategies if waiting else ())
-        if not waiting:
-            return
-        if len(waiting) < len(lists):
-            lists = lists[[entry[0] for entry in waiting]]
-        entries = Entries(lists, self._model, rule_ids, self._rules)
-        output.entries.append(entries)
-        item_ids, sources, start = entries.item_ids, entries.sources, 0
+        if waiting:
+            if len(waiting) < len(lists):
+                lists = lists[[entry[0] for entry in waiting]]
+            self._record(waiting, Entries(lists, self._model, rule_ids, self._rules), output)
+
+    def _record(self, waiting: list[_Waiting], entries: Entries, output: Output) -> None:
+        """Gives each list to its session and to the output, and judges the list before it."""
+        item_ids, sources, lists = entries.item_ids, entries.sources, output.lists
+        start = judged = hits = 0
         for (_, current, event, number, plan, moved), end in zip(waiting, entries.ends, strict=True):
             session = current.session
+            kept = session.lists
             shown = ShownList(
                 f"{session.session_id}-{number}",
                 event.event_id or "",
                 event.scenario or DEFAULT_SCENARIO,
                 item_ids[start:end],
                 sources[start:end],
-                None,
-                plan.experiment,
-                plan.variant,
-                plan.notice,
             )
-            if plan.has_claims:
+            if plan.has_claims or plan.experiment or plan.notice:
                 placed = zip(shown.item_ids, entries.rule_ids[start:end], strict=True)
                 shown.rule_ids = {item_id: rule_id for item_id, rule_id in placed if rule_id} or None
+                shown.experiment, shown.variant, shown.notice = plan.experiment, plan.variant, plan.notice
             start = end
-            if moved and session.lists and not session.bot:
-                tally.lists_judged += 1
-                tally.hits += event.item_id in session.lists[-1].item_ids
-            _keep(session.lists, shown)
-            output.lists.append(shown)
-            output.answered.append(event)
-            output.session_ids.append(session.session_id)
-            output.profiles.append(session.profile if current.key else None)
+            if moved and kept and not session.bot:
+                judged += 1
+                hits += event.item_id in kept[-1].item_ids
+            kept.append(shown)
+            if number > MOST_STORED:
+                _trim(kept)
+            lists.append(shown)
+        self._tally.lists_judged += judged
+        self._tally.hits += hits
+        output.entries.append(entries)
+        output.answered += [entry[2] for entry in waiting]
+        output.owners += [entry[1] for entry in waiting]
 
 
-def _keep(lists: list[ShownList], shown: ShownList) -> None:
-    lists.append(shown)
+def _trim(lists: list[ShownList]) -> None:
     if len(lists) > MOST_STORED:
         del lists[KEPT_FIRST]

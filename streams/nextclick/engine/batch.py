@@ -16,7 +16,7 @@ from nextclick_models.visits import VISIT, follow
 
 
 class Batch(NamedTuple):
-    """One entry a step in each. An event with several items takes several steps, and is answered at its last."""
+    """One entry a step in each. An event takes a step for each item, and is answered at its last."""
 
     visits: Array
     asks: Asks

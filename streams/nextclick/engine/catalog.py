@@ -47,7 +47,7 @@ class Catalog(Mapping[str, CatalogRow]):
             return False
         if row.item_id not in self.packed and len(self.packed) >= items.capacity * 0.85:
             raise NextclickError(
-                f"The catalog has outgrown engine.max_items ({items.capacity:,}, of which it may fill 85%). Raise it."
+                f"The catalog may fill only 85% of engine.max_items ({items.capacity:,}). Raise that setting."
             )
         if now and row.item_id not in items.numbers:
             self.added_at[row.item_id] = now

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from itertools import compress, repeat
+from itertools import compress
 from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
@@ -56,7 +56,7 @@ class Engine:
 
     >>> engine = Engine()
     >>> clicks = [("ann", "tent"), ("ann", "stove"), ("bob", "tent")]
-    >>> events = [{"visitor_id": who, "item_id": what, "timestamp": "2026-05-01T10:00:00Z"} for who, what in clicks]
+    >>> events = [{"visitor_id": who, "item_id": what, "timestamp": 1777629600} for who, what in clicks]
     >>> best = engine.process(events).recommendations[-1].items[0]
     >>> best.item_id, best.reason
     ('stove', 'Visitors who viewed tent also viewed this')
@@ -166,7 +166,7 @@ class Engine:
             self._start(state)
 
     def erase(self, hashed_visitor: str, at: datetime) -> None:
-        """Forgets a visitor, given as `visitor_hash(id)`, and from now on refuses their events dated up to `at`."""
+        """Forgets the visitor with this `visitor_hash`, and from now on refuses their events up to `at`."""
         state, time = self._state, at.timestamp()
         if state.sessions.erased.get(hashed_visitor, -math.inf) >= time:
             return
@@ -186,13 +186,13 @@ class Engine:
 
     @classmethod
     def restore(cls, file: BinaryIO, settings: EngineSettings | None = None) -> "Engine":
-        """An engine that goes on exactly as the saved one would have; with its settings, unless others are given."""
+        """Goes on exactly as the saved engine would have; with its settings, unless others are given."""
         engine = cls.__new__(cls)
         engine._start(State.load(file, settings))
         return engine
 
     def adopt(self, other: "Engine") -> None:
-        """Takes over what `other` has learned, and keeps its own sessions, catalog and rules. `other` is spent."""
+        """Takes what `other` has learned, which spends it. Keeps its own sessions, catalog and rules."""
         state, theirs = self._state, other._state
         model, erased = theirs.model, state.sessions.erased
         for key, time in erased.items():
@@ -259,15 +259,15 @@ class Engine:
         self, given: Iterable[Given], partition: int, arrivals: Sequence[float] | None, output: Output
     ) -> Iterable[tuple[Event, float]]:
         """The events that are sound and not redeliveries, with their arrival times."""
-        pairs = []
-        timed = zip(given, repeat(math.inf) if arrivals is None else arrivals, strict=arrivals is not None)
-        for index, (each, arrival) in enumerate(timed):
-            event = each if isinstance(each, Event) else self._parser.parse(each, f"event {index + 1}")
-            if isinstance(event, Reject):
-                output.rejects.append(event)
-            elif event.options is None or _names_a_strategy(event, output):
-                pairs.append((event, arrival))
-        prints = [xxh3_64_intdigest(_encode(event)) if event.event_id else 0 for event, _ in pairs]
+        events: list[Any] = list(given)
+        times = [math.inf] * len(events) if arrivals is None else arrivals
+        if any(not isinstance(each, Event) or each.options for each in events):
+            checked = [self._check(each, index) for index, each in enumerate(events, 1)]
+            output.rejects += [each for each in checked if isinstance(each, Reject)]
+            sound = [isinstance(each, Event) for each in checked]
+            events, times = list(compress(checked, sound)), list(compress(times, sound))
+        pairs = zip(events, times, strict=True)
+        prints = [xxh3_64_intdigest(_encode(event)) if event.event_id else 0 for event in events]
         if any(prints):
             tables, repeated = self._state.fingerprints, np.empty(len(prints), np.bool_)
             if partition not in tables:
@@ -278,13 +278,12 @@ class Engine:
                 return compress(pairs, (~repeated).tolist())
         return pairs
 
-
-def _names_a_strategy(event: Event, output: Output) -> bool:
-    try:
-        if event.options and event.options.strategy:
-            find_strategy(event.options.strategy)
-    except NextclickError as error:
-        original = msgspec.json.encode(event).decode()
-        output.rejects.append(Reject("options.strategy is unknown", "engine", original, str(error)))
-        return False
-    return True
+    def _check(self, given: Given, number: int) -> Event | Reject:
+        event = given if isinstance(given, Event) else self._parser.parse(given, f"event {number}")
+        if isinstance(event, Event) and event.options and event.options.strategy:
+            try:
+                find_strategy(event.options.strategy)
+            except NextclickError as error:
+                original = msgspec.json.encode(event).decode()
+                return Reject("options.strategy is unknown", "engine", original, str(error))
+        return event

@@ -130,7 +130,7 @@ class Model:
         numbers.clear()
 
     def sweep(self, time: float) -> None:
-        """Forgets items and keywords that are long idle or, when there are too many, the least recently used."""
+        """Forgets items and keywords that are long idle or, when they are too many, the longest idle."""
         core, end = self.core, self.items.end
         self.sweep_at = time + SWEEP_EVERY
         last_seen = np.where(

@@ -9,6 +9,7 @@ import numpy as np
 
 from nextclick.engine.model import Model
 from nextclick.engine.reasons import Reason
+from nextclick.engine.sessions import Open
 from nextclick.events.contract import (
     Event,
     Profile,
@@ -85,13 +86,21 @@ class Output:
 
     def __init__(self) -> None:
         self.lists: list[ShownList] = []
-        self.profiles: list[Profile | None] = []  # still the session's own: copy one to keep it
         self.sessions: list[Session] = []
         self.rejects: list[Reject] = []
         self.redeliveries = 0
         self.answered: list[Event] = []
-        self.session_ids: list[str] = []
+        self.owners: list[Open] = []
         self.entries: list[Entries] = []
+
+    @property
+    def session_ids(self) -> list[str]:
+        return [owner.session.session_id for owner in self.owners]
+
+    @property
+    def profiles(self) -> list[Profile | None]:
+        """Each is still its session's own: copy one to keep it. None for an event without consent."""
+        return [owner.session.profile if owner.key else None for owner in self.owners]
 
     @cached_property
     def recommendations(self) -> list[Recommendation]:
@@ -114,7 +123,7 @@ class Output:
         ]
 
     def columns(self) -> tuple[dict[str, list[Any]], dict[str, Any], list[int]]:
-        """The same without an object for each item: the events' fields, the items' fields, and where each list ends."""
+        """The same with no object for each item: events' fields, items' fields, and where each list ends."""
         events: dict[str, list[Any]] = {
             "recommendation_id": [shown.recommendation_id for shown in self.lists],
             "event_id": [shown.event_id for shown in self.lists],

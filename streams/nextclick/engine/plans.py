@@ -112,6 +112,15 @@ class Planner:
             self._model.selections.clear()
         self.crowded = False
 
+    def usual(self) -> Plan | None:
+        """The plan of every event with no scenario or options, if no rule or claim makes them differ."""
+        if self._rules:
+            return None
+        if DEFAULT_SCENARIO not in self._plans:
+            self._plans[DEFAULT_SCENARIO] = self._make(DEFAULT_SCENARIO, ListOptions(), None)
+        plan = self._plans[DEFAULT_SCENARIO]
+        return None if plan.has_claims or plan.skips_cart else plan
+
     def choose(self, current: Open, event: Event, time: float) -> Plan:
         if not self._since <= time < self._until:
             self._holding, self._since, self._until = in_force(self._rules, time)

@@ -7,7 +7,7 @@ from nextclick.events.contract import Event
 
 MOST_ITEMS = 250
 _MOST_MOVES = 500
-_HURRIED_MOVES, _MOVES_A_SECOND = 40, 2
+HURRIED_MOVES, _MOVES_A_SECOND = 40, 2
 
 
 def new_search(current: Open, event: Event) -> Search | None:
@@ -16,7 +16,7 @@ def new_search(current: Open, event: Event) -> Search | None:
     Trackers repeat a search on the clicks that follow it. That is not another search.
     """
     referrer = event.referrer if event.referrer != current.last_referrer else None
-    search = Search.of(event, referrer)
+    search = Search.of(event, referrer) if event.query or event.facets or "=" in (referrer or "") else None
     if search is None or event.type == "search" or current.searches is None:
         return search
     latest = current.searches.recent[-1]
@@ -31,15 +31,14 @@ def note_search(current: Open, search: Search) -> None:
     profile.searches += 1
     steadiest = profile.keywords[0].parameter
     profile.visitor_type = QUERY if steadiest == WORD else steadiest
-    note_move(current)
+    current.moves += 1
+    check_pace(current)
 
 
-def note_move(current: Open) -> None:
-    """A search, or a click on another item than the last."""
-    current.moves = moves = current.moves + 1
-    if moves >= _HURRIED_MOVES and (
-        moves > _MOST_MOVES or moves > _MOVES_A_SECOND * (current.latest - current.started)
-    ):
+def check_pace(current: Open) -> None:
+    """A move is a search, or a click on another item than the last."""
+    moves, seconds = current.moves, current.latest - current.started
+    if moves > _MOST_MOVES or (moves >= HURRIED_MOVES and moves > _MOVES_A_SECOND * seconds):
         current.session.bot = True
 
 

@@ -14,9 +14,8 @@ from nextclick.engine.text import as_number, as_text
 from nextclick.engine.vocabulary import Vocabulary
 from nextclick.events.contract import CatalogRow
 from nextclick.events.rules import Attribute, Boost, Bury, Filter, Value
-from nextclick_models.candidates import CAPS, UNAVAILABLE
+from nextclick_models.candidates import BURIED, CAPS, UNAVAILABLE
 from nextclick_models.compiled import Array
-from nextclick_models.lists import BURIED
 
 _BITS = 63
 _GAIN_ROWS = 8

@@ -20,6 +20,7 @@ MOST_STORED = 500  # events, and lists, of one session
 KEPT_FIRST = 100
 
 _FAR_FUTURE = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
+_SPREAD = 0x9E3779B97F4A7C15
 _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 
 
@@ -93,7 +94,7 @@ class Sessions:
             moment = time if time < arrival else arrival
             if not event.consent:
                 clock.without_consent += 1
-                current = _new(f"{clock.without_consent} {partition}", event, stamp, "", partition, time)
+                current = _new(-clock.without_consent - (partition << 40), event, stamp, "", partition, time)
             else:
                 if moment > clock.time and event.type != "request":
                     clock.time = moment
@@ -113,8 +114,8 @@ class Sessions:
                         clock.closed_early += 1
                         yield next(self._close_before(partition, math.inf))
                     # Only an event this late can repeat the start of a session that has closed.
-                    late = clock.time if deadline - time > 2 * TIMEOUT else ""
-                    current = _new(f"{late} {clock.closed_early}", event, stamp, key, partition, time)
+                    late = round(clock.time * 1e6) if deadline - time > 2 * TIMEOUT else 0
+                    current = _new(late + clock.closed_early, event, stamp, key, partition, time)
                     current.deadline = deadline
                     self.add(current)
                 else:
@@ -178,9 +179,10 @@ class Sessions:
                 yield self.remove(current), None, current.latest
 
 
-def _new(salt: str, event: Event, stamp: datetime, key: str, partition: int, time: float) -> Open:
+def _new(salt: int, event: Event, stamp: datetime, key: str, partition: int, time: float) -> Open:
+    """The id follows from the visitor and the start. `salt` tells apart sessions that could share both."""
     visitor_id = event.visitor_id
-    session_id = xxh3_128_hexdigest(f"{time * 1e6:.0f} {salt} {visitor_id}".encode())[:20]
+    session_id = xxh3_128_hexdigest(visitor_id.encode(), round(time * 1e6) ^ salt * _SPREAD)[:20]
     return Open(
         Session(session_id, visitor_id, stamp, stamp, 0, [], Profile({}), []), key, partition, time, time
     )
@@ -189,4 +191,4 @@ def _new(salt: str, event: Event, stamp: datetime, key: str, partition: int, tim
 def passing(event: Event) -> Open:
     """A session for a preview, of which nothing is kept."""
     stamp = event.timestamp or datetime.fromtimestamp(0, UTC)
-    return _new("preview", event, stamp, "", 0, stamp.timestamp())
+    return _new(0, event, stamp, "", 0, stamp.timestamp())

@@ -10,7 +10,7 @@ import numpy as np
 from nextclick.engine import batch, profiles
 from nextclick.engine.model import Model
 from nextclick.engine.plans import Claim
-from nextclick.engine.searches import QUERY, STEM, Search, Searches
+from nextclick.engine.searches import QUERY, STEM, Searches
 from nextclick.engine.sessions import TIMEOUT, Open
 from nextclick.engine.text import code_of
 from nextclick.engine.visitors import Exclusions
@@ -24,12 +24,15 @@ from nextclick_models.visits import (
     NEW_SESSION,
     NEW_VISITOR,
     PASSING,
+    SEARCH,
     SEEN_BEFORE,
     TEACHES,
 )
 
 NO_LIST = bytes(ASK.itemsize)
 
+# The types whose item counts. A page that the visitor enters on, or asks from, shows its item.
+_LEVELS = {**FUNNEL, "enter": 1, "request": 1, "dismiss": 0}
 _pack_step = struct.Struct("=dIIHBBI").pack
 _pack_term = struct.Struct("=IIfI").pack
 _pack_placement = struct.Struct("=QQIIIHH").pack
@@ -43,6 +46,7 @@ class Steps:
 
     def __init__(self, model: Model, exclusions: Exclusions) -> None:
         self._model, self._exclusions = model, exclusions
+        self._item_numbers = model.items.numbers
         self._zone = ZoneInfo(model.settings.time_zone)
         self._day_from = self._day_until = 0.0
         self._day_flag = 0
@@ -57,64 +61,66 @@ class Steps:
         self._placements: list[bytes] = []
         self._barred: list[int] = []
 
-    def add(self, current: Open, event: Event, time: float, ask: bytes, flags: int = 0) -> None:
-        """The event's last step carries the ask."""
-        model, kind, session = self._model, event.type, current.session
+    def add(self, current: Open, event: Event, time: float, ask: bytes, flags: int = 0) -> bool:
+        """Gives the event's last step the ask, and says whether it is a move to another item.
+
+        Every click comes through here, so whatever most clicks lack is handled elsewhere.
+        """
+        kind, item_id, moved = event.type, event.item_id, False
+        if not current.slot or kind == "request":
+            flags = self._begin(current, kind, time, flags)
         if not self._day_from <= time < self._day_until:
             self._find_day(time)
         flags |= self._day_flag
-        if not current.key:
-            flags |= PASSING if flags & CONTINUES else PASSING | NEW_SESSION | NEW_VISITOR
-        elif not current.slot:
-            current.slot, first = model.visitors.acquire(current.key)
-            if kind == "request":  # its own step leaves no trace, so the session begins with an empty one
-                self._add_bare(current.slot, time, first)
-            else:
-                flags |= first
-        if kind == "request":
-            flags |= PASSING
-
-        search, first_term, term_count = None, 0, 0
+        first_term = term_count = item = 0
         if event.query or event.facets or event.referrer or event.user_agent:
-            search = profiles.new_search(current, event)
-            if kind != "request":
-                profiles.note_origin(current, event)
-        if not (flags & PASSING or session.bot):
-            flags |= TEACHES
-        if search:
             first_term = len(self._terms)
-            term_count = self._add_terms(current, search, time, kind == "request", bool(flags & TEACHES))
-            flags |= visits.SEARCH
-
-        level, item_id, item = FUNNEL.get(kind, 0), event.item_id, 0
-        others: Sequence[str] = ()
-        if event.item_ids and (level or kind in ("request", "dismiss")):
-            *others, item_id = dict.fromkeys([*event.item_ids, *([item_id] if item_id else [])])
-        if item_id is not None and not level:
-            if kind == "dismiss":
-                flags |= DISMISS
-            elif kind != "search":  # a page that shows an item
-                level = 1
-        if level and kind != "request" and item_id is not None:
-            session.profile.clicks += 1
-            if item_id != current.last_item:
-                current.last_item = item_id
-                profiles.note_move(current)
-        for other in others:
-            item, seen = self._note_item(current, other, kind, level, time, flags)
-            self._steps.append(
-                _pack_step(time, current.slot, item, flags | seen, level, term_count, first_term)
-            )
-            self._asks.append(NO_LIST)
-            self.events.append(event)
-            flags &= ~(NEW_SESSION | NEW_VISITOR | visits.SEARCH)
-            flags |= CONTINUES if flags & PASSING else 0
-        if item_id is not None and (level or flags & DISMISS):
-            item, seen = self._note_item(current, item_id, kind, level, time, flags)
-            flags |= seen
+            term_count = self._add_search(current, event, time, flags)
+            flags |= SEARCH if term_count else 0
+        if not (flags & PASSING or current.session.bot):
+            flags |= TEACHES
+        level = _LEVELS.get(kind)
+        if level is None:
+            level = 0
+        else:
+            if event.item_ids and kind != "enter":
+                *others, item_id = dict.fromkeys([*event.item_ids, *([item_id] if item_id else [])])
+                for other in others:
+                    item, found = self._note_item(current, other, kind, level, time, flags)
+                    self._steps.append(
+                        _pack_step(time, current.slot, item, found, level, term_count, first_term)
+                    )
+                    self._asks.append(NO_LIST)
+                    self.events.append(event)
+                    flags = flags & ~(NEW_SESSION | NEW_VISITOR | SEARCH) | (
+                        CONTINUES if flags & PASSING else 0
+                    )
+            if item_id is not None:
+                item, flags = self._note_item(current, item_id, kind, level, time, flags)
+                if level and kind != "request":
+                    current.session.profile.clicks += 1
+                    if item_id != current.last_item:
+                        current.last_item, moved = item_id, True
+                        current.moves += 1
+                        if current.moves >= profiles.HURRIED_MOVES:
+                            profiles.check_pace(current)
+            elif kind not in FUNNEL:
+                level = 0
         self._steps.append(_pack_step(time, current.slot, item, flags, level, term_count, first_term))
         self._asks.append(ask)
         self.events.append(event)
+        return moved
+
+    def _begin(self, current: Open, kind: str, time: float, flags: int) -> int:
+        """The flags of a session's first step, and of steps that leave no trace."""
+        if not current.key:
+            return flags | PASSING if flags & CONTINUES else PASSING | NEW_SESSION | NEW_VISITOR
+        if not current.slot:
+            current.slot, flags = self._model.visitors.acquire(current.key)
+            if kind != "request":
+                return flags
+            self._add_bare(current.slot, time, flags)
+        return PASSING
 
     def constrain(self, barred: Sequence[str], claims: Sequence[Claim]) -> None:
         """Adds to the latest ask the items that its list must not hold, and the claims on its positions."""
@@ -171,33 +177,42 @@ class Steps:
     def _note_item(
         self, current: Open, item_id: str, kind: str, level: int, time: float, flags: int
     ) -> tuple[int, int]:
-        """The item's number, and SEEN_BEFORE if the session has had it."""
-        item = self._model.items.numbers.get(item_id, 0)
-        if kind == "request":
-            return item, 0
-        if kind in ("purchase", "dismiss") and current.key:
-            self._exclusions.add(current.key, item_id, max(time, current.deadline - TIMEOUT))
-        interest = current.session.profile.items
-        if not level:
-            interest.pop(item_id, None)
-            return item, 0
+        """The item's number, and the flags of its step."""
+        item, interest = self._item_numbers.get(item_id, 0), current.session.profile.items
+        if kind != "view":
+            if kind == "request":
+                return item, flags
+            if kind in ("purchase", "dismiss") and current.key:
+                self._exclusions.add(current.key, item_id, max(time, current.deadline - TIMEOUT))
+            if kind == "dismiss":
+                interest.pop(item_id, None)
+                return item, flags | DISMISS
         if not item and flags & TEACHES:
             item = self._model.add_item(item_id)
-        before = interest.get(item_id, 0)
-        if not before and len(interest) >= profiles.MOST_ITEMS:
-            return item, SEEN_BEFORE
-        if level > before:
+        if item_id in interest:
+            interest[item_id] = max(level, interest[item_id])
+        elif len(interest) < profiles.MOST_ITEMS:
             interest[item_id] = level
-        return item, SEEN_BEFORE if before else 0
+            return item, flags
+        return item, flags | SEEN_BEFORE
 
-    def _add_terms(self, current: Open, search: Search, time: float, passing: bool, teaches: bool) -> int:
-        """The search's own keywords, the facet values that its query equals, its stems, then earlier keywords."""
+    def _add_search(self, current: Open, event: Event, time: float, flags: int) -> int:
+        """Notes the event's search and origin, and says how many terms that adds.
+
+        They are its own keywords, facet values that its query equals, its stems, then earlier keywords.
+        """
+        search = profiles.new_search(current, event)
+        if event.type != "request":
+            profiles.note_origin(current, event)
+        if search is None:
+            return 0
         model, known = self._model, self._model.keywords.numbers
-        if passing:
+        if event.type == "request":
             weighted = (current.searches or Searches()).after(search).weighted()
         else:
             profiles.note_search(current, search)
             weighted = current.session.profile.keywords
+        teaches = not (flags & PASSING or current.session.bot)
         weights = {(keyword.parameter, keyword.value): keyword.weight for keyword in weighted}
         terms = search.keywords()
         for name in model.facet_names if search.query else ():

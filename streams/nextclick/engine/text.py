@@ -57,6 +57,6 @@ def ranged(name: str, text: str) -> str:
 
 
 def code_of(name: str, value: str) -> int:
-    """Never 0. A word gets one code under any name, so that a query meets an attribute; "4" or "true" do not."""
+    """Never 0. A word has one code under any name, so that a query meets an attribute; "4" does not."""
     speaks_for_itself = value[:1].isalpha() and value not in ("true", "false", "yes", "no")
     return xxh32_intdigest(value.encode(), 0 if speaks_for_itself else xxh32_intdigest(name.encode())) or 1
