@@ -109,8 +109,13 @@ class Rig:
 
     def settle(self):
         """Waits until the workers have committed every click."""
-        total, group = self.written(self.topics.clicks), self.topics.worker_group
-        wait_for(lambda: sum(each.offset for each in self.cluster.committed(group).values()) >= total, 0.2)
+        total, done = self.written(self.topics.clicks), 0
+        while done < total:
+            done = wait_for(lambda before=done: (now := self.committed()) > before and now, 0.2)
+            time.sleep(0.2)
+
+    def committed(self):
+        return sum(each.offset for each in self.cluster.committed(self.topics.worker_group).values())
 
     def reader(self, topic):
         reader = self._stack.enter_context(closing(Reader(self.settings)))

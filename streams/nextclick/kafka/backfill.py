@@ -140,21 +140,25 @@ class Backfill:
             return
         notes, after = read_notes(self._settings, self._cluster).unkeyed, self.state.clicks_after
 
-        def copied(read: Read, event: Event) -> bool:
-            """The re-keyer has put it on the topic again, or will."""
+        def is_new(read: Read, event: Event) -> bool:
+            if after and event.timestamp and event.timestamp <= after:
+                return False
+            # The re-keyer has put a wrongly keyed one on the topic again, or will.
             offset = read.message.offset() or 0
-            return any(offset >= note.offsets.get(read.place[1], 0) for note in notes) and not is_keyed(
-                read.message, event
-            )
+            copied = any(offset >= note.offsets.get(read.place[1], 0) for note in notes)
+            return not copied or is_keyed(read.message, event)
 
         for reads in self._merged([clicks], bounded=not self._others, limits=cut.offsets):
-            for read in reads if not cut.offsets else ():
-                if history.until is None or read.time < history.until:
-                    self.state.answer_from[read.place[1]] = (read.message.offset() or 0) + 1
-            events = [event for read in reads for event in read.events if not (notes and copied(read, event))]
+            if not cut.offsets:
+                passed = {
+                    read.place: read for read in reads if not history.until or read.time < history.until
+                }
+                for (_, partition), read in passed.items():
+                    self.state.answer_from[partition] = (read.message.offset() or 0) + 1
+            sifting = bool(notes or after)
             yield (
                 clicks,
-                [event for event in events if not (after and event.timestamp and event.timestamp <= after)],
+                [each for read in reads for each in read.events if not sifting or is_new(read, each)],
             )
 
     def _merged(

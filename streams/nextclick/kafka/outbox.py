@@ -1,15 +1,16 @@
 """What a worker has done since its last commit, and committing it while the worker goes on."""
 
 import logging
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
-from confluent_kafka import TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from nextclick.events.contract import Reject, Session
 from nextclick.kafka.control import Note
@@ -25,6 +26,8 @@ from nextclick.settings import Settings
 log = logging.getLogger(__name__)
 
 COMMIT_SECONDS = 0.1
+# While its coordinator is away, librdkafka waits for longer than it is told to.
+GIVE_UP_SECONDS = 20
 TELL_REJECTS_SECONDS = 60
 # Past either of these, the worker waits for the commit under way.
 MOST_EVENTS = 20_000
@@ -63,14 +66,15 @@ class Committer:
         self._partitions = partitions
         self._metrics = metrics
         self._transactions = Transactions(settings, worker)
-        self._thread = ThreadPoolExecutor(1, "commit")
         self._under_way: Future[None] | None = None
         self._begun_at = 0.0
         self._tell_at: dict[str, float] = {}
 
     def seconds_left(self) -> float:
         """Until `begin` is due. Raises if the last commit failed."""
-        if self._under_way and self._under_way.done():
+        if self._under_way and (
+            self._under_way.done() or time.monotonic() > self._begun_at + GIVE_UP_SECONDS
+        ):
             self.wait()
         if not self.outbox.observations:
             return COMMIT_SECONDS
@@ -95,15 +99,26 @@ class Committer:
             metadata = msgspec.json.encode(claim).decode()
             offsets.append(TopicPartition(self._topics.clicks, partition, observation.next_offset, metadata))
         self._begun_at = time.monotonic()
-        self._under_way = self._thread.submit(self._commit, outbox, outputs, offsets, group, await_redis)
+        done = self._under_way = Future()
+
+        def commit() -> None:
+            try:
+                self._commit(outbox, outputs, offsets, group, await_redis)
+            except Exception as error:
+                done.set_exception(error)
+            else:
+                done.set_result(None)
+
+        # One that is given up on does no harm: the next owner fences it, or learns what it wrote.
+        threading.Thread(target=commit, name="commit", daemon=True).start()
 
     def wait(self) -> None:
         if self._under_way:
-            self._under_way.result()
+            try:
+                self._under_way.result(max(self._begun_at + GIVE_UP_SECONDS - time.monotonic(), 1))
+            except TimeoutError:
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "A commit did not end")) from None
             self._under_way = None
-
-    def close(self) -> None:
-        self._thread.shutdown()
 
     def _commit(
         self,

@@ -5,7 +5,6 @@ import secrets
 import socket
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
 
 from confluent_kafka import KafkaError, KafkaException
 
@@ -60,14 +59,14 @@ class Shift:
         self._partitions = len(cluster.places(self._topics.clicks))
         self._keying = Keying(self._topics, cluster, self.name, replica, metrics)
         self._learn_at = 0.0
-        with ExitStack() as stack:
-            self._redis = RedisFeed(settings, cluster, replica.engine, redis) if redis else None
-            if self._redis:
-                stack.callback(self._redis.close)
-            self._committer = Committer(settings, self.name, replica, self._partitions, metrics)
-            self.membership = stack.enter_context(closing(Membership(settings, self.name, self.commit)))
-            stack.callback(self._committer.close)
-            self.close = stack.pop_all().close
+        self._redis = RedisFeed(settings, cluster, replica.engine, redis) if redis else None
+        self._committer = Committer(settings, self.name, replica, self._partitions, metrics)
+        self.membership = Membership(settings, self.name, self.commit)
+
+    def close(self) -> None:
+        if self._redis:
+            self._redis.close()
+        self.membership.close()
 
     @property
     def leads(self) -> bool:

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, suppress
 from confluent_kafka import KafkaException
 
 from nextclick.engine.engine import Engine
-from nextclick.events.contract import Event
+from nextclick.events.contract import CatalogRow, Event
 from nextclick.kafka.clients import Unreachable, connect, explain
 from nextclick.kafka.cluster import Cluster
 from nextclick.kafka.generations import Switcher
@@ -102,8 +102,8 @@ class Worker:
                 try:
                     self._answer(shift, replica, snapshots)
                 finally:
+                    self._unready = "Leaving the consumer group."
                     self._rekey(None)
-            self._unready = "Stopping."
             snapshots.take_last(replica)
 
     def _answer(self, shift: Shift, replica: Replica, snapshots: SnapshotSchedule) -> None:
@@ -163,7 +163,12 @@ class Worker:
 def _load_compiled_code(settings: Settings) -> None:
     """So that the first click does not wait for it."""
     engine = Engine(settings.engine)
-    events = [Event("visitor", "view", item_id=item_id) for item_id in "abca"]
-    engine.process(events, arrivals=[time.time()] * len(events))
+    engine.update_catalog([CatalogRow("a", "Tent", price=1.0, attributes={"category": "camping"})])
+    events = [Event("visitor", "search", event_id="first", query="tent", facets={"size": ("2",)})]
+    events += [Event("visitor", "view", item_id=item_id) for item_id in "abca"]
+    events += [Event("visitor", "purchase", item_id="b"), Event("visitor", "request")]
+    # A day later, when old counts are swept.
+    for day in (1, 2):
+        engine.process(events, arrivals=[day * 86_400.0] * len(events))
     engine.popular(1)
     engine.close_sessions()

@@ -93,6 +93,7 @@ def _build(settings: "Settings", history: "History", name: str | None) -> str:
     from rich.progress import Progress
 
     from nextclick.kafka.backfill import Backfill
+    from nextclick.replay.garbage import rare_collections
 
     job, errors, signals = Backfill(settings, history, name), Console(stderr=True), []
     if job.resumed_at:
@@ -105,7 +106,10 @@ def _build(settings: "Settings", history: "History", name: str | None) -> str:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, stop)
-    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
+    with (
+        rare_collections(),
+        Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress,
+    ):
         bar = progress.add_task("Reading", total=1)
         finished = job.run(
             lambda: bool(signals),

@@ -1,6 +1,5 @@
 """`nextclick worker`."""
 
-import gc
 import signal
 from typing import Annotated
 
@@ -25,11 +24,11 @@ def register(app: typer.Typer) -> None:
         # Before the engine's imports, so that a wrong address is told at once.
         connect(settings)
         from nextclick.kafka.worker import Worker
+        from nextclick.replay.garbage import rare_collections
 
         configure_logs()
-        # Batches are many short-lived objects, and hardly any cycles.
-        gc.set_threshold(200_000, 20, 1000)
         running = Worker(settings, skip_gaps=skip_gaps)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: running.stop())
-        running.run()
+        with rare_collections():
+            running.run()
