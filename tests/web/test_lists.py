@@ -6,6 +6,8 @@ from urllib.parse import quote
 
 import pytest
 
+from nextclick.events.contract import Recommendation, RecommendedItem
+from nextclick.web.lists import ServedItem, ServedList
 from tests.web.harness import eventually, ids, new_id
 
 HUGE = {"attribute": "a", "any_of": [10**30]}
@@ -26,6 +28,11 @@ def test_a_list_reflects_the_click_that_asked_for_it(server, shelf, visitor):
     assert (best["item_id"], best["title"], best["price"]) == (stove, "Item 8", 18)
     assert (best["url"], best["image"]) == (f"/items/{stove}", f"/images/{stove}.png")
     assert server.anyone.get("/v1/recommendations", params={"visitor_id": visitor}).json() == served
+
+
+@pytest.mark.parametrize(("served", "made"), [(ServedList, Recommendation), (ServedItem, RecommendedItem)])
+def test_what_is_served_begins_with_the_fields_of_what_was_made(served, made):
+    assert served.__struct_fields__[: len(made.__struct_fields__)] == made.__struct_fields__
 
 
 def test_callers_at_the_same_moment_each_get_their_own_list(server, shelf):

@@ -1,5 +1,6 @@
 """What a caller without the token cannot do."""
 
+import asyncio
 import gzip
 import socket
 from contextlib import suppress
@@ -7,9 +8,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from nextclick.web import rates
+from nextclick.settings import load_settings
+from nextclick.web import protocol, rates
 from nextclick.web.admission import MOST_SHAPES
 from nextclick.web.api import OPERATIONS
+from nextclick.web.server import listen, running
 from tests.web.harness import Server, ids, new_id
 
 
@@ -170,6 +173,21 @@ def test_headers_are_limited(embedded):
         with suppress(ConnectionError):
             connection.sendall(b"GET /healthz HTTP/1.1\r\nCookie: " + b"a" * 70_000)
         assert b"headers are too large" in connection.recv(1000)
+
+
+def test_a_request_that_never_ends_is_cut_off(tmp_path, monkeypatch):
+    monkeypatch.setattr(protocol, "REQUEST_SECONDS", 0.1)
+
+    async def run():
+        listener = listen("127.0.0.1", 0)
+        async with running(load_settings(), tmp_path, listener):
+            for begun in (b"GET /hea", b"POST /v1/events HTTP/1.1\r\nContent-Length: 9\r\n\r\n{"):
+                reader, writer = await asyncio.open_connection(*listener.getsockname())
+                writer.write(begun)
+                assert await asyncio.wait_for(reader.read(), 60) == b""
+                writer.close()
+
+    asyncio.run(run())
 
 
 def test_each_address_behind_a_proxy_has_its_own_rate(proxied, visitor):

@@ -4,13 +4,14 @@ import math
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import lru_cache
 from itertools import chain, islice
 from secrets import token_hex
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import astuple, replace
 
 from nextclick.engine.reasons import BUILT_IN
 from nextclick.engine.rulebook import CART, in_force
@@ -89,7 +90,12 @@ class _Shown(Struct, gc=False):
     price: float | None = None
 
 
-_shown = msgspec.msgpack.Decoder(_Shown).decode
+_decode_shown = msgspec.msgpack.Decoder(_Shown).decode
+
+
+@lru_cache(maxsize=4096)
+def _shown(packed: bytes | None) -> tuple[Any, ...]:
+    return astuple(_decode_shown(packed)) if packed else ()
 
 
 def _barred(stored: Stored, scenario: str, strategy: Strategy) -> set[str]:
@@ -222,21 +228,10 @@ class Lists:
         return next((variant for variant in variants if variant.name == made.variant), None)
 
     def _served(self, made: Recommendation) -> ServedList:
-        rows, items = self._backend.catalog.packed, []
-        for item in made.items:
-            served = ServedItem(item.item_id, item.score, item.source, item.reason, item.rule_id)
-            if packed := rows.get(item.item_id):
-                row = _shown(packed)
-                served.title, served.url, served.image, served.price = (
-                    row.title,
-                    row.url,
-                    row.image,
-                    row.price,
-                )
-            items.append(served)
-        fields = asdict(made)
-        fields["items"] = items
-        result = ServedList(**fields)
+        rows = self._backend.catalog.packed
+        items = [ServedItem(*astuple(item), *_shown(rows.get(item.item_id))) for item in made.items]
+        result = ServedList(*astuple(made))
+        result.items = items
         if made.experiment and (variant := self._variant(made)) and variant.strategy in (HOLDOUT, EXTERNAL):
             result.control = variant.strategy
         return result

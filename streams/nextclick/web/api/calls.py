@@ -1,6 +1,5 @@
 """A request as the operations see it, and what they answer with."""
 
-import asyncio
 import zlib
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Literal, NamedTuple
@@ -19,7 +18,6 @@ from nextclick.web.site import Site
 
 ADMIN_BODY_BYTES = 32_000_000
 _BYTES_AN_EVENT = 2000  # a large body counts against the rate as that many events
-_BODY_SECONDS = 30
 _MOST_PARAMETERS = 200
 
 _encode = msgspec.json.Encoder().encode
@@ -56,8 +54,6 @@ class Call:
 
     @property
     def query(self) -> dict[str, str]:
-        if self.scope["query_string"] == b"recommend=true":  # most requests
-            return {"recommend": "true"}
         try:
             text = self.scope["query_string"].decode()
             return dict(
@@ -106,18 +102,14 @@ async def read_body(headers: Mapping[bytes, bytes], receive: Receive, most: int)
     if int(headers.get(b"content-length", 0)) > most:
         raise _too_large(most)
     parts, size, more = [], 0, True
-    try:
-        async with asyncio.timeout(_BODY_SECONDS * (1 + most // 4_000_000)):
-            while more:
-                message = await receive()
-                if message["type"] == "http.disconnect":
-                    raise ClientDisconnect
-                parts.append(message.get("body", b""))
-                size, more = size + len(parts[-1]), message.get("more_body", False)
-                if size > most:
-                    raise _too_large(most)
-    except TimeoutError:
-        raise Refusal(408, "The body took too long to arrive.", {"Connection": "close"}) from None
+    while more:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        parts.append(message.get("body", b""))
+        size, more = size + len(parts[-1]), message.get("more_body", False)
+        if size > most:
+            raise _too_large(most)
     return b"".join(parts)
 
 

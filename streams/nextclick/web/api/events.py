@@ -1,6 +1,6 @@
 """Events in, and with them a list out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -68,12 +68,10 @@ async def post_events(call: Call) -> Response:
     With `recommend=true` the answer is the list for the last event. If the events cannot be stored, the
     status is 503 and the body still holds a popular list.
     """
-    recommend = values.flag("recommend", call.query.get("recommend", False))
-    given = values.decode_json(await call.body())
-    records = given if isinstance(given, list) else [given]
-    values.check_count("events in a batch", len(records), limits.BATCH_EVENTS)
-    call.charge(max(0, len(records) - 1))
-    events, refused = _read(call, records)
+    recommend = call.scope["query_string"] == b"recommend=true" or values.flag(
+        "recommend", call.query.get("recommend", False)
+    )
+    events, refused = _read(call, await call.body())
     if refused and not events:
         message = str(Invalid(refused[0].reason, refused[0].detail))
         return json({"error": message, **asdict(Receipt(0, refused))}, 400)
@@ -136,23 +134,41 @@ def _is_private(original: str, call: Call) -> bool:
     return len(original) >= limits.ORIGINAL_LENGTH // 4 or "consent" in original.lower()
 
 
-def _read(call: Call, records: list[object]) -> tuple[list[Event], list[Refused]]:
-    site, origin = call.site, "POST /v1/events"
+def _records(call: Call, body: bytes) -> list[object]:
+    # Most bodies are one sound event, which the parser reads fastest as it came.
+    if body[:1] == b"{" and isinstance(event := call.site.parser.parse(body, ""), Event):
+        return [event]
+    given = values.decode_json(body)
+    records = given if isinstance(given, list) else [given]
+    values.check_count("events in a batch", len(records), limits.BATCH_EVENTS)
+    call.charge(max(0, len(records) - 1))
+    return records
+
+
+def _event(call: Call, record: object) -> Event:
+    if isinstance(record, Event):
+        return record
+    if not isinstance(record, dict):
+        raise Invalid("not an event", "an event is a JSON object")
+    if record.get("consent") is False and not record.get("visitor_id"):
+        record = {**record, "visitor_id": "unknown"}
+    event = call.site.parser.parse(record, "")
+    if isinstance(event, Reject):
+        raise Invalid(event.reason, event.detail)
+    return event
+
+
+def _read(call: Call, body: bytes) -> tuple[list[Event], list[Refused]]:
     events, refused, rejects = [], [], []
     browser = None if call.trusted else call.browser
-    for index, record in enumerate(records):
+    for index, record in enumerate(_records(call, body)):
         try:
-            if not isinstance(record, Mapping):
-                raise Invalid("not an event", "an event is a JSON object")
-            if record.get("consent") is False and not record.get("visitor_id"):
-                record = {**record, "visitor_id": "unknown"}
-            event = site.parser.parse(record, origin)
-            if isinstance(event, Reject):
-                raise Invalid(event.reason, event.detail)
+            event = _event(call, record)
             event.user_agent = event.user_agent or browser
-            events.append(site.admission.admit(event, trusted=call.trusted))
+            events.append(call.site.admission.admit(event, trusted=call.trusted))
         except Invalid as why:
-            rejects.append(reject(why, origin, record))
+            original = values.decode_json(body) if isinstance(record, Event) else record
+            rejects.append(reject(why, "POST /v1/events", original))
             refused.append(Refused(index, rejects[-1].reason, rejects[-1].detail))
     if rejects:
         set_aside(call, rejects)
