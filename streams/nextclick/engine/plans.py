@@ -10,7 +10,18 @@ from xxhash import xxh3_64_intdigest
 from nextclick.engine.catalog import NEW_FOR
 from nextclick.engine.model import Model
 from nextclick.engine.reasons import CAMPAIGN, NEW_ITEM, PINNED
-from nextclick.engine.rulebook import CART, SHIPPED_SCENARIOS, Trigger, in_force, strategies_named, variant_of
+from nextclick.engine.rulebook import (
+    CART,
+    SHIPPED_SCENARIOS,
+    Trigger,
+    experiment_of,
+    in_force,
+    required_of,
+    rules_of,
+    scenario_of,
+    strategies_named,
+    variant_of,
+)
 from nextclick.engine.sessions import Open
 from nextclick.engine.settings import EngineSettings
 from nextclick.engine.strategies import ALWAYS_READY, Strategy, find_strategy
@@ -93,7 +104,7 @@ class Planner:
     def __init__(self, settings: EngineSettings, rules: dict[str, Rule], model: Model) -> None:
         self._settings, self._rules, self._model = settings, rules, model
         self._holding: dict[str, Rule] = {}
-        self._experiments: dict[str, kinds.Experiment] = {}
+        self._experiments: dict[str, tuple[str, kinds.Experiment] | None] = {}  # by scenario
         self._plans: dict[Hashable, Plan] = {}
         self._since, self._until = math.inf, -math.inf
         self.strategies: list[Strategy] = []
@@ -107,6 +118,7 @@ class Planner:
     def forget_plans(self) -> None:
         """After the catalog or the items' numbers change. Never while steps wait that were planned before."""
         self._plans.clear()
+        self._experiments.clear()
         self.strategies.clear()
         if self._model.selections.crowded:
             self._model.selections.clear()
@@ -124,16 +136,14 @@ class Planner:
     def choose(self, current: Open, event: Event, time: float) -> Plan:
         if not self._since <= time < self._until:
             self._holding, self._since, self._until = in_force(self._rules, time)
-            self._experiments = {
-                key: r for key, r in self._holding.items() if isinstance(r, kinds.Experiment)
-            }
+            self._experiments.clear()
             self._plans.clear()
         scenario = event.scenario or DEFAULT_SCENARIO
         key: Hashable = scenario if event.options is None else (scenario, event.options)
         trial = None
-        if self._experiments and current.key and not (event.options and event.options.strategy):
+        if self._holding and current.key and not (event.options and event.options.strategy):
             trial = self._trial(scenario, event.visitor_id)
-            key = key, trial
+            key = (key, trial) if trial else key
         plan = self._plans.get(key)
         if plan is None:
             plan = self._plans[key] = self._make(scenario, event.options or ListOptions(), trial)
@@ -144,23 +154,11 @@ class Planner:
                     self._model.add_item(item_id)
         return plan
 
-    def _scenario(self, name: str) -> kinds.Scenario:
-        for each in (name, DEFAULT_SCENARIO):
-            rule = self._holding.get(each)
-            if isinstance(rule, kinds.Scenario):
-                return rule
-            if each in SHIPPED_SCENARIOS:
-                break
-        return SHIPPED_SCENARIOS[each]
-
     def _trial(self, scenario: str, visitor_id: str) -> tuple[str, Variant] | None:
-        for experiment_id, experiment in self._experiments.items():
-            # A scenario with a strategy of its own joins only an experiment that names it.
-            if scenario in experiment.scenarios or not (
-                experiment.scenarios or self._scenario(scenario).strategy
-            ):
-                return experiment_id, variant_of(experiment_id, experiment, visitor_id)
-        return None
+        if scenario not in self._experiments:
+            self._experiments[scenario] = experiment_of(self._holding, scenario)
+        found = self._experiments[scenario]
+        return found and (found[0], variant_of(*found, visitor_id))
 
     def _strategy(self, *wishes: str | None) -> tuple[Strategy, str | None]:
         """The first wish that is running, and a notice for the caller if that is not their first."""
@@ -173,15 +171,10 @@ class Planner:
         return find_strategy(name), None if name == names[0] else notice
 
     def _make(self, name: str, options: ListOptions, trial: tuple[str, Variant] | None) -> Plan:
-        scenario, selections = self._scenario(name), self._model.selections
+        scenario, selections = scenario_of(self._holding, name), self._model.selections
         strategy, notice = self._strategy(options.strategy, trial[1].strategy if trial else scenario.strategy)
-        rules = {
-            key: rule for key, rule in self._holding.items() if not rule.scenarios or name in rule.scenarios
-        }
-        required = scenario.filters if options.filters is None else options.filters
-        required += tuple(
-            test for r in rules.values() if isinstance(r, kinds.Require) for test in r.selection
-        )
+        rules = rules_of(self._holding, name)
+        required = required_of(scenario, rules.values(), options)
         blocked = tuple(rule.selection for rule in rules.values() if isinstance(rule, kinds.Block))
         mask, marks = (selections.mark(required, blocked) if required or blocked else None) or (0, 0)
         if strategy not in self.strategies:

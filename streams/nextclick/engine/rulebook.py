@@ -1,7 +1,7 @@
 """The rules that users have set, and which of them hold at a time."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from xxhash import xxh3_64_intdigest
@@ -17,7 +17,10 @@ from nextclick.events.rules import (
     Campaign,
     Cap,
     Experiment,
+    Filter,
+    ListOptions,
     Range,
+    Require,
     Rule,
     RuleChange,
     Scenario,
@@ -72,6 +75,32 @@ def in_force(rules: dict[str, Rule], time: float) -> tuple[dict[str, Rule], floa
         since = max(since, *(edge for edge in (start, stop, since) if edge <= time))
         until = min(until, *(edge for edge in (start, stop, until) if edge > time))
     return holding, since, until
+
+
+def scenario_of(holding: Mapping[str, Rule], name: str) -> Scenario:
+    """An unknown name gets the default scenario."""
+    if isinstance(rule := holding.get(name), Scenario):
+        return rule
+    return SHIPPED_SCENARIOS.get(name) or scenario_of(holding, DEFAULT_SCENARIO)
+
+
+def rules_of(holding: Mapping[str, Rule], scenario: str) -> dict[str, Rule]:
+    return {key: rule for key, rule in holding.items() if not rule.scenarios or scenario in rule.scenarios}
+
+
+def required_of(scenario: Scenario, rules: Iterable[Rule], options: ListOptions) -> tuple[Filter, ...]:
+    """A call may replace its scenario's filters, but not a rule's."""
+    own = scenario.filters if options.filters is None else options.filters
+    return own + tuple(test for rule in rules if isinstance(rule, Require) for test in rule.selection)
+
+
+def experiment_of(holding: Mapping[str, Rule], scenario: str) -> tuple[str, Experiment] | None:
+    """A scenario with a strategy of its own joins only an experiment that names it."""
+    has_own = bool(scenario_of(holding, scenario).strategy)
+    for rule_id, rule in holding.items():
+        if isinstance(rule, Experiment) and (scenario in rule.scenarios or not (rule.scenarios or has_own)):
+            return rule_id, rule
+    return None
 
 
 def variant_of(experiment_id: str, experiment: Experiment, visitor_id: str) -> Variant:

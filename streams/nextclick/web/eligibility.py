@@ -9,22 +9,18 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 
 from nextclick.engine.catalog import Catalog
-from nextclick.engine.rulebook import SHIPPED_SCENARIOS, variant_of
+from nextclick.engine.rulebook import experiment_of, required_of, rules_of, scenario_of, variant_of
 from nextclick.engine.settings import EngineSettings
 from nextclick.engine.text import as_number, as_text
 from nextclick.events.contract import CatalogRow, RecommendedItem
 from nextclick.events.rules import (
-    DEFAULT_SCENARIO,
     Attribute,
     Block,
     Bury,
     Cap,
-    Experiment,
     Filter,
     ListOptions,
-    Require,
     Rule,
-    Scenario,
     Variant,
 )
 
@@ -40,10 +36,8 @@ class Eligibility:
         self, catalog: Catalog, holding: Mapping[str, Rule], name: str, options: ListOptions
     ) -> None:
         self._catalog, self._holding, self._name, self._options = catalog, holding, name, options
-        self._scenario = _scenario(holding, name)
-        rules = [rule for rule in holding.values() if not rule.scenarios or name in rule.scenarios]
-        self._required = self._scenario.filters if options.filters is None else options.filters
-        self._required += tuple(test for r in rules if isinstance(r, Require) for test in r.selection)
+        self._scenario, rules = scenario_of(holding, name), rules_of(holding, name).values()
+        self._required = required_of(self._scenario, rules, options)
         blocks = [rule for rule in rules if isinstance(rule, Block)]
         self._blocked_ids = {rule.item_id for rule in blocks}
         self._blocked = [rule.filters for rule in blocks if rule.filters]
@@ -58,12 +52,8 @@ class Eligibility:
         return self._options.strategy or chosen or settings.strategy
 
     def trial(self, visitor_id: str) -> tuple[str, Variant] | None:
-        for rule_id, rule in () if self._options.strategy else self._holding.items():
-            if isinstance(rule, Experiment) and (
-                self._name in rule.scenarios or not (rule.scenarios or self._scenario.strategy)
-            ):
-                return rule_id, variant_of(rule_id, rule, visitor_id)
-        return None
+        found = None if self._options.strategy else experiment_of(self._holding, self._name)
+        return found and (found[0], variant_of(*found, visitor_id))
 
     def allows(self, item_id: str, row: CatalogRow | None) -> bool:
         return (
@@ -105,12 +95,6 @@ class Eligibility:
             else:
                 yield item, row
         yield from buried
-
-
-def _scenario(holding: Mapping[str, Rule], name: str) -> Scenario:
-    if isinstance(rule := holding.get(name), Scenario):
-        return rule
-    return SHIPPED_SCENARIOS.get(name) or _scenario(holding, DEFAULT_SCENARIO)
 
 
 def _passes(selection: Iterable[Filter], item_id: str, row: CatalogRow | None) -> bool:
