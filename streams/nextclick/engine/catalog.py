@@ -40,6 +40,10 @@ class Catalog(Mapping[str, CatalogRow]):
     def __len__(self) -> int:
         return len(self.packed)
 
+    def rows(self) -> Iterator[CatalogRow]:
+        """As `values`, without looking each row up."""
+        return map(_decode, self.packed.values())
+
     def store(self, row: CatalogRow, items: Vocabulary[str], now: float) -> bool:
         """Whether the row changes anything."""
         packed = _encode(row)

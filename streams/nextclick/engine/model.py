@@ -139,6 +139,7 @@ class Model:
         dead = self.items.drop_idle(last_seen, self.now - IDLE_LIMIT)
         if dead.any():
             self._drop_items(dead)
+        self.selections.drop_stale_columns()
         dead = self.keywords.drop_idle(self.keywords_used_at, self.now - IDLE_LIMIT)
         if dead.any():
             _zero(np.flatnonzero(dead), core.keywords.heads, self.keywords_used_at)
@@ -167,8 +168,7 @@ class Model:
             leaders[:] = np.pad(leaders[~dead[leaders]], (0, int(dead[leaders].sum())))
         core.ranker.waiting["owner"] = 0  # their samples may name these items
         self.catalog.removed.intersection_update(self.items.numbers)
-        self.selections = Selections(self.catalog, self.items, self.marks)
-        self.selections.clear()
+        self.selections.drop_items(dead)
         for source in self.sources.values():
             source.drop_items(dead)
 

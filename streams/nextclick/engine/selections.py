@@ -6,6 +6,7 @@ be thrown away at any time.
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -35,18 +36,31 @@ class _Column:
         self._class_of: dict[tuple[str, ...], int] = {(): 0}
         self._classes_with: dict[str, list[int]] = {}
 
-    def write(self, item: int, row: CatalogRow) -> None:
-        value: Attribute | None = (
-            getattr(row, self.name) if self.name in _FIELDS else row.attributes.get(self.name)
-        )
+    def write(self, items: list[int], rows: Iterable[CatalogRow]) -> None:
+        name, classify = self.name, lru_cache(maxsize=1 << 16, typed=True)(self._classify)
+        values = (getattr(row, name) if name in _FIELDS else row.attributes.get(name) for row in rows)
+        # True equals 1, and inside a tuple the cache cannot tell them apart.
+        pairs = (self._classify(each) if isinstance(each, tuple) else classify(each) for each in values)
+        found = np.fromiter(pairs, [("class", np.uint32), ("number", np.float64)], len(items))
+        self.classes[items], self.numbers[items] = found["class"], found["number"]
+        self.numeric[items] = ~np.isnan(found["number"])
+
+    def _classify(self, value: Attribute | None) -> tuple[int, float]:
         texts = () if value is None else tuple(map(as_text, value if isinstance(value, tuple) else (value,)))
         if texts not in self._class_of:
             self._class_of[texts] = len(self._class_of)
             for text in texts:
                 self._classes_with.setdefault(text, []).append(self._class_of[texts])
         number = value if isinstance(value, float) else as_number(texts[0]) if texts else math.nan
-        self.classes[item] = self._class_of[texts]
-        self.numbers[item], self.numeric[item] = number, not math.isnan(number)
+        return self._class_of[texts], number
+
+    def drop_items(self, dead: Array) -> None:
+        for array in self.classes, self.numbers, self.numeric:
+            array[np.flatnonzero(dead)] = 0
+
+    def is_stale(self, end: int) -> bool:
+        """Whether most of its classes are of values that no item has any more."""
+        return len(self._class_of) > 2 * int(np.count_nonzero(np.bincount(self.classes[:end])))
 
     def has_any(self, items: Array, values: Iterable[Value]) -> Array:
         wanted = [each for value in values for each in self._classes_with.get(as_text(value), ())]
@@ -72,10 +86,22 @@ class Selections:
         self._bits = self._gain_rows = self._caps = 0
         self._marks[: self._items.end] &= np.uint64(UNAVAILABLE)
 
+    def drop_items(self, dead: Array) -> None:
+        """Keeps the columns, since making one reads the whole catalog. Plans must be made anew."""
+        for column in self._columns.values():
+            column.drop_items(dead)
+        self.clear()
+
+    def drop_stale_columns(self) -> None:
+        """Plans must be made anew."""
+        fresh = {name: each for name, each in self._columns.items() if not each.is_stale(self._items.end)}
+        if len(fresh) < len(self._columns):
+            self._columns = fresh
+            self.clear()
+
     def update(self, rows: Sequence[CatalogRow], items: list[int]) -> None:
         for column in self._columns.values():
-            for item, row in zip(items, rows, strict=True):
-                column.write(item, row)
+            column.write(items, rows)
         for _, write in self._writers.values():
             write(np.array(items, np.intp))
 
@@ -154,8 +180,7 @@ class Selections:
             return None
         if known[0] not in self._columns:
             column = self._columns[known[0]] = _Column(known[0], len(self._marks))
-            for item_id, row in self._catalog.items():
-                column.write(self._items.numbers[item_id], row)
+            column.write(list(map(self._items.numbers.__getitem__, self._catalog)), self._catalog.rows())
         return self._columns[known[0]]
 
     def _passing(self, selection: Selection, items: Array) -> Array:

@@ -12,6 +12,7 @@ MOST_REMEMBERED = 300_000
 MOST_WITH_EXCLUSIONS = 500_000
 MOST_EXCLUDED = 500
 EXCLUDED_FOR = 30 * DAY
+_LAG = DAY  # by which one partition may trail another
 
 
 class Slots(Struct, array_like=True):
@@ -65,6 +66,10 @@ class Exclusions:
             del items[next(iter(items))]
         if len(self.by_visitor) > MOST_WITH_EXCLUSIONS:
             self.by_visitor.popitem(last=False)
+        # Two out for one in clears any backlog, and a wrong clock cannot empty the table.
+        for _ in range(2):
+            if max(next(iter(self.by_visitor.values())).values()) < time - EXCLUDED_FOR - _LAG:
+                self.by_visitor.popitem(last=False)
 
     def of(self, key: str, time: float) -> list[str]:
         return [
