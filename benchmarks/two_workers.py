@@ -1,11 +1,13 @@
 """Two workers' HR@5 beside that of one engine given the same log in order, as `replay` is.
 
-    python -m benchmarks.two_workers LOG [--events N] [--speed X]
+    python -m benchmarks.two_workers LOG [--hours N] [--speed X]
 
 At the default speed, the 100 ms in which a worker has not heard of the other's clicks is 59 s of log time.
 """
 
 import argparse
+from bisect import bisect
+from datetime import timedelta
 
 import msgspec
 
@@ -19,13 +21,19 @@ def hit_rates(events, recommendations):
     return {task: metrics["hr@5"].value for task, metrics in score_lists(events, lists).scores.tasks.items()}
 
 
+def busiest(events, span):
+    times = [event.timestamp for event in events]
+    start = max(range(0, len(times), 100), key=lambda at: bisect(times, times[at] + span) - at)
+    return events[start : bisect(times, times[start] + span)]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("log")
-    parser.add_argument("--events", type=int, default=80_000)
+    parser.add_argument("--hours", type=float, default=7, help="of the log's busiest traffic")
     parser.add_argument("--speed", type=float, default=590, help="0 sends flat out")
     arguments = parser.parse_args()
-    events = first_events(arguments.log, arguments.events)
+    events = busiest(first_events(arguments.log, 400_000), timedelta(hours=arguments.hours))
     for number, event in enumerate(events):
         event.event_id = str(number)
     replayed = hit_rates(events, Engine().process(events).recommendations)

@@ -18,7 +18,7 @@ import msgspec
 from confluent_kafka import TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
-from nextclick import Event, Recommendation, Reject, Session
+from nextclick import Engine, Event, Recommendation, Reject, Session
 from nextclick.kafka.clients import make_producer
 from nextclick.kafka.cluster import Cluster
 from nextclick.kafka.publisher import Publisher
@@ -73,12 +73,14 @@ def flowing(site, events):
         future.result()
 
 
-class Worker:
+class Process:
+    """A worker, or the agents."""
+
     def __init__(self, environment, log_path, arguments):
         self.log_path = log_path
         with log_path.open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "nextclick", "worker", *arguments], env=environment, stderr=log
+                [sys.executable, "-m", "nextclick", *arguments], env=environment, stderr=log
             )
 
     @property
@@ -149,20 +151,24 @@ class Site:
         ensure_topics(self.settings)
         self.cluster = Cluster(self.settings)
         self.publisher = Publisher(self.settings, timeout_seconds=PATIENCE_SECONDS)
-        self.workers = []
+        self._processes = []
         self._readers = {}
 
     def close(self):
-        for worker in self.workers:
-            worker.kill()
-            print(f"--- {worker.log_path.name}\n{worker.text}")
+        for process in self._processes:
+            process.kill()
+            print(f"--- {process.log_path.name}\n{process.text}")
         for reader, _ in self._readers.values():
             reader.close()
         self.publisher.close(0)
 
+    def start(self, *arguments):
+        log_path = self.folder / f"{arguments[0]}-{len(self._processes)}.log"
+        self._processes.append(Process(self.environment, log_path, arguments))
+        return self._processes[-1]
+
     def start_worker(self, *arguments, wait=True):
-        worker = Worker(self.environment, self.folder / f"worker-{len(self.workers)}.log", arguments)
-        self.workers.append(worker)
+        worker = self.start("worker", *arguments)
         if wait:
             worker.await_log("Answering")
         return worker
@@ -289,8 +295,6 @@ def outline(sessions):
 
 
 def clean_sessions(events):
-    from nextclick import Engine
-
     engine = Engine()
     return engine.learn(events).sessions + engine.close_sessions().sessions
 

@@ -1,8 +1,10 @@
 """New generations of the model."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from confluent_kafka.cimpl import NewTopic
 
 from nextclick import Engine
 from nextclick.kafka.backfill import Backfill
@@ -48,19 +50,27 @@ def test_workers_switch_and_switch_back_under_traffic_with_no_gap_or_double_coun
     with flowing(site, events[-1500:]):
         assert "from generation clean to initial" in site.run("backfill", "--switch-back")
         for worker in workers:
-            assert worker.await_log("Switched the model", 2)["generation"] == "initial"
+            eventually(
+                lambda each=worker: "initial" in [line["generation"] for line in each.logged("Switched")]
+            )
     sent = assert_each_counted_once(site, bug + events)
     for worker in workers:
         eventually(lambda each=worker: each.events_learned == len(sent))
 
 
-def test_history_on_a_new_site_is_learned_and_not_answered(make_site):
-    site, events = make_site(partitions=3), traffic(100)
-    site.send([*events, view("ann", "tent"), view("ann", "stove", 1)])
-    assert f"has learned {len(events) + 2:,} events" in site.run("backfill")
+@pytest.mark.parametrize("role", ["clicks", "tracker"])
+def test_history_on_a_new_site_is_learned_and_not_answered(make_site, environment, role):
+    topic, events = f"{environment['NEXTCLICK_PREFIX']}.{role}", traffic(100)
+    site = make_site(partitions=3, worker_sources=json.dumps([topic] if role == "tracker" else []))
+    if role == "tracker":
+        site.cluster.admin.create_topics([NewTopic(topic, 2)])[topic].result()
+        eventually(lambda: site.cluster.places(topic))
+    history = [*events, view("ann", "tent"), view("ann", "stove", 1)]
+    site.send_raw([(event.visitor_id, event, -1) for event in history], topic)
+    assert f"has learned {len(history):,} events" in site.run("backfill", "--topic", topic)
 
     worker = site.start_worker()
-    site.send([view("bob", "tent", 86_400 * 2)])
+    site.send_raw([("bob", view("bob", "tent", 86_400 * 2), -1)], topic)
     [answer] = site.recommendations(1)
     assert (answer.visitor_id, answer.items[0].item_id) == ("bob", "stove")
     eventually(lambda: worker.events_learned == len(events) + 3)

@@ -1,11 +1,23 @@
 """Several workers, and everything that may happen to them."""
 
+from contextlib import closing
+
 from confluent_kafka import TopicPartition
 
 from nextclick.kafka.clients import make_consumer, make_producer
 from nextclick.kafka.membership import claim_of
 from nextclick.kafka.mirror import Mirror
-from tests.kafka.harness import assert_each_counted_once, eventually, flowing, traffic, view
+from nextclick.stores.database import Database
+from nextclick.stores.facts import analyse
+from nextclick.stores.reader import SqlReader
+from nextclick.stores.summary import Summary
+from tests.kafka.harness import assert_each_counted_once, clean_sessions, eventually, flowing, traffic, view
+
+
+def totals(summary):
+    """Those that do not depend on which lists were shown."""
+    names = ("sessions", "bots", "events", "searches", "price_check", "purchase")
+    return {name: getattr(summary.total(), name) for name in names}
 
 
 def await_partitions(worker, count):
@@ -20,6 +32,7 @@ def await_answers(*workers):
 
 def test_each_event_counts_once_while_workers_come_die_freeze_and_leave(make_site):
     site, events = make_site(partitions=4, worker_snapshot_seconds=3), traffic(1500)
+    site.start("agents")
     first = site.start_worker()
     with flowing(site, events[:-500]):
         await_answers(first)
@@ -47,6 +60,13 @@ def test_each_event_counts_once_while_workers_come_die_freeze_and_leave(make_sit
         third.stop()
     sent = assert_each_counted_once(site, events)
     eventually(lambda: second.events_learned == len(sent))
+
+    clean = Summary()
+    for session in clean_sessions(events):
+        clean.add(analyse(session))
+    with closing(Database(site.settings.database)) as database:
+        eventually(lambda: totals(SqlReader(database).summary()) == totals(clean), "the SQL totals")
+    assert "WRONG" not in site.run("status")
 
     mirror = Mirror(site.settings)
     eventually(lambda: mirror.problem is None)

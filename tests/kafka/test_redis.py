@@ -29,7 +29,7 @@ def latest_in_redis(site, visitors):
 
 
 def test_the_gateway_can_wait_for_an_answer_and_read_what_is_stored(make_site):
-    site, visitor = make_site(partitions=2), 'a/b:c "ü"\n*'
+    site, visitor = make_site(partitions=2, worker_redis_minutes=10), 'a/b:c "ü"\n*'
     site.start_worker()
     site.send([view("bob", item) for item in ("tent", "stove", "lamp", "rope")])
     site.settle()
@@ -65,13 +65,19 @@ def test_the_gateway_can_wait_for_an_answer_and_read_what_is_stored(make_site):
         keys = client.keys(f"{site.settings.prefix}:*")
         assert len(keys) == 6
         assert all(client.ttl(key) > 0 for key in keys)
+        assert client.ttl(f"{site.settings.prefix}:v1:visitor:bob") <= 600
 
 
 def test_lists_reach_kafka_while_redis_is_down_and_it_catches_up(make_site, servers):
     site, events = make_site(partitions=2), traffic(200)
     worker = site.start_worker()
-    site.send(events[:800])
-    site.settle()
+    with redis.Redis.from_url(site.settings.redis) as client:
+        client.client_pause(PATIENCE_SECONDS * 2000, all=False)
+        try:
+            site.send(events[:800])
+            site.settle()
+        finally:
+            client.client_unpause()
     servers.stop("redis")
     site.send(events[800:1600])
     site.settle()

@@ -1,6 +1,5 @@
 """One worker."""
 
-import time
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import msgspec
 
 from nextclick import CatalogRow, Recommendation
 from nextclick.events.catalog import flatten
-from nextclick.events.rules import Block, RuleChange, Scenario
+from nextclick.events.rules import Block, Pin, RuleChange, Scenario
 from nextclick.simulator import TravelSite
 from tests.kafka.harness import answerable, assert_each_counted_once, eventually, traffic, view
 
@@ -19,16 +18,20 @@ def items(recommendation):
 
 def test_a_one_partition_worker_gives_the_lists_of_replay_across_restarts(make_site):
     site, events = make_site(worker_snapshot_seconds=1), traffic(300)
-    catalog = site.write("catalog.jsonl", [flatten(row) for row in TravelSite().catalog()])
-    site.run(
-        "replay", site.write("all.jsonl", events), "--catalog", catalog, "--out", site.folder / "lists.jsonl"
+    rows = list(TravelSite().catalog())
+    catalog = site.write("catalog.jsonl", [flatten(row) for row in rows])
+    rules = site.write("rules.jsonl", [RuleChange("pin", Pin(item_id=rows[0].item_id))])
+    inputs, lists = ("--catalog", catalog, "--rules", rules), site.folder / "lists.jsonl"
+    site.run("replay", site.write("all.jsonl", events), *inputs, "--out", lists)
+    replayed = msgspec.json.Decoder(Recommendation).decode_lines(lists.read_bytes())
+    assert replayed[0].items[0].rule_id == "pin"
+    # In a lull, where a tick on a slow machine closes only what the next event would.
+    half = max(
+        range(1000, len(events) - 1000), key=lambda at: events[at].timestamp - events[at - 1].timestamp
     )
-    replayed = msgspec.json.Decoder(Recommendation).decode_lines((site.folder / "lists.jsonl").read_bytes())
-    half = len(events) // 2
 
-    assert f"Sent {half:,} events" in site.run(
-        "send", site.write("first.jsonl", events[:half]), "--catalog", catalog
-    )
+    first = site.write("first.jsonl", events[:half])
+    assert f"Sent {half:,} events" in site.run("send", first, *inputs, "--speed", 100_000)
     worker = site.start_worker()
     site.settle()
     worker.stop()
@@ -57,7 +60,7 @@ def test_bad_messages_become_rejects_and_the_stream_goes_on(make_site):
     ]
     assert (rejects[3].reason, rejects[3].original) == ("visitor_id is missing", bad[3].decode())
     eventually(lambda: worker.metric("rejects_total", reason=rejects[-1].reason) == 4)
-    assert worker.metric("redeliveries_total") == 1
+    eventually(lambda: worker.metric("redeliveries_total") == 1)
     assert worker.metric("recommendations_total") == 1
     assert worker.metric("latency_seconds_count") == 2
     assert worker.get("/healthz") == worker.get("/readyz") == (200, "ok\n")
@@ -108,8 +111,10 @@ def test_catalog_rules_and_erasures_take_effect_without_a_restart(make_site):
 def test_sessions_close_on_a_quiet_stream_even_after_a_restart(make_site):
     site = make_site()
     worker = site.start_worker()
-    site.send([view("ann", "tent", 0), view("bob", "tent", 8), view("cat", "tent", 1798)])
+    site.send([view("ann", "tent", 0), view("bob", "tent", 1798)])
     assert [each.visitor_id for each in site.sessions(1)] == ["ann"]
+    site.send([view("cat", "tent", 1798 * 2)])
+    site.settle()
     worker.stop()
     site.start_worker()
     # Only the idle time passes: the years since these events do not.
@@ -151,21 +156,16 @@ def test_a_damaged_snapshot_falls_back_to_the_one_before(make_site):
     site, events = make_site(worker_snapshot_seconds=0.5), traffic(120)
     worker, folder = site.start_worker(), Path(site.settings.snapshots)
     for start in range(0, 1000, 250):
+        written = len(worker.logged("Wrote a snapshot"))
         site.send(events[start : start + 250])
         site.settle()
-        sent_at = time.time_ns()
-        eventually(
-            lambda at=sent_at: (
-                any(int(each.name.split("-")[0]) > at for each in folder.glob("*.snapshot"))
-                or time.time_ns() > at + 3e9
-            )
-        )
+        worker.await_log("Wrote a snapshot", written + 1)
     worker.stop()
     oldest, middle, newest = sorted(folder.iterdir())
     data = bytearray(newest.read_bytes())
     data[len(data) // 2] ^= 1
     newest.write_bytes(data)
-    middle.write_bytes(middle.read_bytes().replace(b'"numbers":{"0":', b'"numbers":{"0":1', 1))
+    middle.write_bytes(middle.read_bytes().replace(b"initial", b"initia1", 1))
 
     worker = site.start_worker()
     assert [line["file"] for line in worker.logged("Passed over a snapshot")] == [newest.name, middle.name]
