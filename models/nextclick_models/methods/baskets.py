@@ -12,8 +12,8 @@ import numpy as np
 
 from nextclick_models.board import Board, offer
 from nextclick_models.candidates import Asks
-from nextclick_models.compiled import ONE, Array, Record, inner, kernel, record
-from nextclick_models.methods.shared import as_int, hand_in, holds, left_of, session_record, total_of
+from nextclick_models.compiled import ONE, Array, Record, as_int, inner, kernel, record
+from nextclick_models.methods.shared import hand_in, holds, left_of, session_record, total_of
 from nextclick_models.rows import Rows, add
 from nextclick_models.visits import CONTINUES, PASSING, TEACHES
 

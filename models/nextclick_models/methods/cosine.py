@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick_models.candidates import end, put
-from nextclick_models.compiled import Array, Float, Record, inline, inner, kernel
+from nextclick_models.compiled import Array, Float, Record, as_int, inline, inner, kernel
 from nextclick_models.methods.interest import MOST_CLICKS
-from nextclick_models.methods.shared import as_int, left_of, total_of
+from nextclick_models.methods.shared import left_of, total_of
 from nextclick_models.rows import Rows, add
 from nextclick_models.visits import CLOSES, TEACHES, WEEKEND
 

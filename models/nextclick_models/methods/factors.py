@@ -13,8 +13,20 @@ import numpy as np
 
 from nextclick_models.board import Board, offer
 from nextclick_models.candidates import Asks
-from nextclick_models.compiled import ONE, ZERO, Array, Float, Record, exp2, inline, inner, kernel, record
-from nextclick_models.methods.shared import as_int, hand_in
+from nextclick_models.compiled import (
+    ONE,
+    ZERO,
+    Array,
+    Float,
+    Record,
+    as_int,
+    exp2,
+    inline,
+    inner,
+    kernel,
+    record,
+)
+from nextclick_models.methods.shared import hand_in
 from nextclick_models.rows import Rows, add
 from nextclick_models.visits import COUNTS
 

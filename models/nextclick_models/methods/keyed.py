@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextclick_models.compiled import ZERO, Array, inline, inner
-from nextclick_models.methods.shared import as_int, total_of
+from nextclick_models.compiled import ZERO, Array, as_int, inline, inner
+from nextclick_models.methods.shared import total_of
 from nextclick_models.rows import Rows
 
 Key = tuple[int, int, int, int]  # the first is never 0

@@ -20,9 +20,9 @@ import numpy as np
 
 from nextclick_models.board import Board, offer_row
 from nextclick_models.candidates import Asks
-from nextclick_models.compiled import ONE, ZERO, Array, Float, Record, inline, inner, kernel, record
+from nextclick_models.compiled import ONE, ZERO, Array, Float, Record, as_int, inline, inner, kernel, record
 from nextclick_models.methods.keyed import Key, Keyed, claim, find
-from nextclick_models.methods.shared import as_int, count_of, hand_in, session_record, total_of
+from nextclick_models.methods.shared import count_of, hand_in, session_record, total_of
 from nextclick_models.rows import add
 from nextclick_models.visits import COUNTS, MOVED
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from nextclick_models.board import Board, clear, draw_shortlist, offer, offer_row
 from nextclick_models.candidates import Asks
-from nextclick_models.compiled import DAY, ONE, ZERO, Array, Record, inner, kernel, record
-from nextclick_models.methods.shared import as_int, count_of, hand_in, holds
+from nextclick_models.compiled import DAY, ONE, ZERO, Array, Record, as_int, inner, kernel, record
+from nextclick_models.methods.shared import count_of, hand_in, holds
 from nextclick_models.rows import Rows, add
 from nextclick_models.visits import COUNTS
 

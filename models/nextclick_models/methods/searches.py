@@ -10,9 +10,9 @@ import numpy as np
 
 from nextclick_models.board import Board, offer
 from nextclick_models.candidates import Asks, is_eligible
-from nextclick_models.compiled import ONE, ZERO, Array, Record, inner, kernel, record
+from nextclick_models.compiled import ONE, ZERO, Array, Record, as_int, inner, kernel, record
 from nextclick_models.keywords import MAX_KEYWORDS
-from nextclick_models.methods.shared import as_int, hand_in, holds, left_of, session_record, total_of
+from nextclick_models.methods.shared import hand_in, holds, left_of, session_record, total_of
 from nextclick_models.rows import Rows, add
 from nextclick_models.visits import COUNTS_FOR_SEARCH, FACET, QUERY, SEARCH, TEACHES
 

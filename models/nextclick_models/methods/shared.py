@@ -1,18 +1,10 @@
 """What most methods need: a session's own record, a row's counts, and a way to hand in candidates."""
 
-from collections.abc import Callable
-from typing import Any, cast
-
-import numpy as np
-
 from nextclick_models.board import Board, clear, draw_shortlist
 from nextclick_models.candidates import SHORTLIST, Asks, end, is_eligible, put
-from nextclick_models.compiled import ZERO, Array, Float, Record, inline, inner
+from nextclick_models.compiled import ZERO, Array, Float, Record, as_int, inline, inner
 from nextclick_models.rows import Rows, decays
 from nextclick_models.visits import CONTINUES, NEW_SESSION, PASSING
-
-# numba compiles a function anew for each constant and each type of integer. This gives them one type.
-as_int = cast(Callable[[Any], int], np.intp)
 
 
 @inline
