@@ -16,7 +16,6 @@ from nextclick.replay.destinations import whole_file, writing
 
 MakeFrame = Callable[[], pl.DataFrame]
 Convert = Callable[[Any], Any]
-_ROW_GROUP = 16_384
 _SCALARS: dict[type, pl.DataType] = {
     inspect.StrType: pl.String(),
     inspect.LiteralType: pl.String(),
@@ -28,7 +27,7 @@ _SCALARS: dict[type, pl.DataType] = {
 
 
 @contextmanager
-def parquet_stream(path: Path, schema: pl.Schema) -> Iterator[Callable[[MakeFrame], None]]:
+def parquet_stream(path: Path, schema: pl.Schema, group_rows: int) -> Iterator[Callable[[MakeFrame], None]]:
     """Gives a function that queues the making of one frame. It waits when the writer is behind."""
     queue: Queue[MakeFrame | None] = Queue(maxsize=4)
 
@@ -40,7 +39,7 @@ def parquet_stream(path: Path, schema: pl.Schema) -> Iterator[Callable[[MakeFram
         with writing(path):
             try:
                 rows = register_io_source(frames, schema=schema)
-                rows.sink_parquet(file, compression="lz4", statistics=False, row_group_size=_ROW_GROUP)
+                rows.sink_parquet(file, compression="lz4", statistics=False, row_group_size=group_rows)
             except pl.exceptions.PolarsError as error:
                 raise OSError(str(error).partition("\n")[0]) from None
 

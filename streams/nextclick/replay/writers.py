@@ -11,7 +11,10 @@ from nextclick.engine.output import Output
 from nextclick.events.contract import Recommendation
 from nextclick.replay.destinations import is_parquet, whole_file, writing
 
-_RECORDS_AT_ONCE = 2_000
+# A session holds all its events and lists, so few go into memory at a time.
+_RECORDS_AT_ONCE = 250
+_RECORDS_A_GROUP = 1_000
+_LISTS_A_GROUP = 16_384
 Write = Callable[[Sequence[Any]], None]
 
 
@@ -23,7 +26,7 @@ def record_writer(path: Path | None, record: type) -> Iterator[Write]:
         from nextclick.replay.parquet import Columnar, parquet_stream
 
         columnar = Columnar(record)
-        with parquet_stream(path, columnar.schema) as put:
+        with parquet_stream(path, columnar.schema, _RECORDS_A_GROUP) as put:
             yield _in_parts(lambda records: put(columnar.frame(records)))
     else:
         with whole_file(path) as file:
@@ -43,7 +46,7 @@ def list_writer(path: Path | None) -> Iterator[Callable[[Output], None]]:
         from nextclick.replay.lists import SCHEMA, lists_frame
         from nextclick.replay.parquet import parquet_stream
 
-        with parquet_stream(path, SCHEMA) as put:
+        with parquet_stream(path, SCHEMA, _LISTS_A_GROUP) as put:
             yield lambda output: put(lists_frame(output)) if output.lists else None
     else:
         with record_writer(path, Recommendation) as write:
