@@ -37,7 +37,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def load_settings(path: Path | None = None, environ: Mapping[str, str] = os.environ) -> Settings:
-    """`engine.top` in the file is `NEXTCLICK_ENGINE_TOP` in the environment; tables and lists are JSON there."""
+    """`engine.top` in the file is the variable `NEXTCLICK_ENGINE_TOP`. A variable holds a table as JSON."""
     if path is None and environ.get(FILE_VARIABLE):
         path = Path(environ[FILE_VARIABLE])
     values = _read_file(path) if path else {}
