@@ -7,6 +7,7 @@ import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import msgspec
@@ -18,7 +19,7 @@ from nextclick.settings import load_settings
 from nextclick.simulator import TravelSite
 from nextclick.stores.database import Database
 from nextclick.stores.reader import SqlReader
-from nextclick.web.embedded import host
+from nextclick.web.embedded import host, keeper
 from tests.web.harness import Server, eventually, ids, new_id, start
 
 OFTEN = {"NEXTCLICK_WORKER_SNAPSHOT_SECONDS": "0.1"}
@@ -187,3 +188,21 @@ def test_a_wrong_start_gets_one_line(embedded, tmp_path, arguments, advice):
     assert start(tmp_path, "serve", {}, *arguments).wait() == 1
     [line] = (tmp_path / "serve.log").read_text().splitlines()
     assert advice in line
+
+
+def test_events_come_in_no_faster_than_closed_sessions_are_stored(tmp_path, monkeypatch):
+    monkeypatch.setattr(keeper, "_MOST_UNSTORED", 100)
+    start_of_log = datetime.now(UTC) - timedelta(days=1)
+
+    async def load():
+        most = 0
+        async with host.embedded(load_settings(environ={}), tmp_path) as backend:
+            for hour in range(20):
+                at = start_of_log + timedelta(hours=hour)
+                await backend.submit([Event(f"{hour}-{n}", "view", at, "a") for n in range(50)])
+                most = max(most, len(backend._state.closed))
+        return most
+
+    assert asyncio.run(load()) <= 200
+    with closing(sqlite3.connect(tmp_path / "nextclick.db")) as database:
+        assert database.execute("SELECT count(*) FROM sessions").fetchone() == (950,)

@@ -93,6 +93,7 @@ class Embedded(Backend):
         """Requests that come in together share one write and one call to the engine."""
         if not events:
             return None
+        await self._keeper.make_room(len(events))
         batch = self._waiting[-1].entry if self._waiting else None
         if not isinstance(batch, Events):
             self._add(batch := Events([], []))

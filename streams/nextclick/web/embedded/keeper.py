@@ -21,6 +21,8 @@ from nextclick.web.embedded.state import State, decode_entries
 log = logging.getLogger(__name__)
 
 _SESSIONS_A_TRANSACTION = 50  # events wait while one is written
+_MOST_UNSTORED = 20_000  # closed sessions; beyond it events come in only as fast as these go out
+_PATIENCE_SECONDS = 10
 _PRUNE_SECONDS = 300
 _MOST_BYTES_TO_REPLAY = 50_000_000
 
@@ -34,6 +36,7 @@ class Keeper:
         self._storing, self._saving = asyncio.Lock(), asyncio.Lock()
         self._saved_at = self._pruned_at = time.monotonic()
         self._synced_number = self._saved_number = 0
+        self._stored = self._promised = 0
         with TemporaryFile(dir=folder) as snapshot:
             journal.read_snapshot(snapshot)
             snapshot.seek(0)
@@ -48,6 +51,20 @@ class Keeper:
                     self.state.apply(entry)
                 except Exception as error:  # as it did the first time, which must not stop every start
                     log.warning("Passed over an entry of the journal", extra={"cause": repr(error)})
+
+    async def make_room(self, events: int) -> None:
+        """Waits, while storing is far behind, until a session is stored for each that the events may open."""
+        if len(self.state.closed) <= _MOST_UNSTORED:
+            return
+        turn = self._promised = max(self._promised, self._stored) + events
+        give_up_at = time.monotonic() + _PATIENCE_SECONDS
+        while self._stored < turn and len(self.state.closed) > _MOST_UNSTORED:
+            if time.monotonic() > give_up_at:
+                self._promised -= events
+                raise Unavailable(
+                    "Sessions close faster than the file can take them. Send events more slowly."
+                )
+            await asyncio.sleep(0.01)
 
     async def tend(self) -> None:
         """The jobs that are due about once a second."""
@@ -107,6 +124,7 @@ class Keeper:
                 sessions = state.closed[:_SESSIONS_A_TRANSACTION]
                 await asyncio.to_thread(store.add_sessions, sessions)
                 del state.closed[: len(sessions)]
+                self._stored += len(sessions)
                 await asyncio.sleep(0.002)
 
     def _write_and_exit(self, file: BinaryIO) -> NoReturn:
