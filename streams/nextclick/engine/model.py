@@ -181,6 +181,12 @@ class Model:
         for source in self.sources.values():
             source.erase(key, slot)
 
+    def drop_spent_samples(self, open_slots: list[int]) -> None:
+        """Only an open session can still label its sample. The others would be most of a small snapshot."""
+        waiting = self.core.ranker.waiting
+        awaited = (waiting["owner"] > 0) & np.isin(waiting["owner"], open_slots)
+        _zero(np.flatnonzero((waiting["size"] > 0) & ~awaited), waiting)
+
     def arrays(self) -> dict[str, Array]:
         """The parts in use of every array that holds what was learned."""
         core, items, keywords = self.core, self.items.end, self.keywords.end

@@ -63,6 +63,7 @@ class State:
             self.model.keywords,
             self.model.catalog,
         )
+        model.drop_spent_samples([current.slot for current in self.sessions.open.values()])
         item_ids, labels = items.keys[: items.end].tolist(), items.labels[: items.end].tolist()
         record = _Record(
             settings=model.settings,
