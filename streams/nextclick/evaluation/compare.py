@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from nextclick.engine.engine import Engine
 from nextclick.engine.settings import EngineSettings
-from nextclick.engine.strategies import STRATEGIES
+from nextclick.engine.strategies import STRATEGIES, find_strategy
 from nextclick.errors import NextclickError
 from nextclick.evaluation.judge import Answers, Judge
 from nextclick.evaluation.results import DAY_TYPES, Evaluation, Result
@@ -27,7 +27,9 @@ def strategy_names() -> list[str]:
 
 def check_choices(strategies: Iterable[str], goal: str) -> None:
     for name in strategies:
-        if name not in strategy_names():
+        if "(" in name:  # a hybrid
+            find_strategy(name)
+        elif name not in strategy_names():
             raise NextclickError(f"{name!r} is not a strategy. Choose from {', '.join(strategy_names())}.")
     if goal not in FUNNEL:
         raise NextclickError(f"The goal {goal!r} is not a funnel step. Choose from {', '.join(FUNNEL)}.")
