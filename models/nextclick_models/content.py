@@ -11,11 +11,12 @@ from nextclick_models import board as boards
 from nextclick_models.board import Board, offer
 from nextclick_models.candidates import MATCHES_SEARCH, SIMILAR
 from nextclick_models.compiled import ONE, Array, Float, Record, as_int, inline, inner, kernel, record
+from nextclick_models.lanes import holds
 from nextclick_models.rows import Rows, add, decays
 from nextclick_models.visits import COUNTS, EARLIER
 
 ATTRIBUTES = 8  # each has its own place among an item's codes; title words and further values follow
-CODES = 16
+CODES = 16  # as many as `holds` reads
 SHELVES = 1 << 16
 _UNCLICKED = np.float32(0.25)
 
@@ -33,10 +34,7 @@ class Content(NamedTuple):
 
 @inline
 def has_code(facts: Record, code: int) -> bool:
-    found = False
-    for place in range(CODES):
-        found |= facts.codes[place] == code
-    return found
+    return bool(holds(facts.codes, code))
 
 
 @kernel
@@ -60,7 +58,7 @@ def learn(content: Content, visit: Record) -> None:
                 add(content.shelves, as_int(code % SHELVES), visit.item, ONE, visit.now)
 
 
-@inner
+@inline
 def _offer_shelf(
     content: Content, board: Board, code: int, now: float, rough: Float, reason: int, cause: int
 ) -> None:

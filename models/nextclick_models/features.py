@@ -157,24 +157,21 @@ def _describe_likeness(sample: Record, facts: Array, visit: Record) -> None:
     _use_zeroed(sample, SHARED_CODES, FEATURES)
     features, last = sample.features, facts[visit.items[0]]
     for lane in range(sample.size):
-        candidate = facts[sample.items[lane]]
-        shared = 0
-        for place in range(_OWN_ATTRIBUTES, CODES):
-            if last.codes[place]:
-                shared += (
-                    has_code(candidate, last.codes[place])
-                    if place >= ATTRIBUTES
-                    else (candidate.codes[place] == last.codes[place])
-                )
+        candidate, shared = facts[sample.items[lane]], 0
+        for place in range(_OWN_ATTRIBUTES, ATTRIBUTES):
+            shared += (last.codes[place] != 0) & (candidate.codes[place] == last.codes[place])
+        for place in range(ATTRIBUTES, CODES):
+            shared += (last.codes[place] != 0) & has_code(candidate, last.codes[place])
         features[SHARED_CODES, lane] = squash(shared) * np.float32(4)
         if last.log_price and candidate.log_price:
             features[PRICE_GAP, lane] = min(abs(last.log_price - candidate.log_price), np.float32(2))
-        for place in range(min(visit.current, 5)):
-            seen, first = facts[visit.items[place]], LIKE_EARLIER if place else LIKE_LAST
-            weight = np.float32(0.5) / np.float32(place) if place else ONE
-            for attribute in range(_OWN_ATTRIBUTES):
-                alike = (candidate.codes[attribute] == seen.codes[attribute]) & (seen.codes[attribute] != 0)
-                features[first + attribute, lane] += weight * np.float32(alike)
+    for place in range(min(visit.current, 5)):
+        seen, first = facts[visit.items[place]], LIKE_EARLIER if place else LIKE_LAST
+        weight = np.float32(0.5) / np.float32(place) if place else ONE
+        for attribute in range(_OWN_ATTRIBUTES):
+            code, likeness = seen.codes[attribute], features[first + attribute]
+            for lane in range(sample.size if code else 0):
+                likeness[lane] += weight * np.float32(facts[sample.items[lane]].codes[attribute] == code)
 
 
 @inner

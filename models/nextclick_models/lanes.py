@@ -1,4 +1,4 @@
-"""Rows of float32 matrices, held whole in vector registers.
+"""Rows of numbers, held whole in vector registers.
 
 numba's own loops keep running sums in memory, which makes the ranker's products several times slower.
 Where a function takes lanes, a float32 stands for that value in every lane.
@@ -59,15 +59,18 @@ def _store(_: Any, matrix: Any, row: Any, value: Any) -> Any:
     return types.void(matrix, types.intp, value), build
 
 
+def _everywhere(builder: Any, kind: Any, value: Any) -> Any:
+    first = builder.insert_element(kind(None), value, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, kind.count)(None))
+
+
 def _lanewise(operands: tuple[Any, ...], operation: Any, *, add_up: bool = False) -> Any:
     kind = next(operand for operand in operands if isinstance(operand, _Lanes))
 
     def parts_of(builder: Any, given: Any, value: Any) -> Any:
         if given == kind:
             return cgutils.unpack_tuple(builder, value)
-        first = builder.insert_element(_PART(None), value, cgutils.int32_t(0))
-        everywhere = ir.VectorType(cgutils.int32_t, _PART.count)(None)
-        return [builder.shuffle_vector(first, first, everywhere)] * _parts(kind).count
+        return [_everywhere(builder, _PART, value)] * _parts(kind).count
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         columns = [parts_of(builder, *pair) for pair in zip(operands, arguments, strict=True)]
@@ -109,6 +112,20 @@ def _where_positive(_: Any, test: Any, value: Any) -> Any:
     )
 
 
+def _holds(_: Any, row: Any, value: Any) -> Any:
+    """Whether a row of sixteen uint32 holds the value."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind, bits = ir.VectorType(cgutils.int32_t, _PART.count), ir.IntType(_PART.count)
+        data = context.make_array(row)(context, builder, arguments[0]).data
+        values = builder.load(builder.bitcast(data, kind.as_pointer()), align=4)
+        equal = builder.icmp_unsigned("==", values, _everywhere(builder, kind, arguments[1]))
+        return builder.icmp_unsigned("!=", builder.bitcast(equal, bits), bits(0))
+
+    return types.boolean(row, types.uint32), build
+
+
+holds: Any = extending.intrinsic(_holds)
 store: Any = extending.intrinsic(_store)
 multiply: Any = extending.intrinsic(_multiply)
 multiply_add: Any = extending.intrinsic(_multiply_add)

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from bisect import bisect_right
+from functools import lru_cache
 
 from xxhash import xxh32_intdigest
 
@@ -14,7 +15,11 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 _NAMES_A_THING = re.compile(r"(id|code|zip|year|category|size|sku)s?$")
 _RANGE_STARTS = (10, 15, 20, 30, 50, 70, 100)
 
+# Facets and queries repeat, and working them out is most of what a search costs.
+_remembered = lru_cache(maxsize=1 << 14, typed=True)
 
+
+@_remembered
 def normalise(text: str) -> str:
     """
     >>> normalise("  Straße   ＮＯ 5 ")
@@ -23,6 +28,7 @@ def normalise(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())[:LONGEST_VALUE]
 
 
+@_remembered
 def as_text(value: str | float | bool) -> str:
     """One spelling for a value, whether it came as text, a number or a truth value.
 
@@ -42,6 +48,7 @@ def words(text: str) -> list[str]:
     return list(dict.fromkeys(_WORD.findall(text)))
 
 
+@_remembered
 def ranged(name: str, text: str) -> str:
     """Quantities from 10 up fall into six ranges to each power of ten.
 
@@ -56,6 +63,7 @@ def ranged(name: str, text: str) -> str:
     return f"{_RANGE_STARTS[step - 1] * scale}–{_RANGE_STARTS[step] * scale}"
 
 
+@_remembered
 def code_of(name: str, value: str) -> int:
     """Never 0. A word has one code under any name, so that a query meets an attribute; "4" does not."""
     speaks_for_itself = value[:1].isalpha() and value not in ("true", "false", "yes", "no")
