@@ -21,6 +21,7 @@ from nextclick.settings import load_settings
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+OUTSIDE = re.compile("--topic|FOLDER")  # needs Kafka, or the public logs
 SERVERLESS = ("replay", "simulate", "evaluate", "report", "dry-run")
 
 
@@ -94,7 +95,9 @@ def test_every_command_has_the_options_that_it_is_shown_with():
 @pytest.mark.parametrize("name", ["README.md", "files.md", "formats.md", "evaluation.md", "report.md"])
 def test_commands_that_need_no_server_run(name, workplace):
     (page,) = (page for page in PAGES if page.name == name)
-    runnable = [words for words in commands(page) if words[0] in SERVERLESS and "--topic" not in words]
+    runnable = [
+        words for words in commands(page) if words[0] in SERVERLESS and not OUTSIDE.search(" ".join(words))
+    ]
     assert runnable
     for words in runnable:
         given = (workplace / "clicks.csv").read_bytes()
