@@ -81,3 +81,26 @@ def arrange(
                     put(chosen, size, spare.item, ZERO, spare.reason, spare.cause)
                     size += 1
         _move_into_position(chosen, placed, size)
+
+
+@kernel
+def flatten(lists: Array, reason_causes: Array, ends: Array, numbers: Array, scores: Array) -> int:
+    """Lays the lists end to end, and returns a bit for each kind of cause that they have.
+
+    The rows of `numbers` get the item, the reason, and then the cause in the row of its kind.
+    """
+    size = kinds = 0
+    for index in range(len(lists)):
+        for entry in lists[index]:
+            if entry.item:
+                kind = reason_causes[entry.reason]
+                numbers[0, size], numbers[1, size], numbers[2 + kind, size] = (
+                    entry.item,
+                    entry.reason,
+                    entry.cause,
+                )
+                scores[size] = np.rint(np.float64(entry.score) * 1e6)
+                kinds |= 1 << kind
+                size += 1
+        ends[index] = size
+    return kinds

@@ -9,7 +9,7 @@ from nextclick.engine.model import Model
 from nextclick.engine.strategies import Strategy
 from nextclick.events.contract import Event
 from nextclick_models import core
-from nextclick_models.candidates import CANDIDATE, SHORTLIST, Asks, empty_rows
+from nextclick_models.candidates import CANDIDATE, SHORTLIST, Asks
 from nextclick_models.compiled import Array
 from nextclick_models.lists import arrange
 from nextclick_models.visits import VISIT, follow
@@ -33,14 +33,12 @@ def begin(model: Model, steps: Array, terms: Array, asks: Asks, events: Sequence
 def run(model: Model, batch: Batch, strategies: Sequence[Strategy]) -> Array:
     """Learns from every step, and returns a row for each with the list it asked for."""
     count, asked = len(batch.visits), batch.asks.rows
-    longest = max(int(asked["top"].max()), 1)
-    wanting = {
-        strategy: (asked["strategy"] == index) & (asked["top"] > 0)
-        for index, strategy in enumerate(strategies)
-    }
-    wanting = {strategy: rows for strategy, rows in wanting.items() if rows.any()}
+    tops, chosen = asked["top"], asked["strategy"]
+    asking = tops > 0
+    longest = max(tops.tobytes()) or 1
+    wanting = {strategies[index]: asking & (chosen == index) for index in set(chosen[asking].tolist())}
 
-    proposals = {}
+    proposals: dict[str, Array] = {}
     for name, source in model.sources.items():
         users = [rows for strategy, rows in wanting.items() if name in strategy.sources]
         if users or source.learns:
@@ -48,9 +46,9 @@ def run(model: Model, batch: Batch, strategies: Sequence[Strategy]) -> Array:
             if users:
                 proposals[name]["reason"] += model.first_reasons[name]
     built_in = np.empty((len(core.OUTPUTS), count, SHORTLIST), CANDIDATE)
-    popular = empty_rows(count, longest)
+    popular = np.empty((count, longest), CANDIDATE)
     core.run(model.core, batch.visits, batch.asks, model.items.end, built_in, popular)
-    proposals |= {**dict(zip(core.OUTPUTS, built_in, strict=True)), "popular": popular}
+    proposals.update(zip(core.OUTPUTS, built_in, strict=True), popular=popular)
 
     lists = np.zeros((count, longest), CANDIDATE)
     for strategy, rows in wanting.items():

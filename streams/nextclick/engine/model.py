@@ -84,7 +84,8 @@ class Model:
                 self.facet_names.append(parameter)
             if self.keywords.crowded:
                 self.sweep_at = -math.inf
-        self.keywords_used_at[number] = max(time, self.keywords_used_at[number])
+        if time > self.keywords_used_at.item(number):
+            self.keywords_used_at[number] = time
         return number
 
     def update_catalog(self, given: Iterable[CatalogRow]) -> None:

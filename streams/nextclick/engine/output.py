@@ -21,8 +21,10 @@ from nextclick.events.contract import (
 )
 from nextclick.events.rules import Rule
 from nextclick_models.compiled import Array
+from nextclick_models.lists import flatten
 
 _CAUSES = (None, "item", "keyword", "rule")
+_KEYWORD, _RULE = _CAUSES.index("keyword"), _CAUSES.index("rule")
 
 
 class _Wording(NamedTuple):
@@ -46,21 +48,24 @@ class Entries:
     def __init__(
         self, lists: Array, model: Model, rule_ids: Sequence[str | None], rules: Mapping[str, Rule]
     ) -> None:
-        filled = lists["item"] != 0
-        entries = lists[filled]
-        self._wording, self._reasons = _wording(model.reasons), entries["reason"]
-        self.ends: list[int] = filled.sum(axis=1).cumsum().tolist()
-        self.item_ids: tuple[str, ...] = tuple(model.items.keys[entries["item"]].tolist())
+        self._wording = _wording(model.reasons)
+        ends, millionths = np.empty(len(lists), np.intp), np.empty(lists.size)
+        numbers = np.zeros((2 + len(_CAUSES), lists.size), np.intp)
+        kinds = flatten(lists, self._wording.causes, ends, numbers, millionths)
+        self.ends: list[int] = ends.tolist()
+        size = self.ends[-1]
+        items, self._reasons, _, by_item, by_keyword, by_rule = numbers[:, :size]
+        self.item_ids: tuple[str, ...] = tuple(model.items.keys[items].tolist())
         self.sources: tuple[str, ...] = tuple(self._wording.sources[self._reasons].tolist())
-        self.scores: Array = entries["score"].astype(np.float64).round(6)
-        kinds, causes = self._wording.causes[self._reasons], entries["cause"]
-        self._labels = model.items.labels[causes * (kinds == 1)]
-        if kinds.max(initial=0) > 1:
-            self._labels[kinds == 2] = model.keywords.labels[causes[kinds == 2]]
-        self.rule_ids: list[str | None] = [None] * len(entries)
-        for index in np.flatnonzero(kinds == 3).tolist() if rule_ids else ():
-            self.rule_ids[index] = rule_id = rule_ids[causes[index]] or ""
-            self._labels[index] = f": {rules[rule_id].name}" if rules[rule_id].name else ""
+        self.scores: Array = millionths[:size] / 1e6
+        self._labels = model.items.labels[by_item]  # number 0 has an empty label
+        if kinds >> _KEYWORD & 1:
+            self._labels += model.keywords.labels[by_keyword]
+        self.rule_ids: list[str | None] = [None] * size
+        if kinds >> _RULE & 1:
+            for index in np.flatnonzero(self._wording.causes[self._reasons] == _RULE).tolist():
+                self.rule_ids[index] = rule_id = rule_ids[by_rule[index]] or ""
+                self._labels[index] = f": {rules[rule_id].name}" if rules[rule_id].name else ""
 
     def reasons(self) -> list[str]:
         texts: list[str] = (

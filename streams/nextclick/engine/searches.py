@@ -1,6 +1,7 @@
 """A session's searches, and the weighted keywords that follow from them."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TypeVar
 from urllib.parse import parse_qsl
 
@@ -40,9 +41,7 @@ class Search(Struct, frozen=True, gc=False):
 
     def keywords(self) -> dict[tuple[str, str], int]:
         """Each (parameter, value) with its kind, the most telling first."""
-        found = {(QUERY, self.query): visits.QUERY} if self.query else {}
-        found |= {(name, ranged(name, value)): visits.FACET for name, value in self.facets}
-        return found | {(WORD, word): visits.WORD for word in words(self.query)[:_MOST_WORDS]}
+        return _keywords(self).copy()
 
     def stems(self) -> Iterator[str]:
         """Keys that misspellings of the query are likely to share with it."""
@@ -51,6 +50,13 @@ class Search(Struct, frozen=True, gc=False):
             yield "".join(sorted(set(letters) - set("aeiouy")))
             yield f"{letters[:5]}*"
             yield f"*{letters[-5:]}"
+
+
+@lru_cache(maxsize=1 << 12)
+def _keywords(search: Search) -> dict[tuple[str, str], int]:
+    found = {(QUERY, search.query): visits.QUERY} if search.query else {}
+    found |= {(name, ranged(name, value)): visits.FACET for name, value in search.facets}
+    return found | {(WORD, word): visits.WORD for word in words(search.query)[:_MOST_WORDS]}
 
 
 class Searches(Struct, gc=False):
