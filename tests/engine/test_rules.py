@@ -200,3 +200,15 @@ def test_rules_come_from_toml_or_json_and_change_in_step_with_a_log(tmp_path):
     (tmp_path / "r.json").write_text('[{"id": "b", "kind": "block", "item": "x"}]')
     with pytest.raises(NextclickError, match=r"Rule 1 .* unknown field `item`"):
         read_rules(tmp_path / "r.json")
+
+
+def test_hundreds_of_rules_all_hold_and_their_plan_is_made_once(engine):
+    campaigns = {
+        f"c{n}": Campaign(filters=(Filter("price", min=10 + n, max=10 + n),), keywords=(f"w{n}",))
+        for n in range(80)
+    }
+    set_rules(engine, **campaigns, **{f"no{n}": Block(item_id=f"t{n}") for n in range(200)})
+    lists = engine.process([event(f"v{n}", seconds=9, query=f"big w{n}") for n in range(80)]).lists
+    assert [shown.rule_ids for shown in lists] == [{f"b{n}": f"c{n}"} for n in range(80)]
+    assert not any(item_id[0] == "t" for shown in lists for item_id in shown.item_ids)
+    assert not engine._answers.planner.crowded

@@ -1,7 +1,7 @@
 """Turns a scenario, the rules in force and a call's options into one plan for a list."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from nextclick.engine.rulebook import (
     SHIPPED_SCENARIOS,
     Trigger,
     experiment_of,
+    hints_of,
     in_force,
     required_of,
     rules_of,
@@ -22,6 +23,7 @@ from nextclick.engine.rulebook import (
     strategies_named,
     variant_of,
 )
+from nextclick.engine.selections import MARKS_A_PLAN, Selection
 from nextclick.engine.sessions import Open
 from nextclick.engine.settings import EngineSettings
 from nextclick.engine.strategies import ALWAYS_READY, Strategy, find_strategy
@@ -84,10 +86,12 @@ class Plan:
             taken.append(pin.rule.position - 1)
             claims += pin.claims(taken[-1], turn, PINNED, draw)
         matches = []
+        searches = current.searches if self.campaigns else None
+        hints = hints_of(searches) if searches else set()
         for campaign, trigger, importance in self.campaigns:
             preference = 0.0 if trigger.always else None
-            if not trigger.always and current.searches:
-                preference = trigger.preference(current.searches, session.profile.keywords)
+            if searches and not hints.isdisjoint(trigger.hints):
+                preference = trigger.preference(searches, session.profile.keywords)
             if preference is not None:
                 matches.append((-importance, -preference, campaign.rule_id, campaign))
         first_free = min(set(range(len(taken) + 1)) - set(taken))
@@ -175,8 +179,8 @@ class Planner:
         strategy, notice = self._strategy(options.strategy, trial[1].strategy if trial else scenario.strategy)
         rules = rules_of(self._holding, name)
         required = required_of(scenario, rules.values(), options)
-        blocked = tuple(rule.selection for rule in rules.values() if isinstance(rule, kinds.Block))
-        mask, marks = (selections.mark(required, blocked) if required or blocked else None) or (0, 0)
+        blocked = _blocked(rules.values())
+        mask, marks = selections.mark(required, blocked) if required or blocked else (0, 0)
         if strategy not in self.strategies:
             self.strategies.append(strategy)
 
@@ -194,14 +198,15 @@ class Planner:
 
         plan = Plan(strategy, ask.tobytes(), trial[0] if trial else None, trial[1].name if trial else None)
         plan.notice, plan.skips_cart = notice, strategy.skips_cart or name == CART
+        marked = 0
         for rule_id, rule in rules.items():
             if isinstance(rule, kinds.Pin | kinds.Campaign) and (
                 name in rule.scenarios or not strategy.closed
             ):
                 members = selections.members(rule.filters) if rule.filters else [str(rule.item_id)]
-                promotion = _Promotion(
-                    rule_id, rule, members, selections.mark(rule.filters) if rule.filters else None
-                )
+                marked += bool(rule.filters)
+                mark = selections.mark(rule.filters) if rule.filters and marked < MARKS_A_PLAN else None
+                promotion = _Promotion(rule_id, rule, members, mark)
                 if isinstance(rule, kinds.Pin):
                     plan.pins.append(promotion)
                 else:
@@ -209,3 +214,11 @@ class Planner:
         plan.new_items = [] if strategy.closed else list(self._model.catalog.added_at.items())
         plan.has_claims = bool(plan.pins or plan.campaigns or plan.new_items)
         return plan
+
+
+def _blocked(rules: Iterable[Rule]) -> tuple[Selection, ...]:
+    """Blocks of single items are one selection, since each selection is a pass over all items."""
+    blocks = [rule for rule in rules if isinstance(rule, kinds.Block)]
+    item_ids = tuple(rule.item_id for rule in blocks if rule.item_id is not None)
+    by_id = [(kinds.Filter("item_id", any_of=item_ids),)] if item_ids else []
+    return (*by_id, *(rule.filters for rule in blocks if rule.filters))

@@ -124,6 +124,10 @@ class Trigger:
             texts = {as_text(value) for value in values if not isinstance(value, Range)}
             self._facets[normalise(name)] = wanted if isinstance(wanted, Range) else texts
         self.always = not (self._phrases or self._facets)
+        # Searches that share none of these with `hints_of` cannot match, which is quick to see.
+        self.hints = set(self._phrases).union(*self._phrases.values())
+        for name, accepted in self._facets.items():
+            self.hints |= accepted if isinstance(accepted, set) else {name}
 
     def preference(self, searches: Searches, keywords: Iterable[Keyword]) -> float | None:
         """The profile's weight on what triggers the campaign, or None if nothing does."""
@@ -149,6 +153,13 @@ class Trigger:
         if not matched:
             return None
         return sum(keyword.weight for keyword in keywords if (keyword.parameter, keyword.value) in matched)
+
+
+def hints_of(searches: Searches) -> set[str]:
+    hints: set[str] = set()
+    for search in searches.recent:
+        hints.update((search.query,), words(search.query), *search.facets)
+    return hints
 
 
 def _seconds(moment: datetime | None, default: float) -> float:

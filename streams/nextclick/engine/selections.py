@@ -19,7 +19,8 @@ from nextclick_models.candidates import BURIED, CAPS, UNAVAILABLE
 from nextclick_models.compiled import Array
 
 _BITS = 63
-_GAIN_ROWS = 8
+MARKS_A_PLAN = 25  # one for eligibility, and the rest for pins and campaigns on filters
+_GAIN_ROWS = 24
 _FIELDS = ("title", "url", "image", "price", "available", "group")
 
 Selection = tuple[Filter, ...]  # all must pass
@@ -79,7 +80,7 @@ class Selections:
     @property
     def crowded(self) -> bool:
         """Too little is left for one more plan: `clear` first."""
-        return self._bits > _BITS // 2 or self._gain_rows == _GAIN_ROWS or len(self._writers) > 256
+        return self._bits > _BITS - MARKS_A_PLAN or self._gain_rows == _GAIN_ROWS or len(self._writers) > 256
 
     def clear(self) -> None:
         self._writers.clear()
@@ -105,8 +106,8 @@ class Selections:
         for _, write in self._writers.values():
             write(np.array(items, np.intp))
 
-    def mark(self, required: Selection, blocked: tuple[Selection, ...] = ()) -> tuple[int, int] | None:
-        """The mask and marks of items that pass `required` and none of `blocked`; None if no bit is left."""
+    def mark(self, required: Selection, blocked: tuple[Selection, ...] = ()) -> tuple[int, int]:
+        """The mask and marks of items that pass `required` and none of `blocked`."""
 
         def passing(items: Array) -> Array:
             found = self._passing(required, items)
@@ -117,8 +118,6 @@ class Selections:
         # The bit tells an item from one with no row, so that items which clicks introduce need no work.
         without_row = bool(passing(np.zeros(1, np.intp))[0])
         if (required, blocked) not in self._writers:
-            if self._bits == _BITS:
-                return None
             self._bits += 1
             bit = np.uint64(1 << self._bits)
 
