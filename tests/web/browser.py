@@ -1,6 +1,11 @@
-"""A real Chromium. Import `browser` and `page` into a test module or a conftest.py."""
+"""A real Chromium: the system's, or else Playwright's own.
+
+Import `browser` and `page` into a test module or a conftest.py.
+"""
 
 import shutil
+import subprocess
+import sys
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -19,7 +24,10 @@ FLAGS = [
 @pytest.fixture(scope="module")
 def browser():
     program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    assert program, "These tests need Chromium on the PATH."
+    if program is None:
+        subprocess.run(
+            [sys.executable, "-m", "playwright", "install", "--only-shell", "chromium"], check=True
+        )
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=program, args=FLAGS)
         yield chromium
