@@ -14,6 +14,7 @@ from nextclick.events.contract import CatalogRow
 from nextclick_models.compiled import DAY
 from nextclick_models.content import ATTRIBUTES, CODES, Content, shelve
 
+FIELDS = ("title", "url", "image", "price", "available", "group")  # that a filter may test, like attributes
 NEW_FOR = 7 * DAY
 _MOST_NEW = 1000
 _LONG_TEXT = 40  # an attribute longer than this is prose, and counts by its words
@@ -43,6 +44,10 @@ class Catalog(Mapping[str, CatalogRow]):
     def rows(self) -> Iterator[CatalogRow]:
         """As `values`, without looking each row up."""
         return map(_decode, self.packed.values())
+
+    def is_available(self, item_id: str, row: CatalogRow | None) -> bool:
+        """Takes the item's row, which callers have at hand. An item that never had one is available."""
+        return row.available if row else item_id not in self.removed
 
     def store(self, row: CatalogRow, items: Vocabulary[str], now: float) -> bool:
         """Whether the row changes anything."""

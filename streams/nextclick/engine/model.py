@@ -1,13 +1,13 @@
 """Everything that the engine has learned, and the upkeep that keeps it bounded."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 from xxhash import xxh32_intdigest
 
 from nextclick.engine.catalog import Catalog
+from nextclick.engine.methods.base import arrays_of, drop_from, zero
 from nextclick.engine.reasons import BUILT_IN, Reason
 from nextclick.engine.searches import QUERY, STEM, WORD
 from nextclick.engine.selections import Selections
@@ -143,26 +143,27 @@ class Model:
         self.selections.drop_stale_columns()
         dead = self.keywords.drop_idle(self.keywords_used_at, self.now - IDLE_LIMIT)
         if dead.any():
-            _zero(np.flatnonzero(dead), core.keywords.heads, self.keywords_used_at)
+            for by_keyword in core.keywords.heads, self.keywords_used_at:
+                zero(by_keyword, np.flatnonzero(dead))
             held = self.visitors.records["keywords"][: self.visitors.end]
             held[dead[held]] = 0
             for source in self.sources.values():
                 source.drop_keywords(dead)
 
     def _drop_items(self, dead: Array) -> None:
-        core, (after, before), shelves = self.core, self.core.neighbours, self.core.content.shelves
-        by_item = (
-            after.heads,
-            before.heads,
+        core, shelves = self.core, self.core.content.shelves
+        gone = np.flatnonzero(dead)
+        for by_item in (
             core.content.facts,
             core.popularity.stats,
             self.marks,
             self.groups,
             *core.vectors[:-1],
-        )
-        _zero(np.flatnonzero(dead), *by_item)
-        for table, used in (after, len(dead)), (before, len(dead)), (core.keywords, self.keywords.end):
-            rows.drop_items(table, used, dead)
+        ):
+            zero(by_item, gone)
+        for table in core.neighbours:
+            drop_from(table, dead, dead)
+        rows.drop_items(core.keywords, self.keywords.end, dead)
         rows.drop_items(shelves, len(shelves.heads), dead)
         drop_from_trails(self.visitors.records[: self.visitors.end], dead)
         for leaders in core.popularity.trending, core.popularity.lasting:
@@ -176,8 +177,8 @@ class Model:
     def erase(self, key: str, slot: int) -> None:
         if slot:
             waiting = self.core.ranker.waiting
-            _zero(np.flatnonzero(waiting["owner"] == slot), waiting)
-            _zero(np.array([slot]), self.visitors.records)
+            zero(waiting, np.flatnonzero(waiting["owner"] == slot))
+            zero(self.visitors.records, slot)
             self.visitors.free.append(slot)
         for source in self.sources.values():
             source.erase(key, slot)
@@ -186,19 +187,21 @@ class Model:
         """Only an open session can still label its sample. The others would be most of a small snapshot."""
         waiting = self.core.ranker.waiting
         awaited = (waiting["owner"] > 0) & np.isin(waiting["owner"], open_slots)
-        _zero(np.flatnonzero((waiting["size"] > 0) & ~awaited), waiting)
+        zero(waiting, np.flatnonzero((waiting["size"] > 0) & ~awaited))
 
     def arrays(self) -> dict[str, Array]:
         """The parts in use of every array that holds what was learned."""
         core, items, keywords = self.core, self.items.end, self.keywords.end
         ranker = core.ranker
         return {
-            **dict(_named("after", core.neighbours.after, items)),
-            **dict(_named("before", core.neighbours.before, items)),
-            **dict(_named("keywords", core.keywords, keywords)),
-            **dict(_named("shelves", core.content.shelves, None)),
-            **dict(_named("ranker", ranker, None, ("trained", "averaged", "squares", "lessons"))),
-            **dict(_named("vectors", core.vectors, items)),
+            **arrays_of(items, after=core.neighbours.after, before=core.neighbours.before),
+            **arrays_of(keywords, keywords=core.keywords),
+            **arrays_of(shelves=core.content.shelves),
+            "trained": ranker.trained,
+            "averaged": ranker.averaged,
+            "squares": ranker.squares,
+            "lessons": ranker.lessons,
+            **{name: part[:items] for name, part in core.vectors._asdict().items()},
             "waiting": ranker.waiting[:-1],
             "facts": core.content.facts[:items],
             "stats": core.popularity.stats[:items],
@@ -215,15 +218,3 @@ class Model:
                 for part, array in source.arrays().items()
             },
         }
-
-
-def _named(
-    prefix: str, parts: Any, end: int | None, names: Sequence[str] = ()
-) -> Iterator[tuple[str, Array]]:
-    for name in names or parts._fields:
-        yield f"{prefix}.{name}", getattr(parts, name)[:end]
-
-
-def _zero(indices: Array, *arrays: Array) -> None:
-    for array in arrays:
-        array[indices] = np.zeros((), array.dtype)

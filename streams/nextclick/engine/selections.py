@@ -10,8 +10,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from nextclick.engine.catalog import Catalog
-from nextclick.engine.text import as_number, as_text
+from nextclick.engine.catalog import FIELDS, Catalog
+from nextclick.engine.text import as_number, as_text, as_texts
 from nextclick.engine.vocabulary import Vocabulary
 from nextclick.events.contract import CatalogRow
 from nextclick.events.rules import Attribute, Boost, Bury, Filter, Value
@@ -21,7 +21,6 @@ from nextclick_models.compiled import Array
 _BITS = 63
 MARKS_A_PLAN = 25  # one for eligibility, and the rest for pins and campaigns on filters
 _GAIN_ROWS = 24
-_FIELDS = ("title", "url", "image", "price", "available", "group")
 
 Selection = tuple[Filter, ...]  # all must pass
 
@@ -39,7 +38,7 @@ class _Column:
 
     def write(self, items: list[int], rows: Iterable[CatalogRow]) -> None:
         name, classify = self.name, lru_cache(maxsize=1 << 16, typed=True)(self._classify)
-        values = (getattr(row, name) if name in _FIELDS else row.attributes.get(name) for row in rows)
+        values = (getattr(row, name) if name in FIELDS else row.attributes.get(name) for row in rows)
         # True equals 1, and inside a tuple the cache cannot tell them apart.
         pairs = (self._classify(each) if isinstance(each, tuple) else classify(each) for each in values)
         found = np.fromiter(pairs, [("class", np.uint32), ("number", np.float64)], len(items))
@@ -47,7 +46,7 @@ class _Column:
         self.numeric[items] = ~np.isnan(found["number"])
 
     def _classify(self, value: Attribute | None) -> tuple[int, float]:
-        texts = () if value is None else tuple(map(as_text, value if isinstance(value, tuple) else (value,)))
+        texts = as_texts(value)
         if texts not in self._class_of:
             self._class_of[texts] = len(self._class_of)
             for text in texts:
@@ -174,7 +173,7 @@ class Selections:
         return np.log2(1 + np.fmax(column.numbers[items], 0)) * math.log2(rule.factor) if column else 0.0
 
     def column(self, name: str) -> _Column | None:
-        known = [each for each in (*_FIELDS, *self._catalog.attributes) if each.casefold() == name.casefold()]
+        known = [each for each in (*FIELDS, *self._catalog.attributes) if each.casefold() == name.casefold()]
         if not known:
             return None
         if known[0] not in self._columns:

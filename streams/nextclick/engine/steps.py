@@ -14,7 +14,7 @@ from nextclick.engine.searches import QUERY, STEM, Searches
 from nextclick.engine.sessions import TIMEOUT, Open
 from nextclick.engine.text import code_of
 from nextclick.engine.visitors import Exclusions
-from nextclick.events.contract import FUNNEL, Event
+from nextclick.events.contract import EXCLUDING, FUNNEL, Event
 from nextclick_models import visits
 from nextclick_models.candidates import ASK, PLACEMENT, Asks
 from nextclick_models.compiled import Array
@@ -182,7 +182,7 @@ class Steps:
         if kind != "view":
             if kind == "request":
                 return item, flags
-            if kind in ("purchase", "dismiss") and current.key:
+            if kind in EXCLUDING and current.key:
                 self._exclusions.add(current.key, item_id, max(time, current.deadline - TIMEOUT))
             if kind == "dismiss":
                 interest.pop(item_id, None)

@@ -8,6 +8,8 @@ from functools import lru_cache
 
 from xxhash import xxh32_intdigest
 
+from nextclick.events.rules import Attribute
+
 LONGEST_VALUE = 200
 
 _WORD = re.compile(r"\w+")
@@ -37,6 +39,11 @@ def as_text(value: str | float | bool) -> str:
     """
     text = normalise(str(value))
     return text.rstrip("0").removesuffix(".") if "." in text and _NUMBER.fullmatch(text) else text
+
+
+def as_texts(value: Attribute | None) -> tuple[str, ...]:
+    """An attribute's values, of which it may have none, one or several."""
+    return () if value is None else tuple(map(as_text, value if isinstance(value, tuple) else (value,)))
 
 
 def as_number(text: str) -> float:

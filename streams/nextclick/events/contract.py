@@ -22,6 +22,7 @@ EventType = Literal[
     "request",
 ]
 FUNNEL = {"view": 1, "price_check": 2, "add_to_cart": 3, "booking": 4, "checkout": 5, "purchase": 6}
+EXCLUDING = frozenset({"purchase", "dismiss"})  # their items are not shown to that visitor again
 
 
 def visitor_hash(visitor_id: str) -> str:

@@ -11,7 +11,7 @@ import msgspec
 from confluent_kafka import Message
 
 from nextclick.engine.engine import Engine
-from nextclick.events.contract import Event, Profile, Recommendation, visitor_hash
+from nextclick.events.contract import EXCLUDING, Event, Profile, Recommendation, visitor_hash
 from nextclick.events.rules import LONGEST_LIST
 from nextclick.kafka.cluster import Cluster, Offsets
 from nextclick.kafka.compacted import Follower
@@ -25,7 +25,6 @@ log = logging.getLogger(__name__)
 COMMIT_WAITS_SECONDS = 0.05
 # Redis knows when a worker last reached it; the lists may bear the time of another machine.
 CLOCK_SLACK_MS = 30_000
-EXCLUDING = frozenset({"purchase", "dismiss"})
 
 _encoder = msgspec.json.Encoder()
 

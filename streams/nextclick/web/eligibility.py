@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 
-from nextclick.engine.catalog import Catalog
+from nextclick.engine.catalog import FIELDS, Catalog
 from nextclick.engine.rulebook import experiment_of, required_of, rules_of, scenario_of, variant_of
 from nextclick.engine.settings import EngineSettings
-from nextclick.engine.text import as_number, as_text
+from nextclick.engine.text import as_number, as_text, as_texts
 from nextclick.events.contract import CatalogRow, RecommendedItem
 from nextclick.events.rules import (
     Attribute,
@@ -23,8 +23,6 @@ from nextclick.events.rules import (
     Rule,
     Variant,
 )
-
-_FIELDS = ("title", "url", "image", "price", "available", "group")
 
 _Share = tuple[int, tuple[str, ...]]  # a cap's number, or -1 for groups, and the value that items share
 
@@ -57,7 +55,7 @@ class Eligibility:
 
     def allows(self, item_id: str, row: CatalogRow | None) -> bool:
         return (
-            (row.available if row else item_id not in self._catalog.removed)
+            self._catalog.is_available(item_id, row)
             and item_id not in self._blocked_ids
             and _passes(self._required, item_id, row)
             and not any(_passes(selection, item_id, row) for selection in self._blocked)
@@ -72,7 +70,7 @@ class Eligibility:
         for item, row in self._buried_last(items, barred) if top else ():
             shares: list[tuple[_Share, int]] = [((-1, (row.group,)), 1)] if row and row.group else []
             for number, cap in enumerate(self._caps):
-                if texts := _texts(_value(cap.attribute, row)):
+                if texts := as_texts(_value(cap.attribute, row)):
                     shares.append(((number, texts), cap.most))
             if item.item_id not in chosen and all(taken[share] < most for share, most in shares):
                 taken.update(share for share, _ in shares)
@@ -100,7 +98,7 @@ class Eligibility:
 def _passes(selection: Iterable[Filter], item_id: str, row: CatalogRow | None) -> bool:
     for test in selection:
         value = _value(test.attribute, row)
-        texts = (item_id,) if test.attribute == "item_id" else _texts(value)
+        texts = (item_id,) if test.attribute == "item_id" else as_texts(value)
         wanted, unwanted = _spelled(test)
         if (wanted and wanted.isdisjoint(texts)) or not unwanted.isdisjoint(texts):
             return False
@@ -125,11 +123,7 @@ def _value(attribute: str, row: CatalogRow | None) -> Attribute | None:
     if row is None:
         return None
     name = attribute.casefold()
-    if name in _FIELDS:
+    if name in FIELDS:
         field: Attribute | None = getattr(row, name)
         return field
     return next((value for key, value in row.attributes.items() if key.casefold() == name), None)
-
-
-def _texts(value: Attribute | None) -> tuple[str, ...]:
-    return () if value is None else tuple(map(as_text, value if isinstance(value, tuple) else (value,)))

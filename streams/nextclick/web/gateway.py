@@ -18,12 +18,19 @@ from nextclick.engine.catalog import Catalog
 from nextclick.engine.engine import Engine
 from nextclick.engine.strategies import register_sources
 from nextclick.errors import NextclickError
-from nextclick.events.contract import CatalogRow, Event, Recommendation, RecommendedItem, Reject, visitor_hash
+from nextclick.events.contract import (
+    EXCLUDING,
+    CatalogRow,
+    Event,
+    Recommendation,
+    RecommendedItem,
+    Reject,
+    visitor_hash,
+)
 from nextclick.events.rules import Rule, RuleChange
 from nextclick.kafka.clients import explain
 from nextclick.kafka.mirror import Mirror
 from nextclick.kafka.publisher import NotPublished, Publisher
-from nextclick.kafka.redis_feed import EXCLUDING
 from nextclick.kafka.topics import ensure_topics
 from nextclick.settings import Settings
 from nextclick.stores.database import Database, DatabaseUnavailable

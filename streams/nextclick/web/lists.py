@@ -160,10 +160,7 @@ class Lists:
     def followed(self, made: Recommendation) -> ServedList:
         """A list that was made a moment ago, for an event that we may not have seen."""
         catalog = self._backend.catalog
-        rows = ((item, catalog.get(item.item_id)) for item in made.items)
-        items = [
-            item for item, row in rows if (row.available if row else item.item_id not in catalog.removed)
-        ]
+        items = [item for item in made.items if catalog.is_available(item.item_id, catalog.get(item.item_id))]
         return self._served(replace(made, items=items))
 
     async def _checked_answer(self, made: Recommendation, event: Event) -> ServedList:
