@@ -27,19 +27,19 @@ import msgspec
 from msgspec.structs import asdict, replace
 from sqlalchemy import Text, cast, literal, select
 
+from nextclick.analytics.facts import Kind
+from nextclick.catalog.rows import flatten
+from nextclick.demo.crowd import APP, Crowd
+from nextclick.demo.demo import EXAMPLES
+from nextclick.demo.on_stack import on_stack
 from nextclick.engine.engine import Engine
-from nextclick.events.catalog import flatten
+from nextclick.hosts.embedded.host import FILE_NAME
 from nextclick.simulator import TravelSite
 from nextclick.stores import retention, tables
 from nextclick.stores.database import Database, insert
-from nextclick.stores.facts import Kind
 from nextclick.stores.reader import SqlReader
 from nextclick.stores.rollups import day_of, tally_rows
 from nextclick.stores.sql import SqlStore
-from nextclick.web.embedded.host import FILE_NAME
-from nextclick.web.shop.crowd import APP, Crowd
-from nextclick.web.shop.demo import EXAMPLES
-from nextclick.web.shop.on_stack import on_stack
 
 DAYS = 90
 TOKEN = "benchmark-token-of-a-throwaway-server"

@@ -19,8 +19,8 @@ from nextclick.engine.engine import Engine
 from nextclick.events.contract import Event
 from nextclick.events.log import read_log
 from nextclick.events.settings import InputSettings
-from nextclick.replay.garbage import rare_collections
-from nextclick.replay.host import Destinations, replay
+from nextclick.hosts.garbage import rare_collections
+from nextclick.hosts.replay.host import Destinations, replay
 from nextclick.simulator import TravelSite
 from tests.events import written
 

@@ -25,7 +25,7 @@ import psutil
 import uvloop
 from msgspec.structs import replace
 
-from nextclick.events.catalog import flatten
+from nextclick.catalog.rows import flatten
 from nextclick.events.contract import visitor_hash
 from nextclick.events.log import read_log
 from nextclick.events.settings import InputSettings

@@ -19,7 +19,7 @@ import polars as pl
 from nextclick.engine.engine import Engine
 from nextclick.events.log import read_log
 from nextclick.events.parse import Parser
-from nextclick.replay.garbage import rare_collections
+from nextclick.hosts.garbage import rare_collections
 
 PART = 200_000
 

@@ -20,7 +20,7 @@ from nextclick import Engine, Event
 from nextclick.engine.model import IDLE_LIMIT
 from nextclick.events.contract import CatalogRow, visitor_hash
 from nextclick.events.rules import Block, Filter, RuleChange
-from nextclick.kafka.snapshots import LIVE, Progress, Snapshots
+from nextclick.hosts.replica.snapshots import LIVE, Progress, Snapshots
 from nextclick.settings import Settings
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)

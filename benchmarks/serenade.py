@@ -29,9 +29,9 @@ from benchmarks.accuracy import cell, replayed, scored
 from benchmarks.http import clicks, measure, start
 from benchmarks.rig import first_events, wait_for
 from nextclick import Engine
-from nextclick.engine.settings import EngineSettings
+from nextclick.hosts.garbage import rare_collections
 from nextclick.kafka.send import batched
-from nextclick.replay.garbage import rare_collections
+from nextclick.settings import EngineSettings
 
 TOP = 21  # as in Serenade's README
 MOST_TIMED = 40_000

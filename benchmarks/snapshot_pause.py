@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from nextclick import Engine, Event
-from nextclick.kafka.snapshots import LIVE, Progress, Snapshots
+from nextclick.hosts.replica.snapshots import LIVE, Progress, Snapshots
 from nextclick.settings import Settings
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)

@@ -23,9 +23,9 @@ from sqlalchemy import text
 from nextclick import Engine, Event
 from nextclick.events.contract import CatalogRow
 from nextclick.events.rules import Block, Filter, RuleChange
+from nextclick.hosts.garbage import rare_collections
+from nextclick.hosts.worker.redis_feed import RedisFeed
 from nextclick.kafka.cluster import Cluster
-from nextclick.kafka.redis_feed import RedisFeed
-from nextclick.replay.garbage import rare_collections
 from nextclick.settings import load_settings
 from nextclick.stack.run import fresh_stack
 from nextclick.stores import tables

@@ -25,17 +25,17 @@ import numpy as np
 from msgspec.structs import replace
 
 from nextclick import CatalogRow, Engine, EngineSettings, Event
-from nextclick.engine.rulebook import CART, SHIPPED_SCENARIOS
+from nextclick.catalog.rows import read_catalog
 from nextclick.engine.strategies import STRATEGIES, find_strategy
 from nextclick.evaluation.compare import YARDSTICKS, strategy_names
 from nextclick.evaluation.judge import Judge
-from nextclick.evaluation.runs import LIST_LENGTH, Run
+from nextclick.evaluation.runs import LIST_LENGTH, StrategyRun
 from nextclick.evaluation.tasks import TASKS
 from nextclick.evaluation.trail import read_trail
-from nextclick.events.catalog import read_catalog
 from nextclick.events.contract import FUNNEL
 from nextclick.events.log import read_log
-from nextclick.replay.garbage import rare_collections
+from nextclick.hosts.garbage import rare_collections
+from nextclick.rules.rulebook import CART, SHIPPED_SCENARIOS
 from nextclick.simulator import TravelSite
 
 Table = dict[str, dict[str, str]]  # by strategy, then column
@@ -83,7 +83,7 @@ def accuracy(events: list[Event], catalog: list[CatalogRow], names: list[str]) -
         engine.snapshot(snapshot)
     for name in names:
         settings = EngineSettings(strategy=name, top=LIST_LENGTH)
-        run = Run(judge, scored if name in counting else everything, lambda rows: None)
+        run = StrategyRun(judge, scored if name in counting else everything, lambda rows: None)
         if name in YARDSTICKS:
             lists = run.of_vstan(nightly=name == "vstan-nightly")
         else:

@@ -13,6 +13,8 @@ import pytest
 from nextclick.settings import load_settings
 from nextclick.stack.stack import temporary_stack
 
+pytest_plugins = ["tests.api.fixtures", "tests.cli.fixtures", "tests.hosts.fixtures"]
+
 hypothesis.settings.register_profile(
     "repeatable",
     derandomize=True,

@@ -16,7 +16,7 @@ import typer.main
 
 from nextclick import Engine
 from nextclick.cli.app import build
-from nextclick.events.rule_files import read_rules
+from nextclick.rules.files import read_rules
 from nextclick.settings import load_settings
 
 ROOT = Path(__file__).parent.parent

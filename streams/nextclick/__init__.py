@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from nextclick.engine.settings import EngineSettings
 from nextclick.errors import NextclickError
 from nextclick.events.contract import CatalogRow, Event, Recommendation, Reject, Session
+from nextclick.settings import EngineSettings
 
 if TYPE_CHECKING:
     from nextclick.engine.engine import Engine

@@ -2,23 +2,81 @@
 
 import difflib
 import os
+import re
 from collections.abc import Iterator, Mapping
+from ipaddress import ip_network
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from nextclick.engine.settings import EngineSettings
 from nextclick.errors import NextclickError
+from nextclick.events.rules import LONGEST_LIST, Length
 from nextclick.events.settings import InputSettings
-from nextclick.kafka.settings import WorkerSettings
-from nextclick.stores.settings import StoreSettings
-from nextclick.web.settings import ServeSettings
 
 PREFIX = "NEXTCLICK_"
 FILE_VARIABLE = "NEXTCLICK_CONFIG"
+
+Count = Annotated[int, Meta(ge=1)]
+Seconds = Annotated[float, Meta(gt=0)]
+Port = Annotated[int, Meta(ge=0, le=65535)]
+
+
+class EngineSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    top: Length = 5
+    strategy: str = "learned"
+    time_zone: str = "UTC"
+    max_items: Annotated[int, Meta(ge=1000, le=50_000_000)] = 1_500_000
+    shortest_session: Annotated[int, Meta(ge=2, le=32)] = 2
+    also_run: tuple[str, ...] = ()
+    sources: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.top <= LONGEST_LIST:
+            raise NextclickError(f"A list holds 1 to {LONGEST_LIST} items, not {self.top}. Change `top`.")
+        try:
+            ZoneInfo(self.time_zone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise NextclickError(
+                f"engine.time_zone {self.time_zone!r} is unknown. Use a name like Europe/Rome."
+            ) from None
+
+
+class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    partitions: Count = 6
+    retention_days: Count = 7
+    sources: tuple[str, ...] = ()
+    snapshot_seconds: Seconds = 300
+    redis_minutes: Count = 120
+    monitor_host: str = "127.0.0.1"
+    monitor_port: Port | None = None
+
+
+class StoreSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    retention_days: Count = 90
+
+
+class ServeSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    allowed_origins: tuple[str, ...] = ()
+    allowed_hosts: tuple[str, ...] = ()
+    trusted_proxies: tuple[str, ...] = ()
+    events_per_second: Annotated[float, Meta(gt=0)] = 50
+    deadline_ms: Count = 500
+    monitor_host: str = "127.0.0.1"
+    monitor_port: Port | None = None
+
+    def __post_init__(self) -> None:
+        for origin in self.allowed_origins:
+            if not re.fullmatch(r"\*|[a-zA-Z][\w+.-]*://[^/\s]+/?", origin):
+                raise ValueError(f"the origin {origin!r} must look like https://shop.example, with no path")
+        for host in self.allowed_hosts:
+            if not re.fullmatch(r"[\w.*-]+", host):
+                raise ValueError(f"the host {host!r} must be a name alone, like recs.shop.example")
+        for proxy in self.trusted_proxies:
+            ip_network(proxy)
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -55,10 +113,6 @@ def load_settings(path: Path | None = None, environ: Mapping[str, str] = os.envi
             table = table.setdefault(section, {})
         table[key] = _from_json(name, text) if isinstance(default, dict | list | tuple) else text
         settings = _convert(values, name)
-    if settings.engine.sources:  # a gateway must know them too, to check a rule that names one
-        from nextclick.engine.strategies import register_sources
-
-        register_sources(settings.engine.sources)
     if settings.kafka and settings.input.visitor_key_file is None:
         # Every worker must hash an access log's visitors alike, and this folder is the one that they share.
         shared = replace(settings.input, visitor_key_file=str(Path(settings.snapshots, "visitor.key")))

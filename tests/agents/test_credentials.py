@@ -9,7 +9,7 @@ from nextclick.errors import NextclickError
 from nextclick.stack.programs import install
 from nextclick.stack.stack import temporary_stack
 from tests.agents.site import Site, wait_until
-from tests.stores.visits import random_visits
+from tests.analytics.visits import random_visits
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from confluent_kafka import TopicPartition
 from nextclick.events.contract import Reject, visitor_hash
 from nextclick.kafka.clients import connect
 from tests.agents.site import AGENTS, wait_until
-from tests.stores.visits import NOON, assert_holds_exactly, random_visits, step, visit
+from tests.analytics.visits import NOON, assert_holds_exactly, random_visits, step, visit
 
 DOOMED = random_visits(20, seed=1, start=NOON - timedelta(days=9))
 REJECT = Reject("no visitor_id", "clicks:0:7", '{"query": "\0"}')

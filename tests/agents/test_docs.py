@@ -9,7 +9,7 @@ from nextclick.events.contract import Recommendation, RecommendedItem
 from nextclick.stores import tables
 from nextclick.stores.sql import SqlStore
 from tests.agents.site import wait_until
-from tests.stores.visits import NOON, step, visit
+from tests.analytics.visits import NOON, step, visit
 
 PAGE = (Path(__file__).parents[2] / "docs/agents.md").read_text()
 OWN_AGENT, CONSUMER = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)

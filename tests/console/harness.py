@@ -7,7 +7,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.web.harness import PATIENCE_SECONDS, start
+from tests.api.harness import PATIENCE_SECONDS, start
 
 MARKUP = '<img src=x onerror="alert(1)"></script>'
 PAGES = ["", "/results", "/behaviour", "/experiments", "/campaigns", "/rules", "/scenarios"]

@@ -8,20 +8,20 @@ from typing import get_args
 import pytest
 from msgspec.structs import astuple
 
+from nextclick.analytics.facts import Activity, Kind, analyse
+from nextclick.analytics.summary import Summary, VariantSums
+from nextclick.console import background
+from nextclick.console.figures import Figures
+from nextclick.console.open_sessions import OpenSessions
+from nextclick.demo.crowd import Crowd
 from nextclick.engine.engine import Engine
 from nextclick.events import rules
 from nextclick.events.contract import Event
+from nextclick.hosts.backend import Unavailable
 from nextclick.simulator import TravelSite
 from nextclick.stores.database import Database
-from nextclick.stores.facts import Activity, Kind, analyse
 from nextclick.stores.reader import EVER, SqlReader
 from nextclick.stores.sql import SqlStore
-from nextclick.stores.summary import Summary, Variant
-from nextclick.web.backend import Unavailable
-from nextclick.web.console import background
-from nextclick.web.console.figures import Figures
-from nextclick.web.console.open_sessions import OpenSessions
-from nextclick.web.shop.crowd import Crowd
 
 NOW = datetime(2026, 5, 4, 12, tzinfo=UTC)
 TRIAL = rules.Experiment(variants=(rules.Variant("a", "popular"), rules.Variant("b", "learned")))
@@ -53,7 +53,7 @@ class Site:
             wanted.add(facts := analyse(session))
             for (_, variant), activity in facts.activity.items():
                 totals[session.visitor_id, variant].add(activity)
-        variants = defaultdict(Variant)
+        variants = defaultdict(VariantSums)
         for (_, variant), activity in totals.items():
             variants[variant].count(None, activity)
 

@@ -7,10 +7,10 @@ import pytest
 from starlette.requests import Request
 from starlette.responses import Response
 
-from nextclick.web.console import wording
-from nextclick.web.console.access import MOST_FAILURES, SIGNED_IN_SECONDS, Access
+from nextclick.console import wording
+from nextclick.console.access import MOST_FAILURES, SIGNED_IN_SECONDS, Access
+from tests.api.harness import Server, Shelf, eventually, ids, new_id
 from tests.console.harness import MARKUP, PAGES, Merchandiser, words
-from tests.web.harness import Server, Shelf, eventually, ids, new_id
 
 
 @pytest.fixture(scope="module")

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nextclick.console import wording
+from nextclick.console.rule_forms import Mistake, RuleForm, form_of, joined, kind_of, rule_of, split
 from nextclick.engine.strategies import find_strategy
 from nextclick.events import rules
 from nextclick.events.rules import Filter, Range
-from nextclick.web.console import wording
-from nextclick.web.console.rule_forms import Mistake, RuleForm, form_of, joined, kind_of, rule_of, split
 
 ROME = ZoneInfo("Europe/Rome")
 FILTERS = (

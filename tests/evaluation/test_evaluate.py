@@ -8,12 +8,12 @@ from typer.testing import CliRunner
 
 from nextclick.cli.app import build
 from nextclick.engine.engine import Engine
-from nextclick.engine.settings import EngineSettings
 from nextclick.errors import NextclickError
 from nextclick.evaluation import evaluate, score_lists
 from nextclick.evaluation.tables import verdict
 from nextclick.events.contract import Event
 from nextclick.events.rules import ListOptions
+from nextclick.settings import EngineSettings
 from nextclick.simulator import TravelSite
 from tests.evaluation.logs import LATER, MONDAY, scoring, visit
 

@@ -8,9 +8,9 @@ import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nextclick.catalog.rows import flatten, parse_row
 from nextclick.errors import NextclickError
 from nextclick.events import limits
-from nextclick.events.catalog import flatten, parse_row
 from nextclick.events.contract import Event, EventType
 from nextclick.events.fields import Contract
 from nextclick.events.files.plain_frames import plain_events

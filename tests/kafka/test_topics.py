@@ -14,7 +14,7 @@ from nextclick import NextclickError
 from nextclick.kafka.clients import connect, make_producer
 from nextclick.kafka.topics import Topics, ensure_topics
 from nextclick.settings import Settings
-from tests.kafka.harness import eventually
+from tests.hosts.harness import eventually
 
 
 def create(settings, name, partitions, **config):

@@ -6,13 +6,13 @@ import msgspec
 from msgspec.structs import replace
 
 from nextclick import Engine
+from nextclick.catalog.rows import flatten
 from nextclick.engine.strategies import STRATEGIES
-from nextclick.events.catalog import flatten
 from nextclick.events.rules import RuleChange, Scenario
-from tests.kafka.harness import Site
+from tests.api.fixtures import PATIENT
+from tests.api.harness import Server, ids
+from tests.hosts.harness import Site
 from tests.methods.shop import catalog, code_blocks, traffic
-from tests.web.conftest import PATIENT
-from tests.web.harness import Server, ids
 
 
 def test_a_worker_runs_every_strategy_at_once_and_across_a_restart(environment, tmp_path, followers):

@@ -10,13 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextclick.engine.settings import EngineSettings
+from nextclick.analytics.facts import Traffic
 from nextclick.events.log import read_log
 from nextclick.report.calendar import Week, main_period, timeline
 from nextclick.report.insights import Insights
 from nextclick.report.page import write_report
 from nextclick.report.survey import REDELIVERY, Survey
-from nextclick.stores.facts import Traffic
+from nextclick.settings import EngineSettings
 
 MONDAY = datetime(2025, 3, 3, tzinfo=UTC)
 MARKUP = "</script><img src=x onerror=alert(1)>"

@@ -12,15 +12,15 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sqlalchemy import func, select, text
 
+from nextclick.analytics.facts import Activity, analyse
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Reject, visitor_hash
 from nextclick.stores import retention, tables
 from nextclick.stores.database import Database
-from nextclick.stores.facts import Activity, analyse
 from nextclick.stores.reader import SqlReader
 from nextclick.stores.rejects import KEPT, LoggedReject
 from nextclick.stores.sql import SqlStore
-from tests.stores.visits import NOON, assert_holds_exactly, random_visits, step, summarise, visit
+from tests.analytics.visits import NOON, assert_holds_exactly, random_visits, step, summarise, visit
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 

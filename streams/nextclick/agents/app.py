@@ -16,7 +16,7 @@ import msgspec
 from aiokafka import ConsumerRecord  # type: ignore[import-untyped]
 
 from nextclick.agents.credentials import credentials
-from nextclick.agents.metrics import Metrics
+from nextclick.agents.metrics import AgentMetrics
 from nextclick.agents.transport import BatchConsumer, Transport
 from nextclick.errors import NextclickError
 from nextclick.kafka.clients import client_config
@@ -62,7 +62,7 @@ class Agents:
     def __init__(self, name: str, settings: Settings | None = None) -> None:
         self.settings = settings or load_settings()
         self.topics = Topics(self.settings.prefix)
-        self.metrics = Metrics(lambda: self._consumer.lag if self._consumer else {})
+        self.metrics = AgentMetrics(lambda: self._consumer.lag if self._consumer else {})
         self._consumer: BatchConsumer | None = None
         self._failing: dict[str, str] = {}
         self.faust = _App(f"{self.settings.prefix}.{name}", **_options(self.settings))

@@ -11,7 +11,7 @@ from nextclick.monitoring.server import new_registry
 Lag = Callable[[], Mapping[tuple[str, int], int]]
 
 
-class Metrics:
+class AgentMetrics:
     def __init__(self, lag: Lag) -> None:
         self.registry = new_registry()
         self.registry.register(_LagCollector(lag))

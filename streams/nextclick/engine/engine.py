@@ -10,15 +10,14 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from nextclick.engine import inspection, rulebook
+from nextclick.catalog.rows import parse_row
+from nextclick.engine import inspection
 from nextclick.engine.answers import Answers
 from nextclick.engine.output import Output
 from nextclick.engine.sessions import passing
-from nextclick.engine.settings import EngineSettings
 from nextclick.engine.state import State
 from nextclick.engine.strategies import find_strategy
 from nextclick.errors import NextclickError
-from nextclick.events.catalog import parse_row
 from nextclick.events.contract import (
     CatalogRow,
     Event,
@@ -30,6 +29,8 @@ from nextclick.events.contract import (
 )
 from nextclick.events.parse import Parser
 from nextclick.events.rules import ListOptions, Rule, RuleChange
+from nextclick.rules import rulebook
+from nextclick.settings import EngineSettings
 from nextclick_models import repeats
 
 Given = Event | Mapping[str, Any] | bytes | str
@@ -141,7 +142,7 @@ class Engine:
 
     def update_rules(self, changes: Iterable[RuleChange]) -> None:
         """Makes all the changes now or, if one is wrong, none."""
-        rules = rulebook.changed(self._state.rules, changes)
+        rules = rulebook.changed(self._state.rules, changes, find_strategy)
         if rules != self._state.rules:
             self._state.rules = rules
             self._start(self._state)
@@ -153,7 +154,7 @@ class Engine:
     def preview(self, events: Sequence[Event], changes: Iterable[RuleChange] = ()) -> list[RecommendedItem]:
         """What a new visitor would get after these events, if the rules were changed so. Nothing is kept."""
         state, now = self._state, datetime.fromtimestamp(self._state.model.now, UTC)
-        rules = rulebook.changed(state.rules, changes)
+        rules = rulebook.changed(state.rules, changes, find_strategy)
         dated = [msgspec.structs.replace(event, timestamp=event.timestamp or now) for event in events]
         if rules == state.rules:
             return self._answers.preview(passing(dated[0]), dated)

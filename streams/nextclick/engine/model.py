@@ -6,17 +6,17 @@ from collections.abc import Iterable
 import numpy as np
 from xxhash import xxh32_intdigest
 
-from nextclick.engine.catalog import Catalog
+from nextclick.catalog.filters import Selections
+from nextclick.catalog.store import Catalog
+from nextclick.catalog.vocabulary import Vocabulary
 from nextclick.engine.methods.base import arrays_of, drop_from, zero
 from nextclick.engine.reasons import BUILT_IN, Reason
 from nextclick.engine.searches import QUERY, STEM, WORD
-from nextclick.engine.selections import Selections
-from nextclick.engine.settings import EngineSettings
 from nextclick.engine.sources import SOURCES, Source
 from nextclick.engine.strategies import register_sources
 from nextclick.engine.visitors import Visitors
-from nextclick.engine.vocabulary import Vocabulary
 from nextclick.events.contract import CatalogRow
+from nextclick.settings import EngineSettings
 from nextclick_models import rows
 from nextclick_models.candidates import UNAVAILABLE
 from nextclick_models.compiled import DAY, Array

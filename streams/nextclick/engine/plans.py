@@ -7,10 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from nextclick.engine.catalog import NEW_FOR
+from nextclick.catalog.filters import MARKS_A_PLAN, Selection
+from nextclick.catalog.store import NEW_FOR
 from nextclick.engine.model import Model
 from nextclick.engine.reasons import CAMPAIGN, NEW_ITEM, PINNED
-from nextclick.engine.rulebook import (
+from nextclick.engine.sessions import Open
+from nextclick.engine.strategies import ALWAYS_READY, Strategy, find_strategy
+from nextclick.events import rules as kinds
+from nextclick.events.contract import Event
+from nextclick.events.rules import DEFAULT_SCENARIO, LONGEST_LIST, ListOptions, Rule, Variant
+from nextclick.rules.rulebook import (
     CART,
     SHIPPED_SCENARIOS,
     Trigger,
@@ -23,13 +29,7 @@ from nextclick.engine.rulebook import (
     strategies_named,
     variant_of,
 )
-from nextclick.engine.selections import MARKS_A_PLAN, Selection
-from nextclick.engine.sessions import Open
-from nextclick.engine.settings import EngineSettings
-from nextclick.engine.strategies import ALWAYS_READY, Strategy, find_strategy
-from nextclick.events import rules as kinds
-from nextclick.events.contract import Event
-from nextclick.events.rules import DEFAULT_SCENARIO, LONGEST_LIST, ListOptions, Rule, Variant
+from nextclick.settings import EngineSettings
 from nextclick_models.candidates import ASK, UNAVAILABLE
 from nextclick_models.core import OUTPUTS
 

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 
 from msgspec import Struct
 
-from nextclick.engine.text import as_text, normalise, ranged, words
+from nextclick.catalog.text import as_text, normalise, ranged, words
 from nextclick.events.contract import Event, Keyword
 from nextclick_models import visits
 

@@ -9,11 +9,11 @@ from nextclick.engine import snapshot
 from nextclick.engine.answers import Tally
 from nextclick.engine.model import Model
 from nextclick.engine.sessions import Clock, Open, Sessions
-from nextclick.engine.settings import EngineSettings
 from nextclick.engine.sources import SOURCES
 from nextclick.engine.visitors import Exclusions, Slots, Visitors
 from nextclick.errors import NextclickError
 from nextclick.events.rules import Rule
+from nextclick.settings import EngineSettings
 from nextclick_models import repeats
 from nextclick_models.compiled import Array
 

@@ -7,12 +7,12 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from nextclick.catalog.text import code_of
 from nextclick.engine import batch, profiles
 from nextclick.engine.model import Model
 from nextclick.engine.plans import Claim
 from nextclick.engine.searches import QUERY, STEM, Searches
 from nextclick.engine.sessions import TIMEOUT, Open
-from nextclick.engine.text import code_of
 from nextclick.engine.visitors import Exclusions
 from nextclick.events.contract import EXCLUDING, FUNNEL, Event
 from nextclick_models import visits

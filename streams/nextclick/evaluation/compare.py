@@ -8,15 +8,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from nextclick.engine.engine import Engine
-from nextclick.engine.settings import EngineSettings
 from nextclick.engine.strategies import STRATEGIES, find_strategy
 from nextclick.errors import NextclickError
-from nextclick.evaluation.judge import Answers, Judge
+from nextclick.evaluation.judge import Judge, Judged
 from nextclick.evaluation.results import DAY_TYPES, Evaluation, Result
-from nextclick.evaluation.runs import LIST_LENGTH, Run
+from nextclick.evaluation.runs import LIST_LENGTH, StrategyRun
 from nextclick.evaluation.trail import NO_ITEM, Ints, Trail, read_trail
 from nextclick.events.contract import FUNNEL, CatalogRow, Event
 from nextclick.events.log import Log
+from nextclick.settings import EngineSettings
 
 YARDSTICKS = ("vstan-live", "vstan-nightly")
 
@@ -56,13 +56,13 @@ def evaluate(
     names, histories = list(dict.fromkeys(strategies)), DAY_TYPES if day_types else ("all",)
     rows_done = 0
 
-    def run(name: str, history: str) -> tuple[Answers, float]:
+    def run(name: str, history: str) -> tuple[Judged, float]:
         def advance(rows: int) -> None:
             nonlocal rows_done
             rows_done += rows
             on_progress(name, rows_done / (len(trail) * len(names) * len(histories)))
 
-        one = Run(judge, judge.history(history), advance)
+        one = StrategyRun(judge, judge.history(history), advance)
         if name in YARDSTICKS:
             return judge.collect(one.of_vstan(nightly=name == "vstan-nightly")), one.microseconds
         engine = Engine(replace(settings, strategy=name, top=LIST_LENGTH))

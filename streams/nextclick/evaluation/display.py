@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from nextclick.evaluation.results import Evaluation
-from nextclick.evaluation.tables import Table, day_type_tables, other_tables, task_table, verdict
+from nextclick.evaluation.tables import TextTable, day_type_tables, other_tables, task_table, verdict
 from nextclick.pages import Chart, Series, write_page
 
 
@@ -57,7 +57,7 @@ def _curves(evaluation: Evaluation, task: str) -> Chart:
     )
 
 
-def _print(table: Table, console: Console) -> None:
+def _print(table: TextTable, console: Console) -> None:
     console.print()
     console.print(Text.assemble((table.title, "bold"), "  ", (table.note, "dim")))
     grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)

@@ -20,7 +20,7 @@ _CURVE_CASES = 100_000
 
 
 @dataclass(frozen=True)
-class Answers:
+class Judged:
     """All that is kept of a run: ranks by task and row, and the items shown in the scored part."""
 
     ranks: Ranks
@@ -60,7 +60,7 @@ class Judge:
         matrix[filled] = np.fromiter(map(codes.get, ids, itertools.repeat(len(codes))), dtype=np.int32)
         return matrix
 
-    def collect(self, batches: Iterable[tuple[Ints, Ints]]) -> Answers:
+    def collect(self, batches: Iterable[tuple[Ints, Ints]]) -> Judged:
         """Takes rows with their encoded lists. A row that gets no list is a miss."""
         first = self.trail.first_scored
         ranks = np.zeros(self._cases.shape, dtype=np.uint8)
@@ -70,9 +70,9 @@ class Judge:
             top[rows[rows >= first] - first] = lists[rows >= first, :SHOWN]
         rows = (np.nonzero(top != NO_ITEM)[0] + first).astype(np.int32)
         shown = {"row": rows, "session": self._sessions[rows], "item": top[top != NO_ITEM]}
-        return Answers(ranks, pl.DataFrame(shown))
+        return Judged(ranks, pl.DataFrame(shown))
 
-    def result(self, answers: Answers, microseconds: float | None = None) -> Result:
+    def result(self, answers: Judged, microseconds: float | None = None) -> Result:
         return Result(
             day_types={"all": self.scores(answers)},
             coverage=reach.coverage(answers.shown, self.trail),
@@ -82,7 +82,7 @@ class Judge:
             curves={task: self._curve(answers.ranks, index) for index, task in enumerate(TASKS)},
         )
 
-    def scores(self, answers: Answers) -> dict[str, Scores]:
+    def scores(self, answers: Judged) -> dict[str, Scores]:
         """By the type of day tested on."""
         measures = (self._interest.hits, self._interest.similar_items, self._interest.searches_saved)
         classic = [measure(answers.shown) for measure in measures]

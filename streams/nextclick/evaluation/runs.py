@@ -18,7 +18,7 @@ LIST_LENGTH = 40  # leaves 20 once the items that a session has seen are taken o
 _BATCH = 2000
 
 
-class Run:
+class StrategyRun:
     """Feeds the `given` rows to a model, and times it over the scored part, when it is warm and full."""
 
     def __init__(self, judge: Judge, given: Mask, on_rows: Callable[[int], object]) -> None:

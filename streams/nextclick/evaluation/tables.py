@@ -14,7 +14,7 @@ class Cell(NamedTuple):
     note: str = ""
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """Each row is a strategy and its cells. `columns` names the cells."""
 
     title: str
@@ -23,10 +23,10 @@ class Table(NamedTuple):
     rows: list[tuple[str, list[Cell]]]
 
 
-def task_table(evaluation: Evaluation, task: str) -> Table:
+def task_table(evaluation: Evaluation, task: str) -> TextTable:
     results = [(name, evaluation.results[name]) for name in evaluation.ranking(task)]
     cases = results[0][1].scores.tasks[task]["hr@5"].cases
-    return Table(
+    return TextTable(
         task,
         f"{TASKS[task]}. {cases:,} {'case' if cases == 1 else 'cases'}.",
         [metric.upper() for metric in METRICS],
@@ -44,10 +44,10 @@ def verdict(evaluation: Evaluation, task: str) -> str:
     return f"{best} leads {others[0]} on HR@5 by {gap.value:.3f} ± {gap.margin:.3f}."
 
 
-def other_tables(evaluation: Evaluation) -> list[Table]:
+def other_tables(evaluation: Evaluation) -> list[TextTable]:
     results = evaluation.results
     tables = [
-        Table(
+        TextTable(
             "Reach and cost",
             "Of the five items shown after each event.",
             ["Coverage", "Long-tail share", "Shortcut gain", "µs per event"],
@@ -57,11 +57,11 @@ def other_tables(evaluation: Evaluation) -> list[Table]:
     classic = [(name, _classic(result.scores)) for name, result in results.items()]
     if any(cell != _cell(None) for _, cells in classic for cell in cells):
         columns = ["Hit accuracy", "Similar-item accuracy", "Step reduction"]
-        tables.append(Table("Items of interest", f"The goal is {evaluation.goal}.", columns, classic))
+        tables.append(TextTable("Items of interest", f"The goal is {evaluation.goal}.", columns, classic))
     return tables
 
 
-def day_type_tables(evaluation: Evaluation) -> list[Table]:
+def day_type_tables(evaluation: Evaluation) -> list[TextTable]:
     """The first task's HR@5, and the classic measures. Empty if all are tested on one type of day."""
     task, first = evaluation.tasks[0], next(iter(evaluation.results.values()))
     if len(first.day_types) == 1 and not all(scores.tasks for scores in first.day_types["all"].values()):
@@ -73,7 +73,7 @@ def day_type_tables(evaluation: Evaluation) -> list[Table]:
         "Step reduction": lambda scores: _cell(scores.step_reduction, 2),
     }
     return [
-        Table(
+        TextTable(
             f"{title}, by type of day",
             "Columns are the days tested on.",
             ["Learned on", "All days", "Weekdays", "Weekends"],

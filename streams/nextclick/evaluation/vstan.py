@@ -32,7 +32,7 @@ _LATEST_STEPS = 10  # of the current session; earlier ones weigh under 1%
 _LEARNED_STEPS = 100  # of any session
 
 
-class _Steps(NamedTuple):
+class _SessionSteps(NamedTuple):
     """Every step of the log, session by session."""
 
     row: Ints
@@ -72,7 +72,7 @@ class Vstan:
         row, session, item, first = (
             tasks.steps[name].to_numpy(writable=True) for name in ("row", "session", "item", "first")
         )
-        self._steps = _Steps(row, session, item, first, _offsets(session, sessions))
+        self._steps = _SessionSteps(row, session, item, first, _offsets(session, sessions))
         lessons = np.flatnonzero(
             learns[row] & (np.arange(len(row)) - self._steps.session_from[session] < _LEARNED_STEPS)
         )
@@ -117,7 +117,7 @@ def _offsets(groups: Ints, count: int) -> Ints:
 
 @njit(cache=True)
 def _run(
-    steps: _Steps,
+    steps: _SessionSteps,
     index: _Index,
     scratch: _Scratch,
     lessons: Ints,
@@ -143,7 +143,7 @@ def _run(
 
 
 @njit(cache=True)
-def _learn(steps: _Steps, index: _Index, step: int, seconds: Floats) -> None:
+def _learn(steps: _SessionSteps, index: _Index, step: int, seconds: Floats) -> None:
     session, item = steps.session[step], steps.item[step]
     index.session_count[0] += index.length[session] == 0
     index.length[session] = step - steps.session_from[session] + 1
@@ -180,7 +180,7 @@ def _find_neighbours(index: _Index, scratch: _Scratch, session: int, latest: Int
 
 
 @njit(cache=True)
-def _vote(steps: _Steps, index: _Index, scratch: _Scratch, found: int, latest: Ints) -> int:
+def _vote(steps: _SessionSteps, index: _Index, scratch: _Scratch, found: int, latest: Ints) -> int:
     """Leaves the items that got votes in `voted`."""
     nearness = np.exp(-np.arange(_LEARNED_STEPS) / NEARNESS)
     neighbours, voted = _best(scratch.touched[:found], scratch.similarity, NEIGHBOURS), 0

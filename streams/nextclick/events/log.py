@@ -11,15 +11,15 @@ from typing import BinaryIO
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Event, Reject
 from nextclick.events.files.events import FileParser, PageRequest
-from nextclick.events.formats.crawlers import Crawlers
 from nextclick.events.rejects import reject
 from nextclick.events.settings import InputSettings
 from nextclick.events.sorting import Sorter, Spill
+from nextclick.events.trackers.crawlers import Crawlers
 
 BATCH_ROWS = 4_000
 
 
-class Tally:
+class RowCounts:
     """What became of the rows. Each event of a tracker's batch is a row."""
 
     def __init__(self) -> None:
@@ -72,7 +72,7 @@ class Tally:
         return f"{reason}, as at {example.origin}" + (f" ({example.detail})" if example.detail else "")
 
 
-class Log(Tally):
+class Log(RowCounts):
     """Iterate, as often as needed, for batches of events and rejects. `total` counts the events."""
 
     def __init__(self, new_file: Callable[[], BinaryIO]) -> None:

@@ -10,15 +10,15 @@ import msgspec
 from nextclick.events import limits, values
 from nextclick.events.contract import Event, Reject
 from nextclick.events.fields import Contract
-from nextclick.events.formats import access_log, registry, snowplow
-from nextclick.events.formats.crawlers import Crawlers
-from nextclick.events.formats.translator import Translator, batch, is_remapped
 from nextclick.events.pages import Pages
 from nextclick.events.plain import SHORT_MESSAGE, Shapes, short_cut
 from nextclick.events.rejects import reject
 from nextclick.events.settings import InputSettings
+from nextclick.events.trackers import access_log, registry, snowplow
+from nextclick.events.trackers.crawlers import Crawlers
+from nextclick.events.trackers.translator import Translator, batch, is_remapped
 from nextclick.events.values import Invalid
-from nextclick.events.visitors import Visitors
+from nextclick.events.visitors import VisitorHasher
 
 Message = bytes | str | Mapping[str, Any] | None
 Parsed = tuple[list[Event], list[int], list[Reject]]
@@ -36,7 +36,7 @@ class Parser:
         self._shapes = Shapes()
         pages = Pages(settings.urls)
         self._translator = Translator(settings, self._contract, pages)
-        self._access_log = access_log.AccessLog(pages, Visitors(settings.visitor_key_file))
+        self._access_log = access_log.AccessLog(pages, VisitorHasher(settings.visitor_key_file))
         self._crawlers = Crawlers()
         self._registry = registry.Registry(settings.schema_registry) if settings.schema_registry else None
         self._unmapped = Parser() if is_remapped(settings) else None

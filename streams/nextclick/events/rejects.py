@@ -6,7 +6,7 @@ import msgspec
 
 from nextclick.events import limits
 from nextclick.events.contract import Reject
-from nextclick.events.formats.access_log import without_address
+from nextclick.events.trackers.access_log import without_address
 from nextclick.events.values import Invalid, Unused, shown
 
 

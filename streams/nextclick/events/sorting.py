@@ -42,7 +42,7 @@ class Spill(Generic[T]):
 
 
 @dataclass
-class _Run:
+class _SortedRun:
     start: int
     end: int
     last: datetime
@@ -53,7 +53,7 @@ class Sorter(Generic[T]):
 
     def __init__(self, file: BinaryIO, record: type[T]) -> None:
         self._spill = Spill(file, record)
-        self._runs: list[_Run] = []
+        self._runs: list[_SortedRun] = []
         self._held: list[T] = []
         self._held_bytes = 0
 
@@ -82,10 +82,10 @@ class Sorter(Generic[T]):
     def _write(self, events: Iterator[T]) -> None:
         while chunk := list(itertools.islice(events, CHUNK_EVENTS)):
             if not self._runs or _by_time(chunk[0]) < self._runs[-1].last:
-                self._runs.append(_Run(self._spill.end, self._spill.end, _by_time(chunk[0])))
+                self._runs.append(_SortedRun(self._spill.end, self._spill.end, _by_time(chunk[0])))
             self._spill.write(chunk)
             self._runs[-1].end, self._runs[-1].last = self._spill.end, _by_time(chunk[-1])
 
-    def _merged(self, runs: list[_Run]) -> Iterator[T]:
+    def _merged(self, runs: list[_SortedRun]) -> Iterator[T]:
         each = [itertools.chain.from_iterable(self._spill.read(run.start, run.end)) for run in runs]
         return each[0] if len(each) == 1 else iter(heapq.merge(*each, key=_by_time))

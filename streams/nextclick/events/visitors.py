@@ -1,4 +1,4 @@
-"""Visitors of access logs: a keyed hash of address and browser.
+"""VisitorHasher of access logs: a keyed hash of address and browser.
 
 Without a secret key, anyone could try every address against a hash. So the key is random, made once, and
 kept in a file that every run and worker reads.
@@ -16,7 +16,7 @@ from nextclick.errors import NextclickError
 _SHORTEST_KEY = 16
 
 
-class Visitors:
+class VisitorHasher:
     def __init__(self, key_file: str | None) -> None:
         self._key_file = key_file
         self._keyed: blake2b | None = None

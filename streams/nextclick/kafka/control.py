@@ -7,7 +7,7 @@ import msgspec
 FIRST_GENERATION = "initial"
 
 
-class Note(msgspec.Struct, tag_field="kind"):
+class ControlMessage(msgspec.Struct, tag_field="kind"):
     at: datetime
 
     @property
@@ -15,7 +15,7 @@ class Note(msgspec.Struct, tag_field="kind"):
         raise NotImplementedError
 
 
-class Generation(Note, tag="generation/1"):
+class Generation(ControlMessage, tag="generation/1"):
     """The model that every worker should use."""
 
     name: str
@@ -26,7 +26,7 @@ class Generation(Note, tag="generation/1"):
         return "generation"
 
 
-class Problem(Note, tag="problem/1"):
+class ProblemReport(ControlMessage, tag="problem/1"):
     """Something that a worker saw, for `nextclick status` to tell."""
 
     name: str
@@ -37,7 +37,7 @@ class Problem(Note, tag="problem/1"):
         return f"problem/{self.name}"
 
 
-class Unkeyed(Note, tag="unkeyed/1"):
+class Unkeyed(ControlMessage, tag="unkeyed/1"):
     """Some clicks are not keyed by visitor, and none of those lies before these offsets of each partition."""
 
     worker: str
@@ -48,21 +48,21 @@ class Unkeyed(Note, tag="unkeyed/1"):
         return f"unkeyed/{self.worker}"
 
 
-decode_note = msgspec.json.Decoder(Generation | Problem | Unkeyed).decode
+decode_note = msgspec.json.Decoder(Generation | ProblemReport | Unkeyed).decode
 
 
-class Notes:
+class ControlState:
     """The latest note of each key."""
 
     def __init__(self) -> None:
         self.generation: Generation | None = None
-        self.problems: dict[str, Problem] = {}
+        self.problems: dict[str, ProblemReport] = {}
         self.unkeyed: list[Unkeyed] = []
 
-    def add(self, note: Note) -> None:
+    def add(self, note: ControlMessage) -> None:
         if isinstance(note, Generation):
             self.generation = note
-        elif isinstance(note, Problem):
+        elif isinstance(note, ProblemReport):
             self.problems[note.name] = note
         elif isinstance(note, Unkeyed):
             self.unkeyed.append(note)

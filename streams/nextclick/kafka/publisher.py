@@ -8,13 +8,13 @@ from datetime import datetime
 import msgspec
 from confluent_kafka import KafkaError, KafkaException, Message
 
+from nextclick.catalog.rows import flatten
 from nextclick.errors import NextclickError
-from nextclick.events.catalog import flatten
 from nextclick.events.contract import CatalogRow, Event, Reject, visitor_hash
 from nextclick.events.rules import RuleChange
 from nextclick.kafka.clients import explain, make_producer
-from nextclick.kafka.compacted import Erasure
-from nextclick.kafka.control import Note
+from nextclick.kafka.config_reader import Erasure
+from nextclick.kafka.control import ControlMessage
 from nextclick.kafka.outputs import encode_rejects
 from nextclick.kafka.topics import Topics
 from nextclick.settings import Settings
@@ -64,7 +64,7 @@ class Publisher:
     def rejects(self, rejects: Sequence[Reject]) -> Future[None]:
         return self._publish(self._topics.rejects, [(None, value) for value in encode_rejects(rejects)])
 
-    def note(self, note: Note) -> Future[None]:
+    def note(self, note: ControlMessage) -> Future[None]:
         return self._publish(self._topics.control, [(note.key, _json(note))])
 
     def close(self, timeout: float = 5) -> None:

@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
+from nextclick.analytics.facts import analyse
+from nextclick.analytics.summary import Summary
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Session
-from nextclick.stores.facts import analyse
-from nextclick.stores.summary import Summary
 
 _END = b""
 

@@ -6,8 +6,8 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from itertools import pairwise
 from typing import NamedTuple
 
+from nextclick.analytics.facts import Traffic
 from nextclick.pages import Chart, Series
-from nextclick.stores.facts import Traffic
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 HOUR = timedelta(hours=1)
@@ -20,7 +20,7 @@ _STRAY_SHARE = 0.01
 Hours = Mapping[datetime, Traffic]
 
 
-class Timeline(NamedTuple):
+class TrafficSeries(NamedTuple):
     unit: str
     periods: dict[str, Traffic]
 
@@ -32,7 +32,7 @@ class Timeline(NamedTuple):
         return Chart("area" if len(self.periods) > 31 else "bars", list(self.periods), [series])
 
 
-def timeline(hours: Hours, zone: tzinfo, first: datetime, last: datetime) -> Timeline:
+def timeline(hours: Hours, zone: tzinfo, first: datetime, last: datetime) -> TrafficSeries:
     """Every hour, day or month from `first` to `last`, the silent ones too."""
     span = last - first
     if span <= _MOST_HOURS * HOUR:
@@ -50,7 +50,7 @@ def timeline(hours: Hours, zone: tzinfo, first: datetime, last: datetime) -> Tim
     for hour, traffic in hours.items():
         if first <= hour <= last:
             periods.setdefault(label(hour), Traffic()).add(traffic)
-    return Timeline(unit, periods)
+    return TrafficSeries(unit, periods)
 
 
 def main_period(hours: Hours) -> tuple[datetime, datetime]:

@@ -6,11 +6,11 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
+from nextclick.analytics.facts import DURATIONS, LENGTHS, Key, Kind
+from nextclick.analytics.summary import Summary
 from nextclick.events.contract import FUNNEL
 from nextclick.pages import Chart, Series
 from nextclick.report.calendar import WEEKDAYS, Week
-from nextclick.stores.facts import DURATIONS, LENGTHS, Key, Kind
-from nextclick.stores.summary import Summary
 
 ROWS = 10
 STEP_NAMES = {
@@ -28,7 +28,7 @@ STEP_NAMES = {
 }
 
 
-class Step(NamedTuple):
+class FunnelStep(NamedTuple):
     """`share` is of all sessions; `kept`, of those that reached the step before."""
 
     name: str
@@ -60,13 +60,13 @@ class Insights:
     def top(self, kind: Kind) -> list[tuple[Key, int]]:
         return self.summary.top(kind, ROWS)
 
-    def funnel(self) -> list[Step]:
+    def funnel(self) -> list[FunnelStep]:
         everyone = self.total.sessions
-        steps = [Step("All sessions", everyone, ratio(everyone, everyone), None)]
+        steps = [FunnelStep("All sessions", everyone, ratio(everyone, everyone), None)]
         for step in self._steps:
             count = getattr(self.total, step)
             kept = ratio(count, steps[-1].sessions)
-            steps.append(Step(STEP_NAMES[step], count, ratio(count, everyone), kept))
+            steps.append(FunnelStep(STEP_NAMES[step], count, ratio(count, everyone), kept))
         return steps
 
     def lengths(self) -> Chart:

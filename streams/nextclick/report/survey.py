@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from zoneinfo import ZoneInfo
 
 from nextclick.engine.engine import Engine
-from nextclick.engine.settings import EngineSettings
 from nextclick.events.contract import Reject, Session
 from nextclick.events.log import Log
 from nextclick.report.analyst import summarise
+from nextclick.settings import EngineSettings
 
 REDELIVERY = "event repeats an earlier one with the same event_id"
 

@@ -9,7 +9,7 @@ from random import Random
 
 from nextclick.events.contract import CatalogRow, Event
 from nextclick.simulator.hotels import Hotels
-from nextclick.simulator.visit import Visit
+from nextclick.simulator.visit import SimulatedVisit
 from nextclick.simulator.visitors import Visitor, invent_visitor
 
 START = datetime(2025, 3, 3, tzinfo=UTC)  # a Monday
@@ -52,10 +52,10 @@ class TravelSite:
         """The log-odds that the item holds the visitor's interest."""
         return visitor.liking(self._hotels.by_id[item_id])
 
-    def visit(self, visitor: Visitor, start: datetime, remembered: Sequence[str] = ()) -> Visit:
+    def visit(self, visitor: Visitor, start: datetime, remembered: Sequence[str] = ()) -> SimulatedVisit:
         """A visit to play event by event. `remembered` is the `shortlist` of the visitor's last one."""
         random = Random(f"visit {visitor.visitor_id} {start.isoformat()}")
-        return Visit(self._hotels, visitor, start, random, remembered)
+        return SimulatedVisit(self._hotels, visitor, start, random, remembered)
 
     def events(self, visitors: int, start: datetime = START, days: int = 14) -> Iterator[Event]:
         """All that so many visitors do, in time order, arriving over `days` days. They see no lists."""
@@ -70,7 +70,7 @@ class TravelSite:
             for at, visitor, remembered in sorted(arrivals, key=lambda arrival: arrival[0]):
                 while pending and (due := pending[0][0]) and due <= at:
                     yield heapq.heappop(pending)[2]
-                visit = Visit(self._hotels, visitor, at, random, remembered)
+                visit = SimulatedVisit(self._hotels, visitor, at, random, remembered)
                 for event in visit:
                     heapq.heappush(pending, (event.timestamp, next(order), event))
                 if not visit.bought and random.random() < (0.45 if visit.shortlist else 0.15):

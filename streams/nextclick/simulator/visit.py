@@ -31,7 +31,7 @@ _BOOKING_STEPS: tuple[tuple[EventType, float], ...] = (
 _LONGEST_PAUSE_S = 1200
 
 
-class Visit:
+class SimulatedVisit:
     """Iterating gives the visit's events, each decided only when it is asked for.
 
     Call `offer` between two events to show the visitor a list. They click on it when it holds a hotel that

@@ -28,7 +28,7 @@ STOP_SECONDS = 30
 PORTS = range(20_000, 32_000)
 
 
-class Plan(msgspec.Struct):
+class StackPlan(msgspec.Struct):
     programs: str
     ports: dict[str, int]
     password: str
@@ -42,7 +42,7 @@ class Stack:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._servers = msgspec.json.decode((folder / "plan.json").read_bytes(), type=Plan).servers()
+        self._servers = msgspec.json.decode((folder / "plan.json").read_bytes(), type=StackPlan).servers()
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self.kafka = self._servers["kafka"].address
         self.redis = self._servers["redis"].address
@@ -65,7 +65,7 @@ class Stack:
             for passage in (folder.parent, folder):
                 passage.chmod(0o711)
             ports = dict(zip([*SERVERS, "controller"], _free_ports(folder.parent), strict=False))
-            plan = Plan(str(installed), ports, secrets.token_hex(16))
+            plan = StackPlan(str(installed), ports, secrets.token_hex(16))
             for server_name, server in plan.servers().items():
                 (folder / server_name).mkdir(mode=0o700)
                 for file, text in server.files().items():
@@ -205,7 +205,7 @@ def _free_ports(stacks: Path) -> Iterator[int]:
     promised: set[int] = set()
     for plan in stacks.glob("*/plan.json"):
         with suppress(FileNotFoundError):
-            promised.update(msgspec.json.decode(plan.read_bytes(), type=Plan).ports.values())
+            promised.update(msgspec.json.decode(plan.read_bytes(), type=StackPlan).ports.values())
     for port in random.SystemRandom().sample(PORTS, len(PORTS)):
         if port not in promised:
             with suppress(OSError):

@@ -7,13 +7,13 @@ from typing import Any, get_args
 import msgspec
 from sqlalchemy import BigInteger, Column, ColumnElement, Select, cast, func, select
 
+from nextclick.analytics.facts import ItemCounts, Key, Kind, Placement, Traffic
+from nextclick.analytics.summary import Summary, VariantSums
 from nextclick.events.contract import Reject, Session, visitor_hash
 from nextclick.stores import tables
 from nextclick.stores.database import Database
-from nextclick.stores.facts import Key, Kind, Placement, Result, Traffic
 from nextclick.stores.rejects import LoggedReject
 from nextclick.stores.rollups import day_of
-from nextclick.stores.summary import Summary, Variant
 from nextclick.stores.tables import key_text
 
 EVER = datetime.min.replace(tzinfo=UTC)
@@ -63,11 +63,11 @@ class SqlReader:
             query = query.where(columns.item_id == key_text(item_id))
         return [tuple(row) for row in self._rows(query)]
 
-    def experiments(self) -> dict[str, dict[str, Variant]]:
+    def experiments(self) -> dict[str, dict[str, VariantSums]]:
         """By experiment, then by variant."""
-        found: dict[str, dict[str, Variant]] = {}
+        found: dict[str, dict[str, VariantSums]] = {}
         for row in self._rows(select(tables.experiments).order_by(*tables.experiments.primary_key)):
-            sums = Variant(*(getattr(row, name) for name in Variant.__struct_fields__))
+            sums = VariantSums(*(getattr(row, name) for name in VariantSums.__struct_fields__))
             found.setdefault(row.experiment, {})[row.variant] = sums
         return found
 
@@ -94,12 +94,14 @@ class SqlReader:
         query = select(columns.document).where(which).order_by(columns.ended_at.desc()).limit(count)
         return [msgspec.json.decode(row.document, type=Session) for row in self._rows(query)]
 
-    def _results(self, start: Column[datetime], since: datetime, until: datetime) -> dict[Placement, Result]:
+    def _results(
+        self, start: Column[datetime], since: datetime, until: datetime
+    ) -> dict[Placement, ItemCounts]:
         columns = start.table.c
         key = [columns[name] for name in Placement._fields]
-        sums = [cast(func.sum(columns[name]), columns[name].type) for name in Result.__struct_fields__]
+        sums = [cast(func.sum(columns[name]), columns[name].type) for name in ItemCounts.__struct_fields__]
         query = select(*key, *sums).where(start >= since, start < until).group_by(*key)
-        return {Placement(*row[: len(key)]): Result(*row[len(key) :]) for row in self._rows(query)}
+        return {Placement(*row[: len(key)]): ItemCounts(*row[len(key) :]) for row in self._rows(query)}
 
     def _tallies(self, kind: Kind, since: datetime, until: datetime, top: int) -> dict[Key, int]:
         columns = tables.tallies.c

@@ -9,9 +9,9 @@ from datetime import datetime
 import msgspec
 from sqlalchemy import Connection, delete, func, select
 
+from nextclick.analytics.facts import Key, Kind
 from nextclick.events.contract import Reject, visitor_hash
 from nextclick.stores.database import insert
-from nextclick.stores.facts import Key, Kind
 from nextclick.stores.rollups import day_of, tally_rows
 from nextclick.stores.tables import erasures, key_text, reject_positions, rejects, tallies
 

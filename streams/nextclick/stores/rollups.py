@@ -8,10 +8,10 @@ import msgspec
 from msgspec.structs import asdict
 from sqlalchemy import Connection
 
+from nextclick.analytics.facts import Activity, Facts, ItemCounts, Key, Kind, Placement
+from nextclick.analytics.summary import Summary, VariantSums
 from nextclick.stores import tables
 from nextclick.stores.database import Row, insert
-from nextclick.stores.facts import Activity, Facts, Key, Kind, Placement, Result
-from nextclick.stores.summary import Summary, Variant
 from nextclick.stores.tables import key_text
 
 
@@ -22,8 +22,8 @@ def add_facts(connection: Connection, visits: list[tuple[str, Facts]], now: date
         hours[facts.hour].add(facts)
 
     # Keys that differ may be equal once made fit for SQL, and one statement may change a row only once.
-    results: defaultdict[tuple[datetime, Placement], Result] = defaultdict(Result)
-    daily: defaultdict[tuple[datetime, Placement], Result] = defaultdict(Result)
+    results: defaultdict[tuple[datetime, Placement], ItemCounts] = defaultdict(ItemCounts)
+    daily: defaultdict[tuple[datetime, Placement], ItemCounts] = defaultdict(ItemCounts)
     tallies: Counter[tuple[Kind, datetime, Key]] = Counter()
     keywords: Counter[Key] = Counter()
     for hour, summary in hours.items():
@@ -66,7 +66,7 @@ def tally_rows(tallies: Mapping[tuple[Kind, datetime, Key], int], now: datetime)
 
 
 def _result_rows(
-    period: str, results: Mapping[tuple[datetime, Placement], Result], now: datetime
+    period: str, results: Mapping[tuple[datetime, Placement], ItemCounts], now: datetime
 ) -> list[Row]:
     return [
         {period: start, **placement._asdict(), **asdict(result), "stored_at": now}
@@ -99,7 +99,7 @@ def _add_activity(connection: Connection, visits: list[tuple[str, Facts]], now: 
         for key, activity in added.items()
     ]
     # A sum of squares needs each visitor's total before and after, and the statement returns the latter.
-    variants: defaultdict[Key, Variant] = defaultdict(Variant)
+    variants: defaultdict[Key, VariantSums] = defaultdict(VariantSums)
     for row in insert(connection, table, rows, "add", returning=list(table.c)):
         key = (row.visitor_hash, row.experiment, row.variant)
         after = Activity(*(getattr(row, name) for name in Activity.__struct_fields__))

@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 from sqlalchemy import Connection, delete, select
 
+from nextclick.analytics.facts import analyse
+from nextclick.analytics.outcomes import ListOutcome
 from nextclick.events.contract import Session, visitor_hash
 from nextclick.stores import tables
 from nextclick.stores.database import Database, Row, insert
-from nextclick.stores.facts import analyse
-from nextclick.stores.outcomes import ListOutcome
 from nextclick.stores.rejects import LoggedReject, add_rejects
 from nextclick.stores.retention import delete_sessions, prune
 from nextclick.stores.rollups import add_facts

@@ -20,8 +20,8 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-from nextclick.stores.facts import Activity, Counts, Result, Traffic
-from nextclick.stores.summary import Variant
+from nextclick.analytics.facts import Activity, Counts, ItemCounts, Traffic
+from nextclick.analytics.summary import VariantSums
 
 # Five such texts fit in an entry of a PostgreSQL index, and so do three that are quoted in JSON.
 LONGEST_KEY_BYTES = 400
@@ -67,7 +67,7 @@ def _rollup(name: str, *columns: Column[Any]) -> Table:
 
 def _results(name: str, period: str) -> Table:
     placement = map(_key, ("scenario", "source", "rule_id", "experiment", "variant"))
-    return _rollup(name, _key(period, Instant), *placement, _key("was_seen", Boolean), *_sums(Result))
+    return _rollup(name, _key(period, Instant), *placement, _key("was_seen", Boolean), *_sums(ItemCounts))
 
 
 metadata = MetaData()
@@ -114,7 +114,7 @@ experiment_visitors = _rollup(
     _value("sessions", BigInteger),
     *_sums(Activity),
 )
-experiments = _rollup("experiments", _key("experiment"), _key("variant"), *_sums(Variant))
+experiments = _rollup("experiments", _key("experiment"), _key("variant"), *_sums(VariantSums))
 rejects = Table(
     "rejects",
     metadata,

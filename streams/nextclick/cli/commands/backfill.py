@@ -12,7 +12,7 @@ from nextclick.cli.options import Config
 from nextclick.errors import NextclickError
 
 if TYPE_CHECKING:
-    from nextclick.kafka.history import History
+    from nextclick.hosts.worker.history import History
     from nextclick.settings import Settings
 
 Many = list[str] | None
@@ -53,9 +53,9 @@ def backfill(
     """
     from confluent_kafka import KafkaException
 
+    from nextclick.hosts.replica.snapshots import GENERATION_NAME
+    from nextclick.hosts.worker.history import History
     from nextclick.kafka.clients import explain
-    from nextclick.kafka.history import History
-    from nextclick.kafka.snapshots import GENERATION_NAME
     from nextclick.kafka.topics import ensure_topics
     from nextclick.settings import load_settings
 
@@ -75,7 +75,7 @@ def backfill(
         raise NextclickError("A generation's --name has up to 64 letters, digits, - and _. Choose another.")
     settings = load_settings(config)
     ensure_topics(settings)
-    from nextclick.kafka.generations import announce
+    from nextclick.hosts.replica.generations import announce
 
     try:
         wanted = switch_to if only_switching else _build(settings, history, name)
@@ -92,8 +92,8 @@ def _build(settings: "Settings", history: "History", name: str | None) -> str:
     from rich.console import Console
     from rich.progress import Progress
 
-    from nextclick.kafka.backfill import Backfill
-    from nextclick.replay.garbage import rare_collections
+    from nextclick.hosts.garbage import rare_collections
+    from nextclick.hosts.worker.backfill import Backfill
 
     job, errors, signals = Backfill(settings, history, name), Console(stderr=True), []
     if job.resumed_at:
@@ -142,7 +142,7 @@ def _range(text: str) -> tuple[datetime, datetime]:
 
 
 def _offsets(option: str, texts: Many) -> dict[int, int]:
-    from nextclick.kafka.history import EVERY_PARTITION
+    from nextclick.hosts.worker.history import EVERY_PARTITION
 
     offsets = {}
     for text in texts or ():

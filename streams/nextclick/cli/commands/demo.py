@@ -30,11 +30,11 @@ def demo(
     from pathlib import Path
     from tempfile import TemporaryDirectory
 
+    from nextclick.api import server
+    from nextclick.api.site import Site
+    from nextclick.demo.demo import Demo, compile_models
     from nextclick.settings import Settings
     from nextclick.stack.run import exit_on_signals
-    from nextclick.web import server
-    from nextclick.web.shop.demo import Demo, compile_models
-    from nextclick.web.site import Site
 
     def ready(site: Site) -> None:
         mode = "on Kafka, Redis and PostgreSQL" if stack else "in one process"
@@ -57,7 +57,7 @@ def demo(
         # Never the user's own settings: they may name servers that matter.
         settings, check = Settings(), lambda: None
         if stack:
-            from nextclick.web.shop.on_stack import on_stack
+            from nextclick.demo.on_stack import on_stack
 
             say("Starting Kafka, Redis, PostgreSQL, a worker and agents. A first run downloads the servers.")
             settings, check = running.enter_context(on_stack(folder))

@@ -30,13 +30,13 @@ def dry_run(
 
     import msgspec
 
-    from nextclick.events.log import Tally
+    from nextclick.events.log import RowCounts
     from nextclick.settings import load_settings
 
     if bool(events) == bool(topic):
         raise NextclickError("Name either files of events or a --topic.")
     settings = load_settings(config)
-    tally, types = Tally(), Counter[str]()
+    tally, types = RowCounts(), Counter[str]()
     for accepted, rejects in _topic(settings, topic) if topic else _files(settings, events or []):
         sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(accepted[: max(show - tally.total, 0)]))
         tally.count(accepted, rejects)
@@ -56,7 +56,7 @@ def _files(settings: "Settings", paths: list[Path]) -> Iterator[tuple[list["Even
 
 def _topic(settings: "Settings", topic: str) -> Iterator[tuple[list["Event"], list["Reject"]]]:
     from nextclick.events.parse import Parser
-    from nextclick.replay.sample import latest_messages
+    from nextclick.kafka.sample import latest_messages
 
     messages = latest_messages(settings, topic)
     events, _, rejects = Parser(settings.input).parse_messages(

@@ -38,8 +38,8 @@ def evaluate(
     from rich.console import Console
     from rich.progress import Progress
 
+    from nextclick.catalog.rows import read_catalog
     from nextclick.evaluation import compare, display
-    from nextclick.events.catalog import read_catalog
     from nextclick.events.log import read_log
     from nextclick.settings import load_settings
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from nextclick.cli.options import Catalog, Config, EventFiles
-from nextclick.replay.garbage import rare_collections
+from nextclick.hosts.garbage import rare_collections
 
 
 def register(app: typer.Typer) -> None:
@@ -34,14 +34,13 @@ def replay(
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
+    from nextclick.catalog.rows import read_catalog
     from nextclick.engine.engine import Engine
-    from nextclick.engine.settings import EngineSettings
-    from nextclick.events.catalog import read_catalog
     from nextclick.events.log import read_log
-    from nextclick.events.rule_files import read_rules
-    from nextclick.replay import host
-    from nextclick.replay.destinations import check_destinations
-    from nextclick.settings import load_settings
+    from nextclick.hosts.replay import host
+    from nextclick.hosts.replay.destinations import check_destinations
+    from nextclick.rules.files import read_rules
+    from nextclick.settings import EngineSettings, load_settings
 
     settings = load_settings(config)
     check_destinations([out, sessions, rejects], [*events, catalog, rules, config])

@@ -23,9 +23,9 @@ def report(
     from rich.console import Console
     from rich.progress import Progress
 
-    from nextclick.events.catalog import read_catalog
+    from nextclick.catalog.rows import read_catalog
     from nextclick.events.log import read_log
-    from nextclick.replay.garbage import rare_collections
+    from nextclick.hosts.garbage import rare_collections
     from nextclick.report.page import write_report
     from nextclick.report.survey import Survey
     from nextclick.settings import load_settings

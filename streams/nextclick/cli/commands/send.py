@@ -26,12 +26,12 @@ def send(
     from rich.console import Console
     from rich.progress import Progress
 
-    from nextclick.events.catalog import read_catalog
+    from nextclick.catalog.rows import read_catalog
     from nextclick.events.log import read_log
-    from nextclick.events.rule_files import read_rules
     from nextclick.kafka.publisher import Publisher
     from nextclick.kafka.send import batched, paced, publish_all
     from nextclick.kafka.topics import Topics, ensure_topics
+    from nextclick.rules.files import read_rules
     from nextclick.settings import load_settings
 
     if not (events or catalog or rules):
@@ -47,10 +47,12 @@ def send(
             publish_all(publisher.catalog, batched(rows))
             typer.echo(f"Sent {len(rows):,} rows to {topics.catalog}.")
         if rules:
-            from nextclick.engine.rulebook import changed
+            from nextclick.engine.strategies import find_strategy, register_sources
+            from nextclick.rules.rulebook import changed
 
+            register_sources(settings.engine.sources)
             changes = read_rules(rules)
-            changed({}, changes)
+            changed({}, changes, find_strategy)
             publish_all(publisher.rules, batched(changes))
             typer.echo(f"Sent {len(changes):,} rule changes to {topics.rules}.")
         if not events:

@@ -36,10 +36,10 @@ def serve(
             raise NextclickError(f"There is no file {path}. Check the path.")
     if sys.stderr.isatty() and not settings.kafka:
         print("Starting. The first start also compiles the models.", file=sys.stderr)
-    from nextclick.web import server
-    from nextclick.web.access import TOKEN_FILE
-    from nextclick.web.loading import load_catalog, load_rules
-    from nextclick.web.site import Site
+    from nextclick.api import server
+    from nextclick.api.access import TOKEN_FILE
+    from nextclick.api.loading import load_catalog, load_rules
+    from nextclick.api.site import Site
 
     async def load_files(site: Site) -> server.Extension:
         if catalog:

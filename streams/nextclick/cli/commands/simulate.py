@@ -21,8 +21,8 @@ def simulate(
     """Write a simulated travel site's events.jsonl and catalog.jsonl, to try the other commands on."""
     import msgspec
 
+    from nextclick.catalog.rows import flatten
     from nextclick.errors import NextclickError
-    from nextclick.events.catalog import flatten
     from nextclick.simulator import TravelSite
 
     site, encoder = TravelSite(seed), msgspec.json.Encoder()

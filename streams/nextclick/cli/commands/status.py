@@ -11,7 +11,7 @@ def register(app: typer.Typer) -> None:
 
 def status(config: Config = None) -> None:
     """Check Kafka, the workers, the agents and the stores, and say what is wrong. Exits 1 if anything is."""
-    from nextclick.kafka.status import examine
+    from nextclick.hosts.worker.status import examine
     from nextclick.settings import load_settings
 
     wrong = False

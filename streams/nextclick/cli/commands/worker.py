@@ -23,8 +23,8 @@ def register(app: typer.Typer) -> None:
         settings = load_settings(config)
         # Before the engine's imports, so that a wrong address is told at once.
         connect(settings)
-        from nextclick.kafka.worker import Worker
-        from nextclick.replay.garbage import rare_collections
+        from nextclick.hosts.garbage import rare_collections
+        from nextclick.hosts.worker.process import Worker
 
         configure_logs()
         running = Worker(settings, skip_gaps=skip_gaps)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from nextclick.catalog.text import normalise
 from nextclick.engine.methods.base import SessionSource, arrays_of, rows_for
 from nextclick.engine.reasons import Reason
-from nextclick.engine.text import normalise
 from nextclick.events.contract import Event
 from nextclick_models import rows
 from nextclick_models.compiled import Array

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from nextclick.errors import NextclickError
-from nextclick.events.files.sources import Source
+from nextclick.events.files.sources import InputFile
 from nextclick.events.files.table import Layout
-from nextclick.events.formats.translator import batch
+from nextclick.events.trackers.translator import batch
 
 LARGEST_VALUE = 256_000_000
 _BLOCK = 1 << 19
@@ -23,7 +23,7 @@ def is_document(head: bytes, top: list[bytes]) -> bool:
     return bool(_ARRAY.match(head)) or any(line.strip() in (b"[", b"{") for line in top[:3])
 
 
-def read_document(source: Source, layout: Layout) -> Iterator[bytes]:
+def read_document(source: InputFile, layout: Layout) -> Iterator[bytes]:
     for text, value, is_whole_file in _values(source):
         inside = _wrapped(value, layout) if is_whole_file else None
         for each in [text] if inside is None else map(json.dumps, inside):
@@ -37,7 +37,7 @@ def _wrapped(value: object, layout: Layout) -> list[Any] | None:
     return lists[0] if len(lists) == 1 else None
 
 
-def _values(source: Source) -> Iterator[tuple[str, Any, bool]]:
+def _values(source: InputFile) -> Iterator[tuple[str, Any, bool]]:
     """Each value of the outer array, without holding the array."""
     decode = json.JSONDecoder().raw_decode
     text, at, line, is_first = "", 0, 1, True

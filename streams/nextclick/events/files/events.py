@@ -8,14 +8,14 @@ from msgspec import Struct
 
 from nextclick.events import limits
 from nextclick.events.contract import Event, Reject
-from nextclick.events.files.records import Records, read_records
+from nextclick.events.files.records import RecordBlock, read_records
 from nextclick.events.files.table import Layout
-from nextclick.events.formats import ga4, snowplow
-from nextclick.events.formats.translator import is_remapped, mapped_paths
 from nextclick.events.names import Names
 from nextclick.events.parse import Parsed, Parser
 from nextclick.events.rejects import reject
 from nextclick.events.settings import InputSettings
+from nextclick.events.trackers import ga4, snowplow
+from nextclick.events.trackers.translator import is_remapped, mapped_paths
 from nextclick.events.values import Invalid
 
 _CLOCK_SLACK = timedelta(minutes=5)
@@ -52,7 +52,7 @@ class FileParser(Parser):
                     each.original = each.original and texts[each.origin][: limits.ORIGINAL_LENGTH]
             yield events, self._requests, records.rejects + rejects, records.size
 
-    def _dated(self, records: Records) -> tuple[list[Event], list[Reject]]:
+    def _dated(self, records: RecordBlock) -> tuple[list[Event], list[Reject]]:
         if records.are_events:
             parsed: Parsed = (records.records, list(range(len(records.records))), [])
         else:

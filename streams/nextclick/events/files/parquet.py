@@ -8,7 +8,7 @@ import polars as pl
 
 from nextclick.errors import NextclickError
 from nextclick.events.files.plain_frames import plain_events
-from nextclick.events.files.sources import Source
+from nextclick.events.files.sources import InputFile
 from nextclick.events.files.table import Layout
 
 # Left to itself, polars reads far ahead of us.
@@ -17,7 +17,7 @@ _ROWS_READ = 16_000
 _BYTES_GIVEN = 4_000_000
 
 
-def read_parquet(source: Source, layout: Layout) -> Iterator[list[Any]]:
+def read_parquet(source: InputFile, layout: Layout) -> Iterator[list[Any]]:
     """Rows as JSON, which polars writes and the parser reads far quicker than Python could build them."""
     try:
         for frame in _frames(pl.scan_parquet(source.path, glob=False)):

@@ -17,11 +17,11 @@ from nextclick.events import limits
 from nextclick.events.contract import Event, Reject
 from nextclick.events.files.columns import Columns
 from nextclick.events.files.document import is_document, read_document
-from nextclick.events.files.sources import PARQUET, WORKBOOKS, Source, find_files, open_source, reading
+from nextclick.events.files.sources import PARQUET, WORKBOOKS, InputFile, find_files, open_source, reading
 from nextclick.events.files.table import Layout, Table
-from nextclick.events.formats import access_log, snowplow
 from nextclick.events.rejects import reject
 from nextclick.events.settings import InputSettings
+from nextclick.events.trackers import access_log, snowplow
 from nextclick.events.values import Invalid
 
 _BLOCK_BYTES = 1 << 19
@@ -30,7 +30,7 @@ _JSON_LINE = re.compile(rb"\s*\{.*\}\s*")
 
 
 @dataclass
-class Records:
+class RecordBlock:
     """Some of a file's records, mostly as bytes. `rejects` are rows of a table that could not be read."""
 
     name: str
@@ -48,7 +48,9 @@ class Records:
         return f"{self.name}:{self.lines[index]}"
 
 
-def read_records(paths: Iterable[Path | str], layout: Layout, settings: InputSettings) -> Iterator[Records]:
+def read_records(
+    paths: Iterable[Path | str], layout: Layout, settings: InputSettings
+) -> Iterator[RecordBlock]:
     for path in find_files(paths):
         with TemporaryDirectory(prefix="nextclick-") as scratch:
             source = open_source(path, Path(scratch))
@@ -56,7 +58,7 @@ def read_records(paths: Iterable[Path | str], layout: Layout, settings: InputSet
                 yield from _by_kind(source, layout, settings)
 
 
-def _by_kind(source: Source, layout: Layout, settings: InputSettings) -> Iterator[Records]:
+def _by_kind(source: InputFile, layout: Layout, settings: InputSettings) -> Iterator[RecordBlock]:
     head = source.head.removeprefix(codecs.BOM_UTF8)
     top = list(itertools.islice(filter(bytes.strip, head.splitlines()), 50))
     if head.startswith(PARQUET):
@@ -74,10 +76,10 @@ def _by_kind(source: Source, layout: Layout, settings: InputSettings) -> Iterato
     return _rows(Table(source, layout, settings.encoding), settings.day_first)
 
 
-def _numbered(name: str, batches: Iterable[list[Any]]) -> Iterator[Records]:
+def _numbered(name: str, batches: Iterable[list[Any]]) -> Iterator[RecordBlock]:
     first = 1
     for records in batches:
-        some = Records(name, range(first, first + len(records)), records, 0)
+        some = RecordBlock(name, range(first, first + len(records)), records, 0)
         some.size = 0 if some.are_events else sum(map(len, records))  # plain events are small
         yield some
         first += len(records)
@@ -91,7 +93,7 @@ def _is_record_a_line(top: list[bytes]) -> bool:
     )
 
 
-def _lines(source: Source) -> Iterator[Records]:
+def _lines(source: InputFile) -> Iterator[RecordBlock]:
     first = 1
     # Latin-1 leaves the bytes as they are, while the library sees to every kind of line end.
     with io.TextIOWrapper(source.open(), "latin-1") as file:
@@ -107,10 +109,10 @@ def _lines(source: Source) -> Iterator[Records]:
             if not all(map(bytes.strip, lines)):
                 numbers = [number for number, line in zip(numbers, lines, strict=True) if line.strip()]
                 lines = [line for line in lines if line.strip()]
-            yield Records(source.name, numbers, lines, len(block))
+            yield RecordBlock(source.name, numbers, lines, len(block))
 
 
-def _rows(table: Table, day_first: bool | None) -> Iterator[Records]:
+def _rows(table: Table, day_first: bool | None) -> Iterator[RecordBlock]:
     settle, encode, rows = Columns(table, day_first).settle, msgspec.json.Encoder().encode, table.rows()
     while True:
         lines, records, originals, rejects, size = [], [], [], [], 0
@@ -131,4 +133,4 @@ def _rows(table: Table, day_first: bool | None) -> Iterator[Records]:
                 break
         if not size:
             return
-        yield Records(table.name, lines, records, size, rejects, originals)
+        yield RecordBlock(table.name, lines, records, size, rejects, originals)

@@ -43,7 +43,7 @@ def find_files(paths: Iterable[Path | str]) -> list[Path]:
 
 
 @dataclass(frozen=True)
-class Source:
+class InputFile:
     """A file that can be read more than once. `head` is its start, after any decompression."""
 
     name: str
@@ -71,7 +71,7 @@ def reading(name: str) -> Iterator[None]:
         raise NextclickError(f"Cannot read {name}: {error.strerror or error}. Check the path.") from None
 
 
-def open_source(path: Path, scratch: Path) -> Source:
+def open_source(path: Path, scratch: Path) -> InputFile:
     """Pipes, and compressed files that need seeking, are first copied into `scratch`."""
     name = "standard input" if str(path) == STANDARD_INPUT else str(path)
     with reading(name):
@@ -82,14 +82,14 @@ def open_source(path: Path, scratch: Path) -> Source:
                 path = _copy(pipe, scratch)
         with path.open("rb") as file:
             compressed = file.read(2) == _GZIP
-        with Source(name, path, b"", compressed).open() as file:
+        with InputFile(name, path, b"", compressed).open() as file:
             head = file.read(_HEAD_BYTES)
             if compressed and head.startswith((PARQUET, *WORKBOOKS)):
                 file.seek(0)
                 path, compressed = _copy(file, scratch), False
     if head.startswith(_OTHER_COMPRESSION):
         raise NextclickError(f"{name} is compressed, but not with gzip. Unpack it, or pipe it in as -.")
-    return Source(name, path, head, compressed)
+    return InputFile(name, path, head, compressed)
 
 
 def _copy(file: BinaryIO, scratch: Path) -> Path:

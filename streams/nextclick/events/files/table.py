@@ -11,7 +11,7 @@ from typing import Any
 
 from nextclick.errors import NextclickError
 from nextclick.events import limits
-from nextclick.events.files.sources import WORKBOOKS, Source
+from nextclick.events.files.sources import WORKBOOKS, InputFile
 from nextclick.events.names import Names, squeezed
 from nextclick.events.values import Invalid, shown
 
@@ -45,7 +45,7 @@ class Layout:
 
 
 class Table:
-    def __init__(self, source: Source, layout: Layout, encoding: str | None = None) -> None:
+    def __init__(self, source: InputFile, layout: Layout, encoding: str | None = None) -> None:
         self.name = source.name
         self.layout = layout
         self.separator = ","

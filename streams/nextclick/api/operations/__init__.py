@@ -1,0 +1,12 @@
+"""The HTTP API. Each module lists its operations, which make the routes and the OpenAPI document."""
+
+from nextclick.api.operations import catalog, events, health, recommendations, rules, trackers
+
+OPERATIONS = [
+    *events.OPERATIONS,
+    *recommendations.OPERATIONS,
+    *catalog.OPERATIONS,
+    *rules.OPERATIONS,
+    *trackers.OPERATIONS,
+    *health.OPERATIONS,
+]

@@ -1,0 +1,25 @@
+"""What one running server's routes share."""
+
+import asyncio
+from collections import Counter
+
+from nextclick.api.admission import Admission
+from nextclick.api.lists import Lists
+from nextclick.api.metrics import HttpMetrics
+from nextclick.api.rates import Rates
+from nextclick.events.parse import Parser
+from nextclick.hosts.backend import Backend
+
+
+class Site:
+    def __init__(self, backend: Backend, token: str, url: str) -> None:
+        self.backend, self.token, self.url = backend, token, url
+        self.settings = backend.settings
+        self.parser = Parser(self.settings.input)
+        self.plain_parser = Parser()  # for fields of our own, which no mapping of the site is about
+        self.admission = Admission(backend)
+        self.lists = Lists(backend)
+        self.rates = Rates(self.settings.serve.events_per_second)
+        self.metrics = HttpMetrics()
+        self.streams: Counter[str] = Counter()  # open ones, by address
+        self.stopping = asyncio.Event()

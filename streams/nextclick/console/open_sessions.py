@@ -1,0 +1,150 @@
+"""The statistics of the sessions that SQL does not hold yet. Only those that changed are analysed again."""
+
+import asyncio
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+from sqlalchemy import select
+
+from nextclick.analytics.facts import Facts, ItemCounts, Traffic, analyse
+from nextclick.analytics.summary import Summary
+from nextclick.console.background import Chore, politely
+from nextclick.engine.engine import Engine
+from nextclick.events.contract import Session
+from nextclick.hosts.backend import Backend
+from nextclick.stores import tables
+from nextclick.stores.database import Database
+from nextclick.stores.sql import IDS_A_QUERY
+
+_COPIED_AT_ONCE = 200
+_KEPT_SECONDS = 600  # after the last page
+_STORED_WITHIN_SECONDS = 60  # a closed session that is not in SQL by then was erased, or the agents are down
+
+
+class Counted(Struct, gc=False):
+    """`minutes` counts actions, judged lists and hits, by that name and the minute since the epoch."""
+
+    visitor_id: str
+    event_count: int
+    ended_at: datetime
+    facts: Facts
+    minutes: Counter[tuple[str, int]]
+
+
+class OpenSessions:
+    """Does nothing until a page asks. `hours` and `minutes` are the sums over `counted`."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self.refresh = Chore(self._sweep).run
+        self._forgetting: asyncio.TimerHandle | None = None
+        self._forget()
+
+    def _forget(self) -> None:
+        self.open_count = 0
+        self.counted: dict[str, Counted] = {}
+        self.closed_at: dict[str, float] = {}  # those of `counted` that are on their way to SQL
+        self.hours: defaultdict[datetime, Summary] = defaultdict(Summary)
+        self.minutes: Counter[tuple[str, int]] = Counter()
+
+    async def _sweep(self) -> None:
+        if self._forgetting:
+            self._forgetting.cancel()
+        try:
+            await self._catch_up()
+        finally:
+            self._forgetting = asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._forget)
+
+    async def _catch_up(self) -> None:
+        sessions = await self._backend.inspect(lambda engine: list(engine.open_sessions()))
+        self.open_count = len(sessions)
+        gone, changed = set(self.counted), []
+        async for start in politely(range(0, len(sessions), _COPIED_AT_ONCE)):
+            for session in sessions[start : start + _COPIED_AT_ONCE]:
+                gone.discard(session.session_id)
+                known = self.counted.get(session.session_id)
+                if known is None or known.event_count != session.event_count:
+                    changed.append(session)
+        for start in range(0, len(changed), _COPIED_AT_ONCE):
+            copies = await self._backend.inspect(partial(_copies, changed[start : start + _COPIED_AT_ONCE]))
+            async for session in politely(copies):
+                self._drop(session.session_id)
+                self.counted[session.session_id] = counted = _count(session)
+                self._add(counted, 1)
+            await asyncio.sleep(0)
+        await self._hand_over(gone)
+
+    async def _hand_over(self, gone: set[str]) -> None:
+        """A closed session counts here until SQL counts it, so that no figure dips in between."""
+        now, database = time.monotonic(), self._backend.database
+        self.closed_at = {session_id: self.closed_at.get(session_id, now) for session_id in gone}
+        done = [each for each, at in self.closed_at.items() if now - at > _STORED_WITHIN_SECONDS]
+        async for session_id in politely(done):
+            self._drop(session_id)
+        if gone and database:
+            async for session_id in politely(await asyncio.to_thread(_stored, database, list(gone))):
+                self._drop(session_id)
+
+    def _drop(self, session_id: str) -> None:
+        if counted := self.counted.pop(session_id, None):
+            self._add(counted, -1)
+
+    def _add(self, counted: Counted, sign: int) -> None:
+        facts, summary = counted.facts, self.hours[counted.facts.hour]
+        for key, count in counted.minutes.items():
+            self.minutes[key] += sign * count
+            if not self.minutes[key]:
+                del self.minutes[key]
+        if sign > 0:
+            summary.add(facts)
+            return
+        traffic = summary.traffic[facts.hour]
+        traffic.add(Traffic(*(-amount for amount in astuple(facts.traffic))))
+        for placement, result in facts.results.items():
+            summary.results[placement].add(ItemCounts(*(-amount for amount in astuple(result))))
+            if not summary.results[placement].shown:
+                del summary.results[placement]
+        for kind, tally in facts.tallies:
+            summary.tallies[kind][tally] -= 1
+            if not summary.tallies[kind][tally]:
+                del summary.tallies[kind][tally]
+        if not (traffic.sessions or traffic.bots):
+            del self.hours[facts.hour]
+
+
+def copy_of(session: Session) -> Session:
+    """The engine goes on changing an open session, though never an event or a list that is in it."""
+    profile = replace(session.profile, items=dict(session.profile.items))
+    return replace(session, events=session.events[:], lists=session.lists[:], profile=profile)
+
+
+def _copies(sessions: Sequence[Session], _engine: Engine) -> list[Session]:
+    return [copy_of(session) for session in sessions]
+
+
+def _count(session: Session) -> Counted:
+    facts, marks = analyse(session), []
+    if not session.bot:
+        acts = (event for event in session.events if event.type not in ("impression", "request"))
+        marks += [("actions", minute_of(event.timestamp)) for event in acts if event.timestamp]
+        marks += [("judged", minute_of(each.at)) for each in facts.lists if each.hit is not None]
+        marks += [("hits", minute_of(each.at)) for each in facts.lists if each.hit]
+    facts.lists, facts.keywords = [], []
+    return Counted(session.visitor_id, session.event_count, session.ended_at, facts, Counter(marks))
+
+
+def minute_of(moment: datetime) -> int:
+    return int(moment.timestamp() // 60)
+
+
+def _stored(database: Database, session_ids: list[str]) -> list[str]:
+    column, found = tables.sessions.c.session_id, list[str]()
+    with database.reading() as connection:
+        for start in range(0, len(session_ids), IDS_A_QUERY):
+            found += connection.scalars(select(column).where(column.in_(session_ids[start:][:IDS_A_QUERY])))
+    return found

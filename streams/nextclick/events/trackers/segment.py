@@ -1,0 +1,103 @@
+"""Segment's calls and e-commerce events, which RudderStack shares."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from nextclick.events.contract import EventType
+from nextclick.events.paths import an_object, first_given, objects
+from nextclick.events.trackers.tracked import (
+    PAGE_VIEW,
+    TrackerFormat,
+    items,
+    on_our_clock,
+    own_fields,
+    traits,
+)
+
+_CALLS = ("track", "page", "screen", "identify", "group", "alias")
+# Version 2 of the e-commerce spec, then the names of version 1.
+_TYPES: dict[str, EventType] = {
+    "productssearched": "search",
+    "productlistfiltered": "search",
+    "productviewed": "view",
+    "productadded": "add_to_cart",
+    "checkoutstarted": "checkout",
+    "ordercompleted": "purchase",
+    "viewedproduct": "view",
+    "addedproduct": "add_to_cart",
+    "startedorder": "checkout",
+    "completedorder": "purchase",
+}
+
+
+def recognises(record: Mapping[str, Any]) -> bool:
+    if "type" in record:
+        return record["type"] in _CALLS and (
+            "anonymousId" in record or "userId" in record or "messageId" in record
+        )
+    return "event" in record and "properties" in record and ("anonymousId" in record or "userId" in record)
+
+
+def batch(record: Mapping[str, Any]) -> list[Any] | None:
+    calls = record.get("batch")
+    if not isinstance(calls, list):
+        return None
+    sent, context = record.get("sentAt"), an_object(record.get("context"))
+    return [
+        {"sentAt": sent, **call, "context": {**context, **an_object(call.get("context"))}}
+        if isinstance(call, dict)
+        else call
+        for call in calls
+    ]
+
+
+def translate(record: Mapping[str, Any], received: datetime | None) -> TrackerFormat:
+    properties, context = an_object(record.get("properties")), an_object(record.get("context"))
+    call = record.get("type", "track")
+    page = an_object(context.get("page"))
+    # On a product's event, `properties.url` is the product's address and not the visitor's.
+    if call == "page":
+        page = {**page, **properties}
+    created = record.get("timestamp") or record.get("originalTimestamp")
+    fields = {
+        "visitor_id": first_given(record.get("anonymousId"), record.get("userId")),
+        "type": record.get("event") if call == "track" else PAGE_VIEW if call in ("page", "screen") else call,
+        "timestamp": on_our_clock(created, record.get("sentAt"), received) or record.get("receivedAt"),
+        "event_id": record.get("messageId"),
+        "user_id": record.get("userId"),
+        "url": page.get("url") or page.get("path"),
+        "referrer": None if page.get("referrer") == "$direct" else page.get("referrer"),
+        "user_agent": context.get("userAgent"),
+        "traits": traits(country=an_object(context["location"]).get("country"))
+        if "location" in context
+        else None,
+    }
+    if call == "track":
+        fields |= _commerce(properties)
+    return TrackerFormat(fields | own_fields(properties), _TYPES, record)
+
+
+def _commerce(properties: Mapping[str, Any]) -> dict[str, Any]:
+    query = properties.get("query")
+    if query is not None or "filters" in properties:  # its products are results, not the visitor's choice
+        return _search(query, objects(properties.get("filters")))
+    products = objects(properties.get("products"))
+    fields = items(map(_product_id, products)) if products else {"item_id": _product_id(properties)}
+    fields["value"] = first_given(properties.get("revenue"), properties.get("total"), properties.get("value"))
+    return fields
+
+
+def _product_id(product: Mapping[str, Any]) -> object:
+    return first_given(
+        product.get("product_id"), product.get("productId"), product.get("sku"), product.get("id")
+    )
+
+
+def _search(query: object, filters: list[dict[str, Any]]) -> dict[str, Any]:
+    facets: dict[str, Any] = {}
+    for each in filters:
+        facets.setdefault(str(each.get("type") or "filter"), []).append(each.get("value"))
+    if isinstance(query, dict):
+        return {"facets": query | facets}
+    return {"query": query, "facets": facets or None}

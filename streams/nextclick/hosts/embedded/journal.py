@@ -1,0 +1,137 @@
+"""The embedded engine's part of the SQLite file: its latest snapshot, and all its input since."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import filelock
+
+from nextclick.errors import NextclickError
+from nextclick.hosts.backend import Unavailable
+
+FORMAT = 1
+_PART_BYTES = 1 << 20
+_ENTRIES_A_DELETE = 1000
+_TABLES = f"""
+CREATE TABLE IF NOT EXISTS journal (number INTEGER PRIMARY KEY AUTOINCREMENT, entries BLOB);
+CREATE TABLE IF NOT EXISTS snapshot_parts (place INTEGER PRIMARY KEY, snapshot INTEGER, data BLOB);
+CREATE TABLE IF NOT EXISTS snapshot (only INTEGER PRIMARY KEY, id INTEGER, last_number INTEGER);
+INSERT OR IGNORE INTO snapshot VALUES (1, 0, 0);
+PRAGMA user_version = {FORMAT};
+"""
+
+
+class Journal:
+    """`append` is for the event loop, and never waits. The other methods block, and suit any thread."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(filelock.FileLock(f"{path}.lock", blocking=False, thread_local=False))
+                path.touch(0o600)
+            except filelock.Timeout:
+                raise NextclickError(
+                    f"Another server is using {path}. Stop it, or give this one another --data folder."
+                ) from None
+            except OSError as error:
+                raise NextclickError(
+                    f"Cannot write {path}: {error.strerror}. Give another --data folder."
+                ) from None
+            with self._connection() as connection:
+                if connection.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
+                    raise NextclickError(f"A later nextclick wrote {path}. Upgrade this one.")
+                connection.executescript(f"PRAGMA journal_mode = WAL; {_TABLES}")
+                self.last_number: int = connection.execute(
+                    "SELECT max(last_number, coalesce((SELECT max(number) FROM journal), 0)) FROM snapshot"
+                ).fetchone()[0]
+            self._appender = stack.enter_context(self._connection())
+            self._appender.execute("PRAGMA busy_timeout = 0")
+            self.close = stack.pop_all().close
+
+    def append(self, entries: bytes) -> bool:
+        """False while another connection writes. Once True, the entries outlive the process."""
+        try:
+            added = self._appender.execute("INSERT INTO journal (entries) VALUES (?)", (entries,))
+        except sqlite3.Error as error:
+            if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY:
+                return False
+            raise self._failure(error) from None
+        self.last_number = added.lastrowid or 0
+        return True
+
+    def sync(self) -> None:
+        """Puts what was appended on the disk, so that it outlives the machine's power too."""
+        with self._connection() as connection:
+            connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def read_snapshot(self, file: IO[bytes]) -> None:
+        query = "SELECT data FROM snapshot_parts WHERE snapshot = (SELECT id FROM snapshot) ORDER BY place"
+        with self._connection() as connection:
+            file.writelines(data for (data,) in connection.execute(query))
+
+    def entries(self) -> Iterator[bytes]:
+        """Those after the snapshot."""
+        query = "SELECT number, entries FROM journal WHERE number > ? ORDER BY number LIMIT 100"
+        with self._connection() as connection:
+            (number,) = connection.execute("SELECT last_number FROM snapshot").fetchone()
+            while rows := connection.execute(query, (number,)).fetchall():
+                number = rows[-1][0]
+                yield from (entries for _, entries in rows)
+
+    def write_snapshot(self, file: IO[bytes], last_number: int) -> None:
+        """In many short transactions, between which events go on. The last one makes it the snapshot."""
+        snapshot = time.time_ns()
+        with self._connection() as connection:
+            for part in iter(partial(file.read, _PART_BYTES), b""):
+                connection.execute(
+                    "INSERT INTO snapshot_parts (snapshot, data) VALUES (?, ?)", (snapshot, part)
+                )
+                _give_way()
+            connection.execute("UPDATE snapshot SET id = ?, last_number = ?", (snapshot, last_number))
+
+    def trim(self) -> None:
+        """Overwrites what the snapshot has made needless."""
+        deletes = (
+            "DELETE FROM snapshot_parts WHERE place = "
+            "(SELECT min(place) FROM snapshot_parts WHERE snapshot != (SELECT id FROM snapshot))",
+            "DELETE FROM journal WHERE number IN (SELECT number FROM journal "
+            f"WHERE number <= (SELECT last_number FROM snapshot) LIMIT {_ENTRIES_A_DELETE})",
+        )
+        with self._connection() as connection:
+            for delete in deletes:
+                while connection.execute(delete).rowcount:
+                    _give_way()
+
+    def purge(self) -> None:
+        """Empties SQLite's write-ahead log, which still holds earlier states of the file's pages."""
+        with self._connection() as connection:
+            # It keeps writers out while it waits for readers, so it waits little, and often.
+            connection.execute("PRAGMA busy_timeout = 50")
+            for _ in range(200):
+                if not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                    return
+                time.sleep(0.05)
+        raise Unavailable(f"Another program keeps reading {self._path}. Try again when it has finished.")
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        try:
+            opened = sqlite3.connect(self._path, timeout=30, isolation_level=None, check_same_thread=False)
+            with closing(opened) as connection:
+                connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
+                yield connection
+        except sqlite3.Error as error:
+            raise self._failure(error) from None
+
+    def _failure(self, error: sqlite3.Error) -> Unavailable:
+        return Unavailable(f"Cannot use {self._path}: {error}. Check the file, and the disk's room.")
+
+
+def _give_way() -> None:
+    """SQLite has no queue for its lock: without a pause, waiting events would never get it."""
+    time.sleep(0.002)

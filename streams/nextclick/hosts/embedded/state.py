@@ -1,0 +1,138 @@
+"""The journal's entries, and the state that applying them in order leads to."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import BinaryIO
+
+import msgspec
+from msgspec import Struct
+
+from nextclick.analytics.outcomes import items_of
+from nextclick.engine.engine import Engine
+from nextclick.engine.output import Output
+from nextclick.events.contract import CatalogRow, Event, Session, visitor_hash
+from nextclick.events.rules import RuleChange
+from nextclick.hosts.backend import Stored
+from nextclick.settings import Settings
+
+_MOST_LIST_BYTES = 64_000_000
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_stored = msgspec.msgpack.Decoder(Stored).decode
+
+
+class _Entry(Struct, tag=True, array_like=True):
+    pass
+
+
+class Events(_Entry):
+    events: list[Event]
+    arrivals: list[float]
+
+
+class Tick(_Entry):
+    idle_seconds: float
+
+
+class CatalogChange(_Entry):
+    rows: list[CatalogRow]
+    removed: list[str]
+
+
+class RuleChanges(_Entry):
+    changes: list[RuleChange]
+
+
+class Erasure(_Entry):
+    visitor_hash: str
+    at: datetime
+
+
+Entry = Events | Tick | CatalogChange | RuleChanges | Erasure
+decode_entries = msgspec.msgpack.Decoder(list[Entry]).decode
+
+
+class _Beside(Struct):
+    """What a snapshot holds beside the engine."""
+
+    latest: dict[str, tuple[float, bytes]]
+    rule_history: list[RuleChange]
+
+
+class EmbeddedState:
+    """`closed` and `erasures` gather what the SQL store must get before the journal may forget it."""
+
+    def __init__(self, settings: Settings, snapshot: BinaryIO) -> None:
+        size = int.from_bytes(snapshot.read(8))
+        beside = msgspec.msgpack.decode(snapshot.read(size), type=_Beside) if size else _Beside({}, [])
+        self.engine = Engine.restore(snapshot, settings.engine) if size else Engine(settings.engine)
+        self.rule_history = beside.rule_history
+        self.closed: list[Session] = []
+        self.erasures: list[Erasure] = []
+        # By visitor's hash, the oldest first: when each one's latest list was made, and that list packed.
+        self._latest = OrderedDict(beside.latest)
+        self._latest_bytes = sum(len(packed) for _, packed in self._latest.values())
+
+    def save(self, file: BinaryIO) -> None:
+        beside = _encode(_Beside(dict(self._latest), self.rule_history))
+        file.write(len(beside).to_bytes(8) + beside)
+        self.engine.snapshot(file)
+
+    def apply(self, entry: Entry) -> Output:
+        engine, output = self.engine, Output()
+        match entry:
+            case Events(events, arrivals):
+                output = engine.process(events, arrivals=arrivals)
+                self._remember(output, arrivals[-1])
+            case Tick(idle_seconds):
+                output = engine.tick(idle_seconds)
+            case CatalogChange(rows, removed):
+                engine.update_catalog(rows)
+                engine.remove_from_catalog(removed)
+            case RuleChanges(changes):
+                engine.update_rules(changes)
+                self.rule_history += changes
+            case Erasure(visitor, at):
+                engine.erase(visitor, at)
+                self._forget(visitor)
+                self.erasures.append(entry)
+        self.closed += output.sessions
+        return output
+
+    def stored(self, visitor_id: str) -> Stored:
+        found = self._latest.get(visitor_hash(visitor_id))
+        stored = _decode_stored(found[1]) if found else Stored()
+        stored.excluded = self.engine.excluded(visitor_id)
+        session = self.engine.session(visitor_id)
+        stored.profile = session.profile if session else None
+        return stored
+
+    def expire(self, lists_before: float, rules_before: datetime) -> None:
+        """Of old rule changes it keeps those that were still in force, for a replay to start from."""
+        while self._latest and self._latest[oldest := next(iter(self._latest))][0] < lists_before:
+            self._forget(oldest)
+        old = [change for change in self.rule_history if change.at and change.at < rules_before]
+        standing = {change.id: change for change in old}
+        self.rule_history[: len(old)] = [each for each in old if each.rule and standing[each.id] is each]
+
+    def _remember(self, output: Output, now: float) -> None:
+        for event, recommendation in zip(output.answered, output.recommendations, strict=True):
+            if event.consent:
+                self._forget(visitor := visitor_hash(event.visitor_id))
+                packed = _encode(Stored(recommendation, self._in_view(event), event.options))
+                self._latest[visitor] = now, packed
+                self._latest_bytes += len(packed)
+        while self._latest_bytes > _MOST_LIST_BYTES:
+            self._forget(next(iter(self._latest)))
+
+    def _in_view(self, event: Event) -> Sequence[str]:
+        if items := items_of(event):
+            return items
+        session = self.engine.session(event.visitor_id)
+        earlier = reversed(session.events) if session else ()
+        return next(((each.item_id,) for each in earlier if each.item_id), ())
+
+    def _forget(self, visitor: str) -> None:
+        if found := self._latest.pop(visitor, None):
+            self._latest_bytes -= len(found[1])

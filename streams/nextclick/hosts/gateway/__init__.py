@@ -1,0 +1,1 @@
+"""The server's backend on Kafka and Redis."""

@@ -1,0 +1,1 @@
+"""An engine kept current from a snapshot and Kafka's topics."""

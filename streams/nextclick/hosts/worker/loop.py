@@ -1,0 +1,191 @@
+"""A worker from one restore to the next failure: the loop that answers clicks."""
+
+import logging
+import secrets
+import socket
+import time
+from collections.abc import Callable
+
+from confluent_kafka import KafkaError, KafkaException
+
+from nextclick.events.parse import Parser
+from nextclick.hosts.replica.generations import Switcher
+from nextclick.hosts.replica.replica import Replica
+from nextclick.hosts.worker.backlog import Run
+from nextclick.hosts.worker.commit import Committer
+from nextclick.hosts.worker.keying import Keying
+from nextclick.hosts.worker.membership import Membership, claim_of
+from nextclick.hosts.worker.metrics import WorkerMetrics
+from nextclick.hosts.worker.redis_feed import RedisFeed
+from nextclick.hosts.worker.takeover import take_over
+from nextclick.kafka.cluster import Cluster
+from nextclick.kafka.outputs import encode_recommendations
+from nextclick.kafka.reader import arrivals_of, origin_of
+from nextclick.kafka.topics import Topics
+from nextclick.kafka.transactions import Records
+from nextclick.settings import Settings
+from nextclick.stores.redis_writer import RedisWriter
+
+log = logging.getLogger(__name__)
+
+# A shorter pause is part of the traffic, and must change no list.
+IDLE_SECONDS = 5.0
+LEARN_SECONDS = 0.02
+FEW_MESSAGES = 100
+LONGEST_REST_SECONDS = 0.002
+
+
+class WorkerLoop:
+    """Any `KafkaException` ends it, as the engine may then hold what was never committed."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        cluster: Cluster,
+        replica: Replica,
+        switcher: Switcher,
+        metrics: WorkerMetrics,
+        redis: RedisWriter | None,
+        checkpoint: Callable[[], None],
+    ) -> None:
+        self.name = f"{settings.prefix}.worker.{socket.gethostname()}.{secrets.token_hex(4)}"
+        self._settings = settings
+        self._topics = Topics(settings.prefix)
+        self._cluster = cluster
+        self._replica = replica
+        self._switcher = switcher
+        self._checkpoint = checkpoint
+        self._parser = Parser(settings.input)
+        self._partitions = len(cluster.places(self._topics.clicks))
+        self._keying = Keying(self._topics, cluster, self.name, replica, metrics)
+        self._learn_at = 0.0
+        self._redis = RedisFeed(settings, cluster, replica.engine, redis) if redis else None
+        self._committer = Committer(settings, self.name, replica, self._partitions, metrics)
+        self.membership = Membership(settings, self.name, self.commit)
+
+    def close(self) -> None:
+        if self._redis:
+            self._redis.close()
+        self.membership.close()
+
+    @property
+    def leads(self) -> bool:
+        """The owner of partition 0 does the jobs that need doing only once."""
+        return 0 in self.membership.owned
+
+    def step(self) -> None:
+        refilling = self._redis is not None and self._redis.refill(self.commit)
+        timeout = min(self._committer.seconds_left(), 0.002 if refilling else LEARN_SECONDS * 2)
+        runs = self.membership.read(timeout)
+        if time.monotonic() >= self._learn_at:
+            self._learn_at = 0.0 if self._replica.poll() else time.monotonic() + LEARN_SECONDS
+        began = time.monotonic()
+        for run in runs:
+            self._answer(run)
+        if self._redis:
+            self._redis.send()
+        if runs and sum(len(run.messages) for run in runs) < FEW_MESSAGES:
+            # A call costs as much as ten events: let a few gather, and Redis's thread run meanwhile.
+            time.sleep(min(time.monotonic() - began, LONGEST_REST_SECONDS))
+        if self.membership.offered is not None:
+            self._take_over(self.membership.offered)
+        if not self._committer.seconds_left():
+            self._begin_commit()
+
+    def tend(self) -> None:
+        """The jobs that are due twice a second."""
+        self._tick()
+        if self._redis and self.membership.owned:
+            self._redis.refresh(popular=self.leads)
+        if self._switcher.ready():
+            self.commit()
+            self._switcher.finish()
+            self._claim()
+
+    def commit(self) -> None:
+        """Returns when all that the engine has learned is committed."""
+        self._begin_commit()
+        self._committer.wait()
+
+    def _begin_commit(self) -> None:
+        outbox = self._committer.outbox
+        if outbox.observations:
+            outbox.notes, self._keying.notes = self._keying.notes, []
+        self._committer.begin(self.membership.group, self._redis.waiter() if self._redis else tuple)
+
+    def _answer(self, run: Run) -> None:
+        partition, messages = run.partition, run.messages
+        values = [message.value() for message in messages]
+        events, indexes, rejects = self._parser.parse_messages(values, lambda at: origin_of(messages[at]))
+        if self._partitions > 1:
+            if (kept := self._keying.keyed(messages, events, indexes)) is not None:
+                events, indexes = [events[at] for at in kept], [indexes[at] for at in kept]
+            self._keying.check_homes(partition, events)
+        arrivals = arrivals_of([messages[index] for index in indexes])
+        output = self._replica.engine.process(events, partition=partition, arrivals=arrivals)
+        answers = encode_recommendations(output.recommendations)
+        visitors = [event.visitor_id for event in output.answered]
+
+        owned = self.membership.owned[partition]
+        owned.next_offset, owned.idle_since = (messages[-1].offset() or 0) + 1, time.monotonic()
+        if self._redis:
+            self._redis.add(partition, owned.next_offset, events, visitors, answers, output.profiles)
+        outbox = self._committer.outbox
+        observation = outbox.observation(partition, owned.next_offset)
+        observation.events += events
+        observation.arrivals += arrivals
+        observation.lists += output.lists
+        outbox.recommendations.append(Records(self._topics.recommendations, visitors, answers, partition))
+        outbox.sessions += output.sessions
+        outbox.rejects += rejects + output.rejects
+        outbox.redeliveries += output.redeliveries
+        outbox.messages += len(messages)
+        outbox.size += sum(map(len, answers)) + run.size
+
+    def _tick(self) -> None:
+        """Time passes for a partition only while Kafka confirms that it has nothing more."""
+        now, engine, clicks = time.monotonic(), self._replica.engine, self._topics.clicks
+        idle = {
+            at: owned for at, owned in self.membership.owned.items() if now - owned.idle_since >= IDLE_SECONDS
+        }
+        if not idle:
+            return
+        try:
+            ends = self._cluster.ends((clicks, at) for at in idle)
+        except KafkaException:
+            ends = {}
+        positions, outbox = self.membership.positions(), self._committer.outbox
+        for partition, owned in idle.items():
+            seconds, owned.idle_since = now - owned.idle_since, now
+            if positions[partition] != ends.get((clicks, partition)):
+                continue
+            if positions[partition] > owned.next_offset:
+                # Past the last transaction markers, or their expiry would look like a gap.
+                owned.next_offset = positions[partition]
+                outbox.observation(partition, owned.next_offset)
+                if self._redis:
+                    self._redis.add(partition, owned.next_offset, [], [], [], [])
+                    self._redis.send()
+            if any(engine.open_sessions(partition)):
+                outbox.sessions += engine.tick(seconds, partition=partition).sessions
+                outbox.observation(partition, owned.next_offset).idle_seconds = seconds
+        # A tick is the last thing in its batch.
+        self._begin_commit()
+
+    def _take_over(self, partitions: list[int]) -> None:
+        if len(self._cluster.places(self._topics.clicks)) != self._partitions:
+            raise KafkaException(KafkaError(KafkaError._UNKNOWN_PARTITION, "The partition count has changed"))
+        first = self._cluster.committed(self._topics.worker_group, stable=False).get((self._topics.clicks, 0))
+        if 0 in partitions and (claim := claim_of(first)):
+            self._keying.check_count(claim.partitions, self._partitions)
+        offsets = take_over(self._settings, self._cluster, self._replica, partitions, self._checkpoint)
+        self.membership.start(offsets)
+        if self._redis:
+            self._redis.start(offsets)
+        self._claim()
+        log.info("Answering", extra={"worker": self.name, "partitions": partitions})
+
+    def _claim(self) -> None:
+        """Commits our name, so that the next owner knows whom to fence."""
+        for partition, owned in self.membership.owned.items():
+            self._committer.outbox.observation(partition, owned.next_offset)

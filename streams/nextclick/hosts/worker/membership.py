@@ -1,0 +1,138 @@
+"""A worker's place in the consumer group: which partitions of the clicks are its to answer."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+
+from nextclick.hosts.worker.backlog import Backlog, Run
+from nextclick.kafka.clients import make_consumer
+from nextclick.kafka.reader import fetch, place_of, raise_if_lasting
+from nextclick.kafka.topics import Topics
+from nextclick.settings import Settings
+
+BATCH_MESSAGES = 4000
+
+
+class Ownership(msgspec.Struct, tag="claim/1", tag_field="kind"):
+    """The metadata of a committed click offset: who wrote it, and the number of their last batch."""
+
+    worker: str
+    number: int
+    generation: str
+    partitions: int
+
+
+def claim_of(committed: TopicPartition | None) -> Ownership | None:
+    """None also where an operator has set the offset."""
+    try:
+        return msgspec.json.decode(committed.metadata or "", type=Ownership) if committed else None
+    except msgspec.DecodeError:
+        return None
+
+
+@dataclass
+class Owned:
+    next_offset: int
+    idle_since: float = field(default_factory=time.monotonic)
+
+
+class Membership:
+    """After a rebalance `offered` lists the partitions to take over, and nothing is read until `start`."""
+
+    def __init__(self, settings: Settings, worker: str, commit: Callable[[], None]) -> None:
+        self.owned: dict[int, Owned] = {}
+        self.offered: list[int] | None = None
+        self.spare = False
+        self.group: Any = None
+        self._topics = Topics(settings.prefix)
+        self._commit = commit
+        self._backlog = Backlog()
+        self._failure: Exception | None = None
+        self._consumer = make_consumer(
+            settings,
+            self._topics.worker_group,
+            {"client.id": worker},
+            session_timeout_ms=6000,
+            heartbeat_interval_ms=500,
+            # Small shares keep the partitions of a backlog in step, and `Backlog` is the real queue.
+            max_partition_fetch_bytes=131_072,
+            queued_min_messages=20_000,
+            topic_metadata_refresh_interval_ms=10_000,
+        )
+        self._consumer.subscribe(
+            [self._topics.clicks], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost
+        )
+
+    def start(self, offsets: dict[int, int]) -> None:
+        self.owned = {partition: Owned(offset) for partition, offset in offsets.items()}
+        self.offered, self.spare = None, not offsets
+        self._consumer.assign([TopicPartition(self._topics.clicks, *each) for each in offsets.items()])
+
+    def read(self, timeout: float) -> list[Run]:
+        more = not self._backlog.full and self._fetch(0 if self._backlog else timeout)
+        while more and not self._backlog.full:
+            more = self._fetch(0)
+        return list(self._backlog.take(BATCH_MESSAGES))
+
+    def positions(self) -> dict[int, int]:
+        """Beyond `next_offset` where transaction markers follow the last click."""
+        positions = {partition: owned.next_offset for partition, owned in self.owned.items()}
+        drained = [
+            TopicPartition(self._topics.clicks, each) for each in positions if each not in self._backlog
+        ]
+        for each in self._consumer.position(drained):
+            positions[each.partition] = max(each.offset, positions[each.partition])
+        return positions
+
+    def lags(self) -> dict[int, int]:
+        lags = {}
+        for partition, position in self.positions().items():
+            place = TopicPartition(self._topics.clicks, partition)
+            lags[partition] = max(self._consumer.get_watermark_offsets(place, cached=True)[1] - position, 0)
+        return lags
+
+    def close(self) -> None:
+        """Leaves the group, and commits nothing."""
+        self.owned = {}
+        self._consumer.close()
+
+    def _fetch(self, timeout: float) -> bool:
+        """Whether there may be more at once."""
+        messages = fetch(self._consumer, BATCH_MESSAGES, timeout)
+        if self._failure:
+            raise self._failure
+        batches = defaultdict(list)
+        for message in messages:
+            if error := message.error():
+                raise_if_lasting(error, place_of(message))
+            else:
+                batches[message.partition() or 0].append(message)
+        for partition, batch in batches.items():
+            # What was fetched before a revocation is for the next owner to read.
+            if partition in self.owned:
+                self._backlog.add(partition, batch)
+        return len(messages) == BATCH_MESSAGES
+
+    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        # Taken now and never later: once expelled we would get empty metadata, which Kafka lets through.
+        self.group = consumer.consumer_group_metadata()
+        self.offered = sorted(each.partition for each in partitions)
+        consumer.assign([])
+
+    def _revoked(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
+        try:
+            if self.owned:
+                self._commit()
+        except Exception as error:
+            # Raised from here, it would leave the rebalance unanswered.
+            self._failure = error
+        self.owned, self.offered, self._backlog = {}, None, Backlog()
+
+    def _lost(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
+        self.owned, self.offered, self._backlog = {}, None, Backlog()
+        self._failure = KafkaException(KafkaError(KafkaError._ASSIGNMENT_LOST, "Our partitions were lost"))

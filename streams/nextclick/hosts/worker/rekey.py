@@ -1,0 +1,130 @@
+"""Copying events onto the clicks topic under their visitor's key, exactly once and in order of time.
+
+It copies all of `worker.sources`, and whatever the clicks topic itself has under another key. A single one
+runs, in the worker that has partition 0, as only a reader of every partition can put them in order.
+"""
+
+import logging
+import threading
+import time
+from contextlib import closing
+from itertools import islice
+
+import msgspec
+from confluent_kafka import KafkaException
+
+from nextclick.errors import NextclickError
+from nextclick.hosts.worker.keying import is_keyed
+from nextclick.kafka.clients import Unreachable, explain, make_consumer
+from nextclick.kafka.cluster import Cluster, Offsets, Place, topic_partitions
+from nextclick.kafka.control import Unkeyed
+from nextclick.kafka.merge import Merger, Read
+from nextclick.kafka.outputs import encode_rejects
+from nextclick.kafka.reader import Gap, offset_gap
+from nextclick.kafka.topics import Topics
+from nextclick.kafka.transactions import Records, Transactions
+from nextclick.settings import Settings
+
+log = logging.getLogger(__name__)
+
+TRANSACTION_MESSAGES = 5000
+REST_SECONDS = 0.05
+LOOK_SECONDS = 10
+
+
+class Rekeyer:
+    def __init__(self, settings: Settings, unkeyed: list[Unkeyed], *, skip_gaps: bool) -> None:
+        self.reads_clicks = bool(unkeyed)
+        self.failure: Exception | None = None
+        self._settings = settings
+        self._topics = Topics(settings.prefix)
+        self._unkeyed = list(unkeyed)
+        self._skip_gaps = skip_gaps
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="rekey", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._stopping.set()
+        # One that lingers does no harm: its successor fences it.
+        self._thread.join(5)
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._copy(Cluster(self._settings))
+            except (KafkaException, Unreachable) as error:
+                cause = explain(error) if isinstance(error, KafkaException) else str(error)
+                log.warning("Re-keying starts again", extra={"cause": cause})
+                self._stopping.wait(1)
+            except Exception as error:
+                self.failure = error
+                return
+
+    def _copy(self, cluster: Cluster) -> None:
+        """Returns when stopped, or when the partitions have changed."""
+        name = self._topics.rekey_group
+        transactions = Transactions(self._settings, name)
+        with closing(make_consumer(self._settings, name)) as consumer:
+            group = consumer.consumer_group_metadata()
+        places, look_at = self._places(cluster), 0.0
+        offsets = self._starts(cluster, places)
+        with closing(Merger(self._settings, offsets)) as merger:
+            while not self._stopping.wait(REST_SECONDS):
+                ends = cluster.stable_ends(places)
+                stream = merger.read_to(ends)
+                while reads := list(islice(stream, TRANSACTION_MESSAGES)):
+                    offsets |= {read.place: (read.message.offset() or 0) + 1 for read in reads}
+                    transactions.commit(self._records(reads), topic_partitions(offsets), group)
+                    if self._stopping.is_set():
+                        return
+                if time.monotonic() >= look_at:
+                    # Even when idle: Kafka forgets old offsets, and the last markers expire.
+                    offsets = {place: max(offset, ends[place]) for place, offset in offsets.items()}
+                    transactions.commit([], topic_partitions(offsets), group)
+                    look_at = time.monotonic() + LOOK_SECONDS
+                    if self._places(cluster) != places:
+                        return
+
+    def _records(self, reads: list[Read]) -> list[Records]:
+        clicks = self._topics.clicks
+        events = [
+            event
+            for read in reads
+            for event in read.events
+            if read.place[0] != clicks or not is_keyed(read.message, event)
+        ]
+        # Workers report the clicks topic's own rejects.
+        rejects = [reject for read in reads if read.place[0] != clicks for reject in read.rejects]
+        return [
+            Records(clicks, [event.visitor_id for event in events], list(map(msgspec.json.encode, events))),
+            Records(self._topics.rejects, [None] * len(rejects), encode_rejects(rejects)),
+        ]
+
+    def _places(self, cluster: Cluster) -> list[Place]:
+        clicks = [self._topics.clicks] if self.reads_clicks else []
+        return cluster.places(*self._settings.worker.sources, *clicks)
+
+    def _starts(self, cluster: Cluster, places: list[Place]) -> Offsets:
+        committed = cluster.committed(self._topics.rekey_group)
+        starts, ends = cluster.starts(places), cluster.ends(places)
+        for place in places:
+            offset = starts[place]
+            if place in committed:
+                offset = committed[place].offset
+            elif place[0] == self._topics.clicks:
+                offset = max(offset, min(note.offsets.get(place[1], 0) for note in self._unkeyed))
+            if gap := offset_gap(place, offset, starts[place], ends[place]):
+                if not self._skip_gaps:
+                    raise Gap(gap)
+                log.warning("Skipped a gap", extra={"gap": gap})
+            starts[place] = min(max(offset, starts[place]), ends[place])
+        return starts
+
+
+def check_sources(settings: Settings, cluster: Cluster) -> None:
+    for source in settings.worker.sources:
+        if source in Topics(settings.prefix).all:
+            raise NextclickError(f"{source} is one of our own topics. Take it out of worker.sources.")
+        if not cluster.places(source):
+            raise NextclickError(f"Kafka has no topic {source}. Correct worker.sources.")

@@ -1,0 +1,1 @@
+"""Scenarios, rules and experiments, and what they ask of a list."""

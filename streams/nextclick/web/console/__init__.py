@@ -1,5 +1,0 @@
-"""The console: live figures, and an editor for rules, under /console."""
-
-from nextclick.web.console.app import console_routes
-
-__all__ = ["console_routes"]

@@ -1,0 +1,139 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nextclick import Engine
+from nextclick.analytics.facts import Activity, ItemCounts, analyse
+from nextclick.simulator import TravelSite
+from tests.analytics.visits import NOON, random_visits, step, summarise, visit
+
+
+def clicks(session):
+    return [list(outcome.clicks) for outcome in analyse(session).lists]
+
+
+def test_a_booking_is_credited_to_the_campaign_that_led_to_it():
+    summary = summarise(
+        [
+            visit(
+                step("search", query="sea", shows="ab", rules={"b": "summer"}),
+                step("impression", names=0),
+                step("view", "b", names=0, shows="ac"),
+                step("price_check", "b"),
+                step("purchase", "b", value=120),
+            )
+        ]
+    )
+    assert summary.results_by("source", "rule_id") == {
+        ("neighbours", ""): ItemCounts(shown=3, seen=1),
+        ("campaign", "summer"): ItemCounts(
+            shown=1, seen=1, clicked=1, price_checked=1, bought=1, revenue=120
+        ),
+    }
+    assert summary.results_by("scenario", seen_only=True) == {("default",): ItemCounts(2, 2, 1, 1, 1, 120)}
+    total = summary.total()
+    assert (total.lists, total.lists_seen, total.lists_clicked, total.revenue) == (2, 1, 1, 120)
+    assert list(summary.traffic) == [NOON]
+
+
+def test_an_unseen_list_is_credited_only_with_the_very_next_click():
+    assert clicks(visit(step("view", "x", shows="a"), step("view", "a"))) == [["a"]]
+    assert clicks(visit(step("view", "x", shows="a"), step("view", "y"), step("view", "a"))) == [[]]
+    assert clicks(visit(step("view", "x", shows="a"), step("request", shows="b"), step("view", "a"))) == [
+        ["a"],
+        [],
+    ]
+
+
+def test_a_named_list_goes_before_a_seen_one_and_that_before_the_latest():
+    lists = [step("enter", shows="a"), step("request", shows="a"), step("request", shows="a")]
+    seen = step("impression", names=1)
+    assert clicks(visit(*lists, seen, step("view", "a", names=0))) == [["a"], [], []]
+    assert clicks(visit(*lists, seen, step("view", "a"))) == [[], ["a"], []]
+    assert clicks(visit(*lists, step("view", "a"))) == [[], [], ["a"]]
+
+
+def test_a_list_gets_no_credit_for_what_the_visitor_had_found_alone():
+    session = visit(step("view", "a"), step("view", "b", shows="a"), step("purchase", "a", value=9))
+    assert clicks(session) == [[]]
+
+
+def test_an_order_is_shared_among_its_items():
+    session = visit(
+        step("enter", shows="a"), step("view", "a"), step("purchase", item_ids=("a", "z"), value=50)
+    )
+    assert [result.revenue for result in analyse(session).results.values()] == [25]
+
+
+def test_searches_that_lead_nowhere():
+    summary = summarise(
+        [
+            visit(
+                step("search", query="  Moon  HOTEL", result_count=0),
+                step("search", query="sea", facets={"Board": ("Half",)}),
+                step("view", "a"),
+                step("view", "a"),
+                step("search", facets={"board": ("none",), "area": ("north",)}),
+                referrer="https://www.example.org/find?q=x",
+            )
+        ]
+    )
+    assert summary.top("no_results") == [(("moon hotel",), 1)]
+    assert summary.top("dead_end") == [(("area: north, board: none",), 1), (("moon hotel",), 1)]
+    assert summary.keywords == {("query", "sea", "a"): 1, ("word", "sea", "a"): 1, ("board", "half", "a"): 1}
+    assert summary.top("steps") == [(("search", "view", "search"), 1)]
+    assert summary.top("referrer") == [(("example.org",), 1)]
+    assert (summary.top("length"), summary.top("duration")) == ([(("5",), 1)], [(("30",), 1)])
+
+
+def test_paths_skip_reloads():
+    session = visit(*(step("view", item) for item in "aabcd"))
+    assert summarise([session]).tallies["path"] == {("a", "b", "c"): 1, ("b", "c", "d"): 1}
+
+
+def test_a_bot_counts_only_as_a_bot():
+    summary = summarise([visit(step("purchase", "a", value=5, shows="b"), bot=True)])
+    assert (summary.total().bots, summary.total().sessions, summary.results, summary.tallies) == (
+        1,
+        0,
+        {},
+        {},
+    )
+
+
+def test_an_experiment_counts_from_the_first_impression_even_of_an_empty_list():
+    steps = [step("price_check", "x", shows=""), step("impression", names=0), step("purchase", "x", value=7)]
+    assert analyse(visit(*steps, variant="holdout")).activity == {
+        ("trial", "holdout"): Activity(impressions=1, purchases=1, revenue=7)
+    }
+    assert analyse(visit(steps[0], steps[2], variant="b")).activity == {("trial", "b"): Activity()}
+
+
+def test_the_sites_own_recommender_is_judged_by_what_its_impression_lists():
+    steps = [step("enter", shows=""), step("impression", names=0, item_ids=("p", "q")), step("view", "q")]
+    summary = summarise([visit(*steps, variant="present")])
+    assert summary.results_by("variant", "source") == {("present", "site"): ItemCounts(2, 2, 1)}
+
+
+def test_trimming_keeps_the_common_keys():
+    summary = summarise(visit(step("search", query=query)) for query in ["sea", "sea", *"abcdefg"])
+    summary.trim(keep=1)
+    assert summary.tallies["search"] == {("sea",): 2}
+
+
+@given(st.integers(0, 10**6))
+def test_outcomes_never_exceed_what_led_to_them(seed):
+    summary = summarise(random_visits(5, seed))
+    total = summary.total()
+    assert total.sessions >= total.view >= total.price_check >= total.checkout >= total.purchase
+    assert sum(result.revenue for result in summary.results.values()) <= total.revenue
+    for result in summary.results.values():
+        assert result.shown >= result.clicked >= max(result.price_checked, result.bought)
+
+
+def test_the_hit_rate_is_the_engines_own():
+    site, engine = TravelSite(), Engine()
+    engine.update_catalog(site.catalog())
+    sessions = engine.process(list(site.events(300))).sessions + engine.close_sessions().sessions
+    total, stats = summarise(sessions).total(), engine.stats()
+    assert (total.lists_judged, total.hits) == (stats.lists_judged, stats.hits)
+    assert 0 < total.hits <= total.lists_judged

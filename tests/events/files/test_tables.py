@@ -1,0 +1,191 @@
+import zipfile
+from datetime import UTC, datetime
+
+import pytest
+
+from nextclick.catalog.rows import parse_row, read_catalog
+from nextclick.errors import NextclickError
+from nextclick.events.contract import CatalogRow, Event
+
+CLEAN = """visitor_id,timestamp,item_id,value,facet.city
+007,2024-03-02T10:00:00Z,1001,1234.5,Zürich
+v2,2024-03-14T18:30:00Z,1002,1.25,
+"""
+EVENTS = [
+    Event(
+        "007",
+        "view",
+        datetime(2024, 3, 2, 10, tzinfo=UTC),
+        "1001",
+        value=1234.5,
+        facets={"city": ("Zürich",)},
+    ),
+    Event("v2", "view", datetime(2024, 3, 14, 18, 30, tzinfo=UTC), "1002", value=1.25),
+]
+HEADER, _, ROWS = CLEAN.partition("\n")
+
+
+def dated(first, second):
+    return CLEAN.replace("2024-03-02T10:00:00Z", first).replace("2024-03-14T18:30:00Z", second)
+
+
+SAVED = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace(",", " , "),
+    "german": "sep=;\n" + CLEAN.replace(",", ";").replace("1234.5", "1.234,5").replace("1.25", "1,25"),
+    "thousands": CLEAN.replace("1234.5", '"$1,234.50"'),
+    "restyled header": "Visitor ID,TIMESTAMP,itemId,Value,Facet.City\n" + ROWS,
+    "title": 'Visitor ID\n"Exported: 1 May, 2024"\n\n' + CLEAN,
+    "empty rows": CLEAN.replace("\nv2", "\n\n,,,,\nv2") + "  \n",
+    "joined files": CLEAN.replace("\nv2", f"\n{HEADER}\nv2"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "totals": CLEAN + "Total,,,1235.75,\n",
+    "ids as floats": CLEAN.replace("1001", "1001.0").replace("1002", "1002.0"),
+    "day first": dated("02/03/2024 10:00", "14/03/2024 18:30"),
+    "month first": dated("3/2/24 10:00 AM", "3/14/24 6:30 PM"),
+    "dots": dated("02.03.2024 10:00:00", "14.03.2024 18:30:00"),
+    "month names": dated("2 Mar 2024 10:00", "14-Mar-24 18:30"),
+    "dashes": dated("2-03-2024 10:00", "14-03-2024 18:30"),
+    "run together": dated("20240302100000", "20240314183000"),
+    "epoch": dated("1709373600", "1710441000000"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_as_people_save_it(read, form):
+    assert read(SAVED[form]) == (EVENTS, [])
+
+
+@pytest.mark.parametrize("city", ["截刊根充", "Москва", "a, b\nc"])
+def test_any_text_in_a_cell(read, city):
+    assert read(CLEAN.replace("Zürich", f'"{city}"'))[0][0].facets == {"city": (city,)}
+
+
+def test_another_encoding_must_be_named(read):
+    table = CLEAN.replace("Zürich", "Нижний Новгород").encode("cp1251")
+    with pytest.raises(NextclickError, match=r"input\.encoding"):
+        read(table)
+    assert read(table, encoding="cp1251")[0][0].facets == {"city": ("Нижний Новгород",)}
+
+
+def test_dates_that_never_show_their_order_are_not_guessed(read):
+    table = dated("02/03/2024 10:00", "04/03/2024 10:00")
+    with pytest.raises(NextclickError, match=r"02/03/2024.*input\.day_first"):
+        read(table)
+    assert read(table, day_first=True)[0][0] == EVENTS[0]
+
+
+def test_the_order_of_dates_may_show_only_at_the_end(read):
+    events, _ = read("visitor_id,timestamp,item_id\n" + "v,02/03/2024,a\n" * 3 + "v,02/13/2024,a\n")
+    assert {event.timestamp.month for event in events} == {2}
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        ("v,1709373600,1.23457E+11,,", "item_id has lost digits"),
+        ("v,45365.4167,a,,", "timestamp is a spreadsheet's number"),
+        ("v,1709373600,a,#DIV/0!,", "value must be a number"),
+        ("v,1709373600,a,,Prado, Brazil", "row has too many cells"),
+        ('v,1709373600,a,,"never closed', "row is not valid CSV"),
+        ("NULL,1709373600,a,,", "visitor_id is missing"),
+    ],
+)
+def test_a_wrong_row_costs_only_itself(read, row, reason):
+    events, [reject] = read(f"{HEADER}\n{row}\n{ROWS}")
+    assert (events, reject.reason, reject.original, reject.origin[-2:]) == (EVENTS, reason, row, ":2")
+
+
+@pytest.mark.parametrize("cell", ['"[""a"", ""b""]"', "\"['a', 'b']\"", "a|b", '"a, b"'])
+def test_a_list_in_a_cell(read, cell):
+    assert read(f"visitor_id,timestamp,item_ids\nv,1,{cell}")[0][0].item_ids == ("a", "b")
+
+
+def test_two_columns_of_one_name_are_refused(read):
+    with pytest.raises(NextclickError, match="two columns named 'item_id'"):
+        read("visitor_id,item_id,Item ID\nv,a,b")
+
+
+@pytest.fixture
+def catalog(tmp_path):
+    def catalog(text):
+        (tmp_path / "catalog").write_text(text, encoding="utf-8")
+        return list(read_catalog(tmp_path / "catalog"))
+
+    return catalog
+
+
+def test_a_catalog_types_its_attributes_by_their_whole_column(catalog):
+    rows = catalog(
+        "Item ID;Title;Price;Available;Margin;Size;Zip;On Sale;Tags\n"
+        '007;Café;1.250;yes;0,5;38;01234;TRUE;["a", "b"]\n'
+        "8;Tea;12,50;Out of stock;n/a;M;54321;FALSE;\n"
+    )
+    first = {"margin": 0.5, "on_sale": True, "size": "38", "tags": ("a", "b"), "zip": "01234"}
+    second = {"on_sale": False, "size": "M", "zip": "54321"}
+    assert rows == [
+        CatalogRow("007", "Café", price=1250, attributes=first),
+        CatalogRow("8", "Tea", price=12.5, available=False, attributes=second),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("item_id;price\na;1.250", ":2: price is ambiguous"),
+        ("item_id,available\na,yes\nb,perhaps", ":3: available must be true or false"),
+        ("sku,title\na,b", "no item_id column"),
+        ("item_id,title\n", "no rows"),
+    ],
+)
+def test_a_wrong_catalog_stops_with_the_place_and_cause(catalog, text, message):
+    with pytest.raises(NextclickError, match=message):
+        catalog(text)
+
+
+def test_a_catalog_in_json_may_nest(catalog):
+    [row] = catalog('{"products": [{"item_id": 7, "size": {"width": 2}, "attributes": {"red": true}}]}')
+    assert row == CatalogRow("7", attributes={"red": True, "size.width": 2.0})
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"title": "\ud800"}, "UTF-8"),
+        ({"item_id": "x" * 513}, "item_id is too long"),
+        (dict.fromkeys(map(str, range(501)), 1), "too many attributes"),
+        (dict.fromkeys("abc", "x" * 60_000), "too large"),
+    ],
+)
+def test_limits_of_a_catalog_row(fields, message):
+    with pytest.raises(NextclickError, match=message):
+        parse_row({"item_id": "a", **fields})
+
+
+def test_a_workbook(tmp_path):
+    def cell(value):
+        return (
+            f'<c t="inlineStr"><is><t>{value}</t></is></c>'
+            if isinstance(value, str)
+            else f"<c><v>{value}</v></c>"
+        )
+
+    rows = [["Our range"], ["Item ID", "Price", "Margin"], [1001, 12.5, 3], ["007", 8, 0.5]]
+    sheet = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
+    kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    link = '<Relationships><Relationship Id="r1" Type="' + kinds + '/{}" Target="{}"/></Relationships>'
+    with zipfile.ZipFile(tmp_path / "catalog.xlsx", "w") as book:
+        book.writestr("_rels/.rels", link.format("officeDocument", "xl/workbook.xml"))
+        book.writestr("xl/_rels/workbook.xml.rels", link.format("worksheet", "worksheets/sheet1.xml"))
+        sheets = '<sheets><sheet name="Items" sheetId="1" r:id="r1"/></sheets>'
+        book.writestr("xl/workbook.xml", f'<workbook xmlns:r="{kinds}">{sheets}</workbook>')
+        book.writestr("xl/worksheets/sheet1.xml", f"<worksheet><sheetData>{sheet}</sheetData></worksheet>")
+    assert list(read_catalog(tmp_path / "catalog.xlsx")) == [
+        CatalogRow("1001", price=12.5, attributes={"margin": 3.0}),
+        CatalogRow("007", price=8.0, attributes={"margin": 0.5}),
+    ]

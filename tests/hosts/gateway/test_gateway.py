@@ -1,0 +1,148 @@
+"""What is particular to Kafka: absent workers, several gateways, and erasure across the stores."""
+
+import asyncio
+import socket
+import time
+from contextlib import closing, suppress
+
+import pytest
+from redis import Redis
+
+from nextclick import Engine
+from nextclick.events.contract import CatalogRow, Event, visitor_hash
+from nextclick.hosts.backend import Unavailable
+from nextclick.hosts.gateway.host import gateway as connect
+from nextclick.kafka.cluster import Cluster
+from nextclick.kafka.config_reader import ConfigReader
+from nextclick.kafka.publisher import Publisher
+from nextclick.kafka.reader import Reader
+from nextclick.kafka.topics import Topics
+from nextclick.settings import load_settings
+from nextclick.stores.database import Database
+from nextclick.stores.reader import SqlReader
+from nextclick.stores.sql import SqlStore
+from tests.api.harness import Server, Shelf, eventually, ids, new_id
+
+
+@pytest.fixture
+def shared(gateway):
+    return load_settings(environ=gateway.variables)
+
+
+def topic_bytes(settings, topic):
+    cluster = Cluster(settings)
+    places = cluster.places(topic)
+    with closing(Reader(settings)) as reader:
+        reader.add(cluster.starts(places))
+        messages = [each for part in reader.read_to(cluster.ends(places)) for each in part]
+    return b"\n".join((each.key() or b"") + each.value() for each in messages)
+
+
+def test_with_no_worker_or_no_kafka_lists_are_popular(servers, environment, settings, tmp_path, visitor):
+    variables = {**environment, "NEXTCLICK_SERVE_DEADLINE_MS": "100", "NEXTCLICK_WORKER_PARTITIONS": "1"}
+    with Server(tmp_path, variables) as server, Redis.from_url(settings.redis) as redis:
+        popular = ",".join(
+            f'{{"item_id":"{item}","score":1,"source":"popular","reason":"Popular"}}' for item in "abcde"
+        )
+        redis.set(f"{settings.prefix}:v1:popular", f"[{popular}]")
+        server.call(
+            "PUT", "/v1/catalog", [{"item_id": item, "available": item != "b"} for item in "hgfedcba"]
+        )
+        server.call("PUT", "/v1/rules/no-c", {"kind": "block", "item_id": "c"})
+        server.call("POST", "/v1/events", {"visitor_id": visitor, "type": "dismiss", "item_id": "d"})
+        eventually(lambda: ids(server.latest(new_id()))[0] == "a")
+
+        began = time.monotonic()
+        served = server.ask(visitor, item_id="a")
+
+        assert served["fallback"] and ids(served) == ["e", "h", "g", "f"] and time.monotonic() - began < 20
+        assert topic_bytes(settings, Topics(settings.prefix).clicks).count(b'"item_id"') == 2
+        server.call("PUT", "/v1/scenarios/recent", {"strategy": "recent"})
+        assert ids(server.ask(visitor, item_id="a", scenario="recent")) == []
+        given = {"type": "request", "item_ids": list("fbe"), "options": {"strategy": "rerank"}}
+        assert ids(server.ask(visitor, **given)) == ["f", "e"]
+
+        servers.stop("kafka")
+        refused = server.anyone.post(
+            "/v1/events?recommend=true", json={"visitor_id": visitor, "item_id": "a"}
+        )
+        assert refused.status_code == 503 and ids(refused.json()) == ids(served)
+        assert settings.kafka not in refused.text
+        servers.start()
+        eventually(
+            lambda: server.admin.put("/v1/catalog", json=[{"item_id": "e", "available": False}]).is_success
+        )
+        assert ids(server.ask(visitor, item_id="a")) == ["h", "g", "f"]
+
+
+def test_without_redis_events_are_still_taken(gateway, tmp_path, visitor):
+    shelf = Shelf(gateway)
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        variables = {**gateway.variables, "NEXTCLICK_REDIS": f"redis://127.0.0.1:{refusing.getsockname()[1]}"}
+        with Server(tmp_path, variables) as other:
+            served = other.ask(visitor, item_id=shelf.items[0], scenario=shelf.name, event_id="unanswered")
+            assert served["fallback"] and ids(served) == shelf.items[1:5]
+            assert other.admin.delete("/v1/visitors/someone").status_code == 503
+            # What one gateway changes, the other merges with.
+            other.call("PATCH", "/v1/catalog", [{"item_id": shelf.items[0], "price": 1}])
+            gateway.call("PATCH", "/v1/catalog", [{"item_id": shelf.items[0], "title": "New"}])
+            row = other.call("GET", f"/v1/catalog/{shelf.items[0]}")
+            assert (row["price"], row["title"]) == (1, "New")
+            other.stop()
+    eventually(lambda: gateway.latest(visitor)["event_id"] == "unanswered")
+
+
+def test_the_catalog_may_come_by_its_topic(gateway, shared, visitor):
+    first = ids(Shelf(gateway).ask(visitor, type="request"))[0]
+    with Publisher(shared) as publisher:
+        publisher.catalog([CatalogRow(first, available=False)]).result()
+    eventually(lambda: first not in ids(gateway.latest(visitor)))
+
+
+def test_erasure_reaches_redis_sql_and_the_workers(gateway, shared, visitor):
+    gateway.ask(visitor, type="purchase", item_id="tent")
+    engine = Engine()
+    engine.process([Event(visitor, "view", item_id="tent")], arrivals=[time.time()])
+    with closing(Database(shared.database)) as database, Redis.from_url(shared.redis) as redis:
+        database.migrate()
+        assert SqlStore(database).add_sessions(engine.close_sessions().sessions) == 1
+
+        gateway.erase(visitor)
+
+        assert not SqlReader(database).sessions(visitor) and gateway.latest(visitor)["fallback"]
+        assert [redis.get(key)[:6] for key in redis.keys(f"*{visitor}")] == [b"erased"]
+    with closing(ConfigReader(shared)) as follower:
+        erased = [each.visitor_hash for changes in follower.catch_up() for each in changes.erasures]
+    assert visitor_hash(visitor) in erased
+    eventually(
+        lambda: (
+            gateway.ask(visitor, type="request")["recommendation_id"].endswith("-1") or gateway.erase(visitor)
+        )
+    )
+
+
+def test_the_engine_can_be_inspected(gateway, shared, visitor):
+    gateway.ask(visitor, item_id="tent")
+
+    async def run():
+        async with connect(shared) as backend:
+            session = None
+            while session is None:
+                await asyncio.sleep(0.05)
+                with suppress(Unavailable):
+                    session = await backend.inspect(lambda engine: engine.session(visitor))
+            assert session.profile.items == {"tent": 1}
+
+    asyncio.run(run())
+
+
+def test_no_topic_learns_who_refused_consent(gateway, shared, visitor):
+    private = dict.fromkeys(["visitor_id", "user_id", "url", "referrer", "user_agent", "event_id"], visitor)
+    item, topics = new_id(), Topics(shared.prefix)
+    for kind in ("view", "wink"):
+        gateway.anyone.post("/v1/events", json={**private, "type": kind, "item_id": item, "consent": False})
+    gateway.anyone.post("/v1/events", json={"visitor_id": item})
+    rejects = eventually(lambda: item.encode() in (found := topic_bytes(shared, topics.rejects)) and found)
+    clicks = topic_bytes(shared, topics.clicks)
+    assert item.encode() in clicks and visitor.encode() not in clicks + rejects

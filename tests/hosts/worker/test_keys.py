@@ -1,0 +1,64 @@
+"""Clicks that are not keyed as they should be."""
+
+import json
+import random
+import zlib
+
+from confluent_kafka.cimpl import NewPartitions, NewTopic
+
+from tests.hosts.harness import answerable, assert_each_counted_once, eventually, traffic, view
+
+
+def scattered(events, partitions, key=lambda event: None):
+    chance = random.Random(0)
+    return [(key(event), event, chance.randrange(partitions)) for event in events]
+
+
+def test_a_backlog_without_keys_still_gives_the_right_sessions(make_site):
+    site, events = make_site(partitions=3), traffic(200)
+    site.send_raw(scattered(events, 3, lambda event: event.item_id))
+    workers = [site.start_worker(wait=False), site.start_worker(wait=False)]
+    site.recommendations(len(answerable(events)))
+    assert_each_counted_once(site, events)
+
+    problems = {line["problem"] for worker in workers for line in worker.logged(site.topics.clicks)}
+    assert problems == {"missing_key", "wrong_key"}
+    assert f"Messages on {site.topics.clicks} have no key" in site.run("status", status=1)
+
+
+def test_an_existing_topic_is_rekeyed_once_across_a_restart(make_site, environment):
+    source, events = f"{environment['NEXTCLICK_PREFIX']}-tracker", traffic(200)
+    site = make_site(partitions=2, worker_sources=json.dumps([source]))
+    assert f"Kafka has no topic {source}" in site.run("worker", status=1)
+    site.cluster.admin.create_topics([NewTopic(source, 5)])[source].result()
+    eventually(lambda: site.cluster.places(source))
+
+    site.send_raw([*scattered(events[:1500], 5), (None, b"junk", 4)], source)
+    worker = site.start_worker()
+    site.recommendations(len(answerable(events[:1500])))
+    worker.stop()
+    site.send_raw(scattered(events[1500:], 5), source)
+    site.start_worker()
+    site.recommendations(len(answerable(events)))
+    assert_each_counted_once(site, events)
+    assert [each.origin.startswith(f"{source} partition 4") for each in site.rejects()] == [True]
+
+
+def test_another_partitioner_is_fine_but_two_are_reported_and_so_are_new_partitions(make_site):
+    site, events = make_site(partitions=2), traffic(50)
+    worker = site.start_worker()
+    site.send_raw((event.visitor_id, event, zlib.crc32(event.visitor_id.encode()) % 2) for event in events)
+    sent = assert_each_counted_once(site, events)
+    assert worker.metric("miskeyed_events_total") == 0
+
+    for partition in (0, 1):
+        site.send_raw([(b"ann", view("ann", "tent", 10**6), partition)])
+        site.settle()
+    assert worker.await_log("open in two partitions")["problem"] == "two_partitions"
+
+    site.cluster.admin.create_partitions([NewPartitions(site.topics.clicks, 3)])[site.topics.clicks].result()
+    worker.await_log(f"The partition count of {site.topics.clicks} has changed from 2 to 3")
+    site.send_raw([(b"ann", view("ann", "stove", 10**6), 2)])
+    site.settle()
+    assert len(site.recommendations()) == len(answerable(sent)) + 3
+    assert len({each.session_id for each in site.recommendations() if each.visitor_id == "ann"}) == 1

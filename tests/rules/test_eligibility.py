@@ -1,0 +1,64 @@
+"""The gateway's row-by-row judgement agrees with the engine's."""
+
+from datetime import UTC, datetime
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nextclick import Engine
+from nextclick.events import rules
+from nextclick.events.contract import CatalogRow, Event, RecommendedItem
+from nextclick.rules.eligibility import Eligibility
+from nextclick.settings import EngineSettings
+
+ITEMS = list("abcdef")
+VALUES = st.sampled_from(["Red", "red ", "blue", "4", 4.0, 12.5, True])
+ROWS = st.builds(
+    CatalogRow,
+    st.sampled_from(ITEMS),
+    price=st.sampled_from([None, 0.0, 4.0, 12.5]),
+    available=st.sampled_from([True, True, False]),
+    group=st.sampled_from([None, None, "g"]),
+    attributes=st.dictionaries(st.sampled_from(["Colour", "size"]), VALUES | st.just(("red", "blue"))),
+)
+NAMES = st.sampled_from(["colour", "size", "price", "item_id", "absent"])
+LISTED = st.lists(VALUES | st.sampled_from(ITEMS), min_size=1, max_size=3).map(tuple)
+FILTERS = st.tuples(
+    st.builds(rules.Filter, NAMES, any_of=LISTED)
+    | st.builds(rules.Filter, NAMES, none_of=LISTED)
+    | st.builds(rules.Filter, NAMES, min=st.sampled_from([0, 4, 5]), max=st.sampled_from([None, 4, 20]))
+)
+SCENARIOS = st.sampled_from([(), ("side",), ("home",)])
+VARIANTS = (rules.Variant("one", "popular"), rules.Variant("two", "learned"))
+RULES = st.dictionaries(
+    st.sampled_from(["side", "default", "third", "fourth"]),
+    st.builds(rules.Block, filters=FILTERS, scenarios=SCENARIOS)
+    | st.builds(rules.Block, item_id=st.sampled_from(ITEMS))
+    | st.builds(rules.Require, filters=FILTERS, scenarios=SCENARIOS)
+    | st.builds(rules.Scenario, filters=FILTERS, strategy=st.sampled_from([None, "popular"]))
+    | st.builds(rules.Cap, attribute=st.just("colour"), most=st.just(1))
+    | st.builds(rules.Experiment, variants=st.just(VARIANTS), scenarios=SCENARIOS),
+).map(lambda found: dict(sorted(found.items())))
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(ROWS, max_size=8), RULES, st.sampled_from(["side", "home", "default"]), st.sampled_from("uvw")
+)
+def test_both_allow_the_same_lists(rows, holding, scenario, visitor):
+    engine, now = Engine(EngineSettings(max_items=1000)), datetime(2024, 5, 1, tzinfo=UTC)
+    engine.update_catalog(rows)
+    engine.update_rules(rules.RuleChange(*each) for each in holding.items())
+    engine.process([Event(item, "view", now, item) for item in ITEMS])
+    options = rules.ListOptions(top=20)
+    [made] = engine.process(
+        [Event(visitor, "request", now, scenario=scenario, options=options)]
+    ).recommendations
+
+    eligibility = Eligibility(engine.catalog, holding, scenario, options)
+
+    # It drops none of the engine's items, and finds no other to add.
+    others = [RecommendedItem(item, 0, "", "") for item in ITEMS]
+    assert eligibility.choose([*made.items, *others], 20, ()) == made.items
+    trial = eligibility.trial(visitor)
+    assert (made.experiment, made.variant) == ((trial[0], trial[1].name) if trial else (None, None))
