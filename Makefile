@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST_OPTIONS ?= --numprocesses 2 --dist worksteal
 
-.PHONY: demo test lint warm install check-deploy
+.PHONY: demo test lint warm install lock check-deploy
 
 demo: .venv/installed
 	$(BIN)/nextclick demo
@@ -25,6 +25,14 @@ warm: .venv/installed-dev
 	$(BIN)/python deploy/warm.py
 
 install: .venv/installed
+
+# What the image installs, at the versions that the tests run with. Run it on Linux, with the image's Python.
+lock: .venv/installed-dev
+	python3.11 -m venv --clear build/lock
+	$(BIN)/pip freeze --exclude nextclick >build/lock/tested
+	build/lock/bin/pip install --quiet --no-compile --constraint build/lock/tested '.[registry]'
+	build/lock/bin/pip freeze --exclude nextclick >deploy/requirements.lock
+	rm -r build/lock
 
 # Needs these four programs on PATH. `make test` checks the same files with what PyPI has.
 check-deploy:

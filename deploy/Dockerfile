@@ -17,7 +17,8 @@ WORKDIR /source
 COPY . .
 # hadolint ignore=DL3013
 RUN python -m venv /opt/nextclick \
-    && pip install --no-cache-dir ".[registry]" \
+    && pip install --no-cache-dir --no-deps --requirement deploy/requirements.lock . \
+    && pip check \
     && NUMBA_CACHE_DIR=$COMPILED python deploy/warm.py \
     && chmod -R a+rX "$COMPILED"
 

@@ -18,6 +18,7 @@ from aiokafka import ConsumerRecord  # type: ignore[import-untyped]
 from nextclick.agents.credentials import credentials
 from nextclick.agents.metrics import AgentMetrics
 from nextclick.agents.transport import BatchConsumer, Transport
+from nextclick.compat import require_attributes
 from nextclick.errors import NextclickError
 from nextclick.kafka.clients import client_config
 from nextclick.kafka.topics import Topics, ensure_topics
@@ -44,6 +45,9 @@ class Record(Generic[T]):
 
 
 Handler = Callable[[list[Record[T]]], object]
+
+require_attributes("Faust", faust.App, "_new_transport", "_create_directories")
+require_attributes("Faust", faust.Schema, "loads_value")
 
 
 class _App(faust.App):

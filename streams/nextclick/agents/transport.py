@@ -17,6 +17,7 @@ from aiokafka.errors import KafkaError  # type: ignore[import-untyped]
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
 
+from nextclick.compat import require_attributes
 from nextclick.errors import NextclickError
 
 T = TypeVar("T")
@@ -28,12 +29,18 @@ COMMIT_SECONDS = 0.9
 SMALL_FETCH = 200
 GATHER_SECONDS = 0.2
 
+require_attributes("Faust", driver.Transport, "Consumer")
+require_attributes("Faust", driver.AIOKafkaConsumerThread, "_create_worker_consumer", "verify_event_path")
+require_attributes("Faust", driver.Consumer, "_new_consumer_thread", "getmany", "track_message", "ack")
+require_attributes("Faust", driver.Consumer, "stop_flow", "resume_flow", "_wait_next_records", "_to_message")
+
 
 class CommittedReader(driver.AIOKafkaConsumerThread):
     logger = logging.getLogger("faust")
 
     def _create_worker_consumer(self, transport: driver.Transport) -> AIOKafkaConsumer:
         consumer = super()._create_worker_consumer(transport)
+        require_attributes("aiokafka", consumer, "_isolation_level", "_fetch_max_wait_ms")
         consumer._isolation_level = "read_committed"  # Faust allows it only with its own transactions
         consumer._fetch_max_wait_ms = 100  # a fetch from idle partitions holds up the busy ones
         return consumer
@@ -57,6 +64,8 @@ class BatchConsumer(driver.Consumer):
         self._progress = asyncio.Event()
         self._between_fetches = asyncio.Lock()
         super().__init__(*arguments, **options)
+        require_attributes("Faust", self, "_read_offset", "_thread", "can_resume_flow")
+        require_attributes("Faust", self._thread, "_ensure_consumer", "thread_loop")
 
     def _new_consumer_thread(self) -> CommittedReader:
         return CommittedReader(self, loop=self.loop, beacon=self.beacon)

@@ -4,8 +4,14 @@ import asyncio
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from nextclick.compat import require_attributes
+
 HEADER_BYTES = 65_536
 REQUEST_SECONDS = 120
+
+require_attributes("uvicorn", HttpToolsProtocol, "data_received", "connection_lost", "send_400_response")
+require_attributes("uvicorn", HttpToolsProtocol, "on_message_begin", "on_headers_complete")
+require_attributes("uvicorn", HttpToolsProtocol, "on_body", "on_message_complete")
 
 
 class BoundedProtocol(HttpToolsProtocol):

@@ -18,6 +18,7 @@ from nextclick.api.access import is_loopback, kept_token
 from nextclick.api.app import create_app
 from nextclick.api.protocol import BoundedProtocol
 from nextclick.api.site import Site
+from nextclick.compat import require_attributes
 from nextclick.console import console_routes
 from nextclick.errors import NextclickError
 from nextclick.hosts.backend import Backend
@@ -45,6 +46,11 @@ Extend = Callable[[Site], Awaitable[Extension]]
 
 
 class _UvicornServer(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        require_attributes("uvicorn", uvicorn.Server, "capture_signals")
+        require_attributes("uvicorn", self, "should_exit")
+
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
         """They are for `serve`, which has more to stop."""
         return nullcontext()
