@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
@@ -10,11 +11,24 @@ from nextclick.cli import commands
 from nextclick.errors import NextclickError
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"nextclick {version('nextclick')}")
+        raise typer.Exit
+
+
+Version = Annotated[
+    bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+]
+
+
 def build() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
     @app.callback()
-    def nextclick() -> None:
+    def nextclick(version: Version = False) -> None:
         """A real-time recommender for sites whose visitors are mostly anonymous."""
 
     for module in pkgutil.iter_modules(commands.__path__):
