@@ -2,33 +2,40 @@
 
 import numpy as np
 
-from nextclick_models.candidates import Asks, fits, is_buried, is_eligible, put
-from nextclick_models.compiled import ZERO, Array, Float, Record, as_int, exp2, inner, kernel
+from nextclick_models.base.candidates import ListSpecs, fits, is_buried, is_eligible, put
+from nextclick_models.base.compiled import ZERO, Array, Float, Record, as_int, exp2, inner, kernel
 
 _TAKEN: Float = np.float32(-3e38)
 
 
 @inner
-def _meet_claims(asks: Asks, ask: Record, viewed: int, offered: Array, count: int, chosen: Array) -> int:
+def _place(specs: ListSpecs, spec: Record, viewed: int, offered: Array, count: int, chosen: Array) -> int:
     """Puts the placed items at the front of `chosen`, each with its position as its score."""
-    size, met_turn = as_int(0), 0
-    for claim in asks.placements[ask.first_placement : ask.first_placement + ask.placement_count]:
-        if claim.position >= ask.top or size == ask.top or (claim.turn and claim.turn == met_turn):
+    size, made_choice = as_int(0), 0
+    for placement in specs.placements[spec.first_placement : spec.first_placement + spec.placement_count]:
+        if (
+            placement.position >= spec.top
+            or size == spec.top
+            or (placement.choice and placement.choice == made_choice)
+        ):
             continue
-        item, best = claim.item, _TAKEN
-        for candidate in offered[: 0 if claim.item else count]:
-            wanted = candidate.score > best and asks.marks[candidate.item] & claim.mask == claim.marks
-            if wanted and is_eligible(asks, ask, viewed, candidate.item):
+        item, best = placement.item, _TAKEN
+        for candidate in offered[: 0 if placement.item else count]:
+            wanted = (
+                candidate.score > best
+                and specs.filter_bits[candidate.item] & placement.mask == placement.filter_bits
+            )
+            if wanted and is_eligible(specs, spec, viewed, candidate.item):
                 item, best = candidate.item, candidate.score
-        if item and is_eligible(asks, ask, viewed, item) and fits(asks, ask, chosen, size, item):
-            put(chosen, size, item, claim.position, claim.reason, claim.cause)
-            size, met_turn = size + 1, claim.turn
+        if item and is_eligible(specs, spec, viewed, item) and fits(specs, spec, chosen, size, item):
+            put(chosen, size, item, placement.position, placement.reason, placement.cause)
+            size, made_choice = size + 1, placement.choice
     return int(size)
 
 
 @inner
 def _move_into_position(chosen: Array, placed: int, size: int) -> None:
-    """Claims come in order of position. Each takes the score of the item after it, so scores still fall."""
+    """Placements come in order of position. Each takes the next item's score, so scores still fall."""
     limit = size - 1
     for index in range(placed - 1, -1, -1):
         item, reason, cause = chosen[index].item, chosen[index].reason, chosen[index].cause
@@ -43,24 +50,30 @@ def _move_into_position(chosen: Array, placed: int, size: int) -> None:
 
 @kernel
 def arrange(
-    visits: Array, asks: Asks, wanted: Array, candidates: Array, popular: Array, scores: Array, lists: Array
+    states: Array,
+    specs: ListSpecs,
+    wanted: Array,
+    candidates: Array,
+    popular: Array,
+    scores: Array,
+    lists: Array,
 ) -> None:
     """Placed items, the best candidates that fit, popular items, then buried ones. `scores` is scratch."""
-    for index in range(len(visits)):
-        ask, offered, chosen, viewed = asks.rows[index], candidates[index], lists[index], visits[index].item
+    for index in range(len(states)):
+        spec, offered, chosen, viewed = specs.rows[index], candidates[index], lists[index], states[index].item
         if not wanted[index]:
             continue
-        gains, count = asks.gains[ask.gains], as_int(0)
+        log_boosts, count = specs.log_boosts[spec.log_boosts], as_int(0)
         while count < len(offered) and offered[count].item:
             scores[count] = offered[count].score
-            if is_buried(asks, ask, offered[count].item):
+            if is_buried(specs, spec, offered[count].item):
                 scores[count] = -1 - count
-            elif ask.gains:
-                scores[count] *= exp2(gains[offered[count].item])
+            elif spec.log_boosts:
+                scores[count] *= exp2(log_boosts[offered[count].item])
             count += 1
-        placed = size = _meet_claims(asks, ask, viewed, offered, count, chosen)
+        placed = size = _place(specs, spec, viewed, offered, count, chosen)
         for buried in (False, True):
-            while size < ask.top:
+            while size < spec.top:
                 best, highest = 0, _TAKEN
                 for place in range(count):
                     if scores[place] > highest:
@@ -69,14 +82,14 @@ def arrange(
                     break
                 scores[best] = _TAKEN
                 item = offered[best].item
-                if is_eligible(asks, ask, viewed, item) and fits(asks, ask, chosen, size, item):
+                if is_eligible(specs, spec, viewed, item) and fits(specs, spec, chosen, size, item):
                     put(chosen, size, item, max(highest, ZERO), offered[best].reason, offered[best].cause)
                     size += 1
             for spare in popular[index]:
-                if size == ask.top or spare.item == 0 or not ask.fill:
+                if size == spec.top or spare.item == 0 or not spec.fill:
                     break
-                if (buried or not is_buried(asks, ask, spare.item)) and fits(
-                    asks, ask, chosen, size, spare.item
+                if (buried or not is_buried(specs, spec, spare.item)) and fits(
+                    specs, spec, chosen, size, spare.item
                 ):
                     put(chosen, size, spare.item, ZERO, spare.reason, spare.cause)
                     size += 1

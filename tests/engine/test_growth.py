@@ -34,4 +34,4 @@ def test_values_that_no_item_has_any_more_are_forgotten():
     for week in range(60):
         engine.update_catalog(CatalogRow(f"i{n}", attributes={"batch": f"b{week}-{n}"}) for n in range(10))
         engine.process([event("ann", "i0", week * 8 * DAY)])
-    assert len(engine._state.model.selections.column("batch")._class_of) < 50
+    assert len(engine._state.model.filters.column("batch")._class_of) < 50

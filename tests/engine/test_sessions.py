@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from nextclick import Engine, Event
-from nextclick.engine import sessions
+from nextclick.engine.sessions import tracker
 from tests.engine.clicks import START, at, event, ids_for, visits
 
 
@@ -143,7 +143,7 @@ def test_a_session_that_never_pauses_stays_bounded_and_stops_teaching():
     engine.process([event("crawler", f"page-{number}", number * 600) for number in range(3000)])
     session = engine.session("crawler")
     assert session.event_count == 3000 and session.bot
-    assert len(session.events) == len(session.lists) == sessions.MOST_STORED
+    assert len(session.events) == len(session.lists) == tracker.MOST_STORED
     assert (session.events[0].item_id, session.events[-1].item_id) == ("page-0", "page-2999")
     assert len(session.profile.items) == 250 and not engine.neighbours("page-600")
 
@@ -166,6 +166,6 @@ def test_one_session_adds_a_capped_weight():
 
 
 def test_too_many_open_sessions_close_the_longest_idle(monkeypatch):
-    monkeypatch.setattr(sessions, "MOST_OPEN", 2)
+    monkeypatch.setattr(tracker, "MOST_OPEN", 2)
     output = Engine().process([event(who, "a", step) for step, who in enumerate(["ann", "bob", "ann", "cy"])])
     assert [each.visitor_id for each in output.sessions] == ["bob"]

@@ -3,7 +3,7 @@ import io
 import pytest
 
 from nextclick import CatalogRow, Engine, EngineSettings, NextclickError
-from nextclick.engine import visitors
+from nextclick.engine.sessions import visitors
 from nextclick.events.contract import visitor_hash
 from nextclick.events.rules import Block
 from tests.engine.clicks import at, event, ids_for, restored, run, set_rules, visits
@@ -33,7 +33,7 @@ def test_ever_new_items_and_visitors_level_off_whatever_the_batch_size(monkeypat
     assert answers == run(engines[1], events, 5000)
     assert not any(item["item_id"] == "banned" for answer in answers[0] for item in answer["items"])
     assert 800 < engines[0].stats().items < 1000 and engines[0].neighbours("i1499")
-    assert engines[0]._state.model.visitors.end < 100
+    assert engines[0]._state.model.history.end < 100
 
 
 def test_a_catalog_that_outgrows_the_limit_names_the_setting():

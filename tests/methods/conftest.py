@@ -2,7 +2,6 @@ import sys
 
 import pytest
 
-from nextclick.engine.sources import SOURCES
 from nextclick.engine.strategies import STRATEGIES
 from tests.methods.shop import code_blocks
 
@@ -12,8 +11,7 @@ def followers(tmp_path, monkeypatch):
     """The docs' own source can be imported. Whatever the test registers is forgotten afterwards."""
     (tmp_path / "followers.py").write_text(code_blocks("extending.md", "python")[0])
     monkeypatch.syspath_prepend(tmp_path)
-    before = set(STRATEGIES)
+    for table in "loaded", "paths":
+        monkeypatch.setattr(STRATEGIES, table, dict(getattr(STRATEGIES, table)))
     yield {"followers": "followers:Followers"}
     sys.modules.pop("followers", None)
-    for name in STRATEGIES.keys() - before:
-        del STRATEGIES[name], SOURCES[name]

@@ -14,13 +14,13 @@ from nextclick.evaluation import evaluate
 from nextclick.events.contract import FUNNEL
 from nextclick.events.rules import Campaign, RuleChange
 from nextclick.simulator import TravelSite
+from nextclick_models.base.steps import SESSION_STATE
 from nextclick_models.methods.interest import like_levels
-from nextclick_models.visits import VISIT
 from tests.methods.shop import Shop, ids
 
 
 def test_like_levels():
-    visits = np.zeros(1, VISIT)
+    visits = np.zeros(1, SESSION_STATE)
     visits["current"] = 5  # 12 clicks, so the mean is 2.4; the sixth item is of an earlier session
     visits["hits"][0, :6] = 1, 3, 4, 2, 2, 9
     visits["levels"][0, :6] = 6, 2, 1, 2, 1, 6

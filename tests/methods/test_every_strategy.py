@@ -10,8 +10,6 @@ import pytest
 from msgspec.structs import replace
 
 from nextclick import Engine, EngineSettings, Event
-from nextclick.engine.model import CORE_SOURCES
-from nextclick.engine.sources import SOURCES
 from nextclick.engine.strategies import STRATEGIES, find_strategy
 from nextclick.events.contract import visitor_hash
 from nextclick.events.rules import Block, ListOptions, RuleChange, Scenario
@@ -53,8 +51,9 @@ def probes(visitor, at, **fields):
     return [Event(visitor, "request", at, **angle, **fields) for angle in angles]
 
 
-def test_every_source_is_in_some_strategy():
-    assert {source for each in STRATEGIES.values() for source in each.sources} == {*SOURCES, *CORE_SOURCES}
+def test_every_source_has_a_section_of_its_own():
+    kinds = {source for each in STRATEGIES.values() for source in each.sources if not isinstance(source, str)}
+    assert len({kind.name for kind in kinds}) == len(kinds) > 10
 
 
 @every_strategy
@@ -94,12 +93,11 @@ def test_an_erased_visitor_is_a_stranger(make):
         *({"type": "add_to_cart", "item_id": f"item{n}"} for n in (1, 7)),
     ]
     engine.process([Event("leaver", timestamp=END, **step, **marks) for step in steps])
-    model = engine._state.model
     slot = engine._state.sessions.open["leaver"].slot
 
     engine.erase(visitor_hash("leaver"), END)
 
-    for source in model.sources.values():
+    for source in engine._state.sources.values():
         for trace in ("leaver", "their account"):
             assert trace.encode() not in source.save()
             assert visitor_hash(trace).encode() not in source.save()
@@ -121,9 +119,11 @@ def test_new_items_and_keywords_inherit_nothing_with_their_numbers(make):
     for engine in used, unused:
         engine.process(quiet)
     assert used.stats().items == used.stats().keywords == 0
-    for source in model.sources.values():
+    for source in used._state.sources.values():
         assert b"item" not in source.save()
-        assert not any(part["size"].any() for label, part in source.arrays().items() if "heads" in label)
+        assert not any(
+            part["size"].any() for label, part in source.arrays(model.sizes).items() if "heads" in label
+        )
 
     at, visitors = quiet[-1].timestamp, list(dict.fromkeys(event.visitor_id for event in old))
     fresh = []

@@ -4,12 +4,14 @@ from random import Random
 
 from pytest import approx
 
+from nextclick.methods.sequences import Paths
+from nextclick_models.base.signal import Sizes
 from tests.methods.shop import Shop, ids
 
 
 def test_a_smoothed_chain_by_hand():
     shop = Shop("markov")
-    shop.engine._state.model.sources["paths"].arrays()["mixture"][:] = 1, 0, 0
+    shop.engine._state.sources[Paths].arrays(Sizes(0, 0))["mixture"][:] = 1, 0, 0
     shop.sessions("a b", "a b", "a b", "a c")
     # After a, b came 3 times and c once. The node (start, a) was made a session later: b twice and c once.
     pooled = {"b": 3 / 6, "c": 1 / 6}

@@ -38,7 +38,7 @@ def test_a_worker_runs_every_strategy_at_once_and_across_a_restart(environment, 
         assert site.recommendations() == expected
     finally:
         site.close()
-    sources_run = engine._state.model.sources.values()
+    sources_run = engine._state.sources.values()
     shown = {item.source for each in expected for item in each.items}
     assert shown >= {reason.source for source in sources_run for reason in source.reasons}
 

@@ -61,7 +61,7 @@ def test_a_wrong_strategy_is_explained(name, message, followers):
 
 
 def running(shop):
-    return {name for name, source in shop.engine._state.model.sources.items() if source.learns}
+    return {kind.name for kind in shop.engine._state.sources if kind.learns}
 
 
 def test_a_source_runs_only_while_something_names_it():
@@ -183,6 +183,7 @@ def test_a_plain_source_hears_of_closings_and_erasures_and_its_nonsense_is_left_
         ({"mine": "followers:Missing"}, "Cannot load the source mine"),
         ({"mine": "json:JSONDecoder"}, "not a subclass of PlainSource"),
         ({"popular": "followers:Followers"}, "cannot be called 'popular'"),
+        ({"markov": "followers:Followers"}, "cannot be called 'markov'"),
     ],
 )
 def test_a_wrong_source_stops_the_start_even_if_nothing_uses_it_yet(sources, message, followers):

@@ -7,8 +7,8 @@ from random import Random
 import numpy as np
 from pytest import approx
 
-from nextclick.engine.methods import people
 from nextclick.events.contract import visitor_hash
+from nextclick.methods import people
 from nextclick_models.methods import factors
 from tests.methods.shop import Shop, ids
 

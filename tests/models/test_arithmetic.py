@@ -6,11 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numba import njit
 
-from nextclick_models import features, ranker, repeats, rows
-from nextclick_models.candidates import SHORTLIST
-from nextclick_models.compiled import DAY, exp2
-from nextclick_models.popularity import STATS
-from nextclick_models.vectors import Vectors
+from nextclick_models.base import deduplication, rows
+from nextclick_models.base.candidates import SHORTLIST
+from nextclick_models.base.compiled import DAY, exp2
+from nextclick_models.ranker import network
+from nextclick_models.ranker.examples import PendingExamples
+from nextclick_models.ranker.features import CONTEXT_COUNT, FEATURE_COUNT
+from nextclick_models.signals.embeddings import Embeddings
+from nextclick_models.signals.popularity import STATS
 
 
 @njit
@@ -43,15 +46,15 @@ def test_a_full_row_gives_up_its_weakest_cell():
 
 
 def test_a_training_step_follows_the_gradient_of_the_softmax_loss():
-    chance, model, size = np.random.default_rng(0), ranker.Ranker.untrained(), 20
-    sample = model.waiting[1]
-    sample["features"], sample["context"] = (
-        chance.random(sample["features"].shape),
-        chance.random(features.CONTEXT),
+    chance, model, size = np.random.default_rng(0), network.Network.untrained(), 20
+    example = PendingExamples.empty().examples[1]
+    example["features"], example["context"] = (
+        chance.random(example["features"].shape),
+        chance.random(CONTEXT_COUNT),
     )
-    sample["used"], sample["used_count"] = np.arange(features.FEATURES), features.FEATURES
-    sample["items"], sample["size"], sample["owner"] = np.arange(1, SHORTLIST + 1), size, 1
-    inputs = np.vstack([sample["features"], np.tile(sample["context"][:, None], SHORTLIST)])[:, :size]
+    example["used"], example["used_count"] = np.arange(FEATURE_COUNT), FEATURE_COUNT
+    example["items"], example["size"], example["owner"] = np.arange(1, SHORTLIST + 1), size, 1
+    inputs = np.vstack([example["features"], np.tile(example["context"][:, None], SHORTLIST)])[:, :size]
 
     def loss(weights):
         units = weights[:, :-1] @ inputs
@@ -59,22 +62,22 @@ def test_a_training_step_follows_the_gradient_of_the_softmax_loss():
         return np.log(np.exp(scores).sum()) - scores[6]
 
     before = model.trained.astype(np.float64)
-    label = njit(lambda *arguments: ranker.label(*arguments))
-    label(model, 1, False, 7, np.zeros(65, STATS), Vectors.empty(65))
+    label = njit(lambda *arguments: network.label(*arguments))
+    label(model, example, 7, np.zeros(65, STATS), Embeddings.empty(65))
     nudges = np.eye(before.size).reshape(-1, *before.shape) * 1e-6
     slopes = [(loss(before + nudge) - loss(before - nudge)) / 2e-6 for nudge in nudges]
     assert model.gradient.ravel() == pytest.approx(slopes, abs=1e-4)
-    assert loss(model.trained) < loss(before) and sample["owner"] == 0
+    assert loss(model.trained) < loss(before)
 
 
 def test_a_repeat_is_known_for_a_whole_window_and_forgotten_after_two():
-    tables = repeats.empty()
-    prints = np.random.default_rng(0).integers(1, 2**63, 2 * repeats.WINDOW, np.uint64)
+    tables = deduplication.empty_tables()
+    prints = np.random.default_rng(0).integers(1, 2**63, 2 * deduplication.WINDOW, np.uint64)
 
     def repeated(some):
         found = np.empty(len(some), np.bool_)
-        repeats.mark_repeats(tables, some, found)
+        deduplication.mark_repeats(tables, some, found)
         return found
 
     assert not repeated(prints).any()
-    assert repeated(prints[repeats.WINDOW :]).all() and not repeated(prints[:9]).any()
+    assert repeated(prints[deduplication.WINDOW :]).all() and not repeated(prints[:9]).any()

@@ -1,14 +1,17 @@
 """The gateway's row-by-row judgement agrees with the engine's."""
 
 from datetime import UTC, datetime
+from functools import partial
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nextclick import Engine
+from nextclick.engine.strategies import find_strategy
 from nextclick.events import rules
 from nextclick.events.contract import CatalogRow, Event, RecommendedItem
 from nextclick.rules.eligibility import Eligibility
+from nextclick.rules.resolver import Resolver
 from nextclick.settings import EngineSettings
 
 ITEMS = list("abcdef")
@@ -19,7 +22,9 @@ ROWS = st.builds(
     price=st.sampled_from([None, 0.0, 4.0, 12.5]),
     available=st.sampled_from([True, True, False]),
     group=st.sampled_from([None, None, "g"]),
-    attributes=st.dictionaries(st.sampled_from(["Colour", "size"]), VALUES | st.just(("red", "blue"))),
+    attributes=st.dictionaries(
+        st.sampled_from(["Colour", "colour", "size"]), VALUES | st.just(("red", "blue"))
+    ),
 )
 NAMES = st.sampled_from(["colour", "size", "price", "item_id", "absent"])
 LISTED = st.lists(VALUES | st.sampled_from(ITEMS), min_size=1, max_size=3).map(tuple)
@@ -55,10 +60,10 @@ def test_both_allow_the_same_lists(rows, holding, scenario, visitor):
         [Event(visitor, "request", now, scenario=scenario, options=options)]
     ).recommendations
 
-    eligibility = Eligibility(engine.catalog, holding, scenario, options)
+    resolver = Resolver(holding, engine.settings, find_strategy, partial(Eligibility, engine.catalog))
+    eligibility = resolver.resolve(scenario, options, visitor, now.timestamp())
 
     # It drops none of the engine's items, and finds no other to add.
     others = [RecommendedItem(item, 0, "", "") for item in ITEMS]
     assert eligibility.choose([*made.items, *others], 20, ()) == made.items
-    trial = eligibility.trial(visitor)
-    assert (made.experiment, made.variant) == ((trial[0], trial[1].name) if trial else (None, None))
+    assert (made.experiment, made.variant) == (eligibility.spec.experiment, eligibility.spec.variant)

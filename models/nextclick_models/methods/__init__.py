@@ -1,1 +1,1 @@
-"""The methods beside `learned`. Each `run` takes a batch, and learns and proposes visit by visit."""
+"""The methods beside `learned`. Each `run` takes a batch, and learns and proposes step by step."""

@@ -4,16 +4,15 @@ Each item has a vector. A click pulls it towards those of the session's last ite
 items that others clicked lately: a logistic loss, with Adagrad. A dot product then nears the log of how much
 more often two items meet than by chance.
 
-To find close vectors without reading all, an item is shelved under pairs of its largest coordinates.
+To find close vectors without reading all, an item is indexed under pairs of its largest coordinates.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from nextclick_models.board import Board, offer
-from nextclick_models.candidates import Asks
-from nextclick_models.compiled import (
+from nextclick_models.base.candidates import ListSpecs
+from nextclick_models.base.compiled import (
     ONE,
     ZERO,
     Array,
@@ -26,9 +25,9 @@ from nextclick_models.compiled import (
     kernel,
     record,
 )
-from nextclick_models.methods.shared import hand_in
-from nextclick_models.rows import Rows, add
-from nextclick_models.visits import COUNTS
+from nextclick_models.base.pool import CandidatePool, offer, take_shortlist
+from nextclick_models.base.rows import Rows, add
+from nextclick_models.base.steps import COUNTS
 
 SIZE = 32
 FACTORS = record(vector=("f4", SIZE), squares="f4")  # `squares` is 0 until the item has a vector
@@ -42,20 +41,22 @@ _SHARPNESS = np.float32(10)
 _LOG2_E = np.float32(1.442695)
 
 
-class Factors(NamedTuple):
+class FactorTables(NamedTuple):
     items: Array
-    shelves: Rows
+    posting_lists: Rows
     lately: Array  # a sample of clicked items
     draws: Array
 
     @classmethod
-    def empty(cls, max_items: int) -> "Factors":
-        shelves = Rows.empty(_AXES * _AXES, 32)
-        return cls(np.zeros(max_items, FACTORS), shelves, np.zeros(4096, np.uint32), np.zeros(1, np.uint64))
+    def empty(cls, max_items: int) -> "FactorTables":
+        posting_lists = Rows.empty(_AXES * _AXES, 32)
+        return cls(
+            np.zeros(max_items, FACTORS), posting_lists, np.zeros(4096, np.uint32), np.zeros(1, np.uint64)
+        )
 
 
 @inline
-def _draw(factors: Factors, below: int) -> int:
+def _draw(factors: FactorTables, below: int) -> int:
     factors.draws[0] = factors.draws[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return as_int(factors.draws[0] >> np.uint64(40)) % below
 
@@ -69,7 +70,7 @@ def _dot(one: Array, other: Array) -> Float:
 
 
 @inner
-def _begun(factors: Factors, item: int, before: int) -> Record:
+def _begun(factors: FactorTables, item: int, before: int) -> Record:
     """A new item starts near the one that was clicked before it."""
     entry, near = factors.items[item], factors.items[before].vector
     if entry.squares == 0:
@@ -104,35 +105,35 @@ def _find_largest(vector: Array, axes: Array) -> None:
 
 
 @inline
-def _shelf(axes: Array, first: int, second: int) -> int:
+def _posting_list(axes: Array, first: int, second: int) -> int:
     return int(min(axes[first], axes[second]) * _AXES + max(axes[first], axes[second]))
 
 
 @inner
-def _learn(factors: Factors, visit: Record, axes: Array) -> None:
-    clicked = _begun(factors, visit.item, visit.items[1] if visit.current > 1 else 0)
-    for place in range(1, min(visit.current, _WINDOW + 1)):
-        earlier = _begun(factors, visit.items[place], as_int(visit.item))
+def _learn(factors: FactorTables, state: Record, axes: Array) -> None:
+    clicked = _begun(factors, state.item, state.items[1] if state.current > 1 else 0)
+    for place in range(1, min(state.current, _WINDOW + 1)):
+        earlier = _begun(factors, state.items[place], as_int(state.item))
         train(earlier, clicked, ONE)
         for entry in (earlier, clicked):
             drawn = factors.lately[_draw(factors, len(factors.lately))]
-            if drawn and drawn != visit.item and drawn != visit.items[place]:
+            if drawn and drawn != state.item and drawn != state.items[place]:
                 train(entry, factors.items[drawn], ZERO)
     for _ in range(8):  # several places, so that a new site's sample fills soon
-        factors.lately[_draw(factors, len(factors.lately))] = visit.item
-    for item in visit.items[: 2 if visit.current > 1 else 0]:
+        factors.lately[_draw(factors, len(factors.lately))] = state.item
+    for item in state.items[: 2 if state.current > 1 else 0]:
         _find_largest(factors.items[item].vector, axes)
         for first, second in ((0, 0), (0, 1), (0, 2), (1, 2)):
-            add(factors.shelves, _shelf(axes, first, second), item, ONE, visit.now)
+            add(factors.posting_lists, _posting_list(axes, first, second), item, ONE, state.now)
 
 
 @inner
-def _propose(factors: Factors, visit: Record, board: Board, query: Array, axes: Array) -> None:
+def _propose(factors: FactorTables, state: Record, pool: CandidatePool, query: Array, axes: Array) -> None:
     """The query is the mean of the latest vectors, at weights 1, 1/2, 1/4 and 1/8."""
-    latest, weight = factors.items[visit.items[0]].vector, ONE
+    latest, weight = factors.items[state.items[0]].vector, ONE
     for axis in range(SIZE):
         query[axis] = ZERO
-    for item in visit.items[: min(visit.current, _WINDOW)]:
+    for item in state.items[: min(state.current, _WINDOW)]:
         for axis in range(SIZE):
             query[axis] += weight * factors.items[item].vector[axis]
         weight /= np.float32(2)
@@ -140,33 +141,35 @@ def _propose(factors: Factors, visit: Record, board: Board, query: Array, axes: 
     length = _dot(query, query) + np.float32(1e-9)
     for first in range(_LARGEST):
         for second in range(first, _LARGEST):
-            shelf = _shelf(axes, first, second)
-            for cell in factors.shelves.cells[shelf, : factors.shelves.heads[shelf].size]:
+            posting_list = _posting_list(axes, first, second)
+            for cell in factors.posting_lists.cells[
+                posting_list, : factors.posting_lists.heads[posting_list].size
+            ]:
                 entry = factors.items[cell.item]
-                if board.places[cell.item] == 0 and _dot(latest, entry.vector) > 0:
+                if pool.places[cell.item] == 0 and _dot(latest, entry.vector) > 0:
                     # `squares` grows with an item's clicks, and stands in for its chance before the session.
                     cosine = _dot(query, entry.vector) / np.sqrt(length * _dot(entry.vector, entry.vector))
                     score = exp2(_SHARPNESS * (cosine - ONE)) * np.sqrt(entry.squares)
-                    offer(board, cell.item, score, 0, visit.items[0])
+                    offer(pool, cell.item, score, 0, state.items[0])
 
 
 @kernel
 def run(
-    factors: Factors,
+    factors: FactorTables,
     query: Array,
     axes: Array,
-    visits: Array,
-    asks: Asks,
+    states: Array,
+    specs: ListSpecs,
     wanted: Array,
-    board: Board,
+    pool: CandidatePool,
     rows: Array,
 ) -> None:
     """`query` and `axes` are scratch."""
-    for index in range(len(visits)):
-        visit = visits[index]
-        if visit.flags & COUNTS:
-            _learn(factors, visit, axes)
+    for index in range(len(states)):
+        state = states[index]
+        if state.flags & COUNTS:
+            _learn(factors, state, axes)
         if wanted[index]:
-            if visit.current and factors.items[visit.items[0]].squares > 1:  # else its vector is mere chance
-                _propose(factors, visit, board, query, axes)
-            hand_in(board, asks, index, visit.item, rows[index])
+            if state.current and factors.items[state.items[0]].squares > 1:  # else its vector is mere chance
+                _propose(factors, state, pool, query, axes)
+            take_shortlist(pool, specs, index, state.item, rows[index])

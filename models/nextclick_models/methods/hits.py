@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextclick_models.compiled import Array
+from nextclick_models.base.compiled import Array
 
 _ROUNDS = 16  # as a power of two, so that squaring the matrix gets there
 

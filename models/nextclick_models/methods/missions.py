@@ -5,7 +5,7 @@ Two items serve one goal if their content is alike or, where either has no conte
 
 import numpy as np
 
-from nextclick_models.compiled import ZERO, Array, Record, inner, kernel
+from nextclick_models.base.compiled import ZERO, Array, Record, inner, kernel
 from nextclick_models.methods.interest import LATEST
 from nextclick_models.methods.similar import likeness
 
@@ -28,22 +28,22 @@ def _paired(pairs: Array, one: int, other: int) -> bool:
 
 
 @inner
-def _serve_one_goal(visit: Record, facts: Array, pairs: Array, first: int, second: int) -> bool:
-    one, other = visit.items[first], visit.items[second]
+def _serve_one_goal(state: Record, facts: Array, pairs: Array, first: int, second: int) -> bool:
+    one, other = state.items[first], state.items[second]
     if facts[one].described and facts[other].described:
         return bool(likeness(facts[one], facts[other]) >= ALIKE)
     return _paired(pairs, one, other) or _paired(pairs, other, one)
 
 
 @kernel
-def split(visits: Array, wanted: Array, facts: Array, pairs: Array, goals: Array) -> None:
+def split(states: Array, wanted: Array, facts: Array, pairs: Array, goals: Array) -> None:
     """Gives each of the latest items the place of the latest item of its goal: 0 for the current goal."""
-    for index in range(len(visits)):
-        visit, goal = visits[index], goals[index]
-        for place in range(min(visit.current, LATEST) if wanted[index] else 0):
+    for index in range(len(states)):
+        state, goal = states[index], goals[index]
+        for place in range(min(state.current, LATEST) if wanted[index] else 0):
             goal[place] = place
             for later in range(place):
-                if goal[later] != goal[place] and _serve_one_goal(visit, facts, pairs[index], later, place):
+                if goal[later] != goal[place] and _serve_one_goal(state, facts, pairs[index], later, place):
                     kept, merged = min(goal[later], goal[place]), max(goal[later], goal[place])
                     for each in range(place + 1):
                         goal[each] = kept if goal[each] == merged else goal[each]

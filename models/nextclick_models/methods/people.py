@@ -8,12 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextclick_models.board import Board, clear, draw_shortlist, offer, offer_row
-from nextclick_models.candidates import Asks
-from nextclick_models.compiled import DAY, ONE, ZERO, Array, Record, as_int, inner, kernel, record
-from nextclick_models.methods.shared import count_of, hand_in, holds
-from nextclick_models.rows import Rows, add
-from nextclick_models.visits import COUNTS
+from nextclick_models.base.candidates import ListSpecs
+from nextclick_models.base.compiled import (
+    DAY,
+    ONE,
+    ZERO,
+    Array,
+    Record,
+    as_int,
+    contains,
+    inner,
+    kernel,
+    record,
+)
+from nextclick_models.base.pool import CandidatePool, clear, draw_shortlist, offer, offer_row, take_shortlist
+from nextclick_models.base.rows import Rows, add, count_of
+from nextclick_models.base.steps import COUNTS
 
 MOST_PEOPLE = 200_000
 DEVICES = 4
@@ -26,18 +36,18 @@ _MAIN_ITEMS, _NEIGHBOURS = 12, 24
 _LATELY = 30 * DAY
 
 
-class People(NamedTuple):
+class PeopleTables(NamedTuple):
     histories: Rows  # by person, of items
     viewers: Rows  # by item, of people
     last_seen: Array  # by person
 
     @classmethod
-    def empty(cls, max_items: int) -> "People":
+    def empty(cls, max_items: int) -> "PeopleTables":
         return cls(Rows.empty(MOST_PEOPLE + 1, 32), Rows.empty(max_items, 16), np.zeros(MOST_PEOPLE + 1))
 
 
 @inner
-def _forget(people: People, person: int) -> None:
+def _forget(people: PeopleTables, person: int) -> None:
     head = people.histories.heads[person]
     for cell in people.histories.cells[person]:
         cell.item, cell.slow, cell.fast = 0, ZERO, ZERO
@@ -45,59 +55,65 @@ def _forget(people: People, person: int) -> None:
 
 
 @inner
-def _find_neighbours(people: People, own: Board, crowd: Board, devices: Array, now: float) -> None:
+def _find_neighbours(
+    people: PeopleTables, own: CandidatePool, people_pool: CandidatePool, devices: Array, now: float
+) -> None:
     for place in own.shortlist[: draw_shortlist(own, as_int(1), as_int(_MAIN_ITEMS))]:
         item = own.items[place]
         for cell in people.viewers.cells[item, : people.viewers.heads[item].size]:
             person = cell.item
-            fits = now - people.last_seen[person] <= _LATELY and not holds(devices, DEVICES, person)
+            fits = now - people.last_seen[person] <= _LATELY and not contains(devices, DEVICES, person)
             # The number may have gone to someone else since.
             if fits and count_of(people.histories, person, item, now):
-                offer(crowd, person, ONE / np.sqrt(np.float32(people.histories.heads[person].size)), 0, 0)
+                offer(
+                    people_pool, person, ONE / np.sqrt(np.float32(people.histories.heads[person].size)), 0, 0
+                )
 
 
 @inner
-def _offer_theirs(people: People, board: Board, crowd: Board, visit: Record, devices: Array) -> None:
+def _offer_theirs(
+    people: PeopleTables, pool: CandidatePool, people_pool: CandidatePool, state: Record, devices: Array
+) -> None:
     heads, cells = people.histories
-    for place in crowd.shortlist[: draw_shortlist(crowd, as_int(1), as_int(_NEIGHBOURS))]:
-        for cell in cells[crowd.items[place], : heads[crowd.items[place]].size]:
-            offer(board, cell.item, crowd.rough[place], OF_NEIGHBOURS, 0)
-    clear(crowd)
-    for item in visit.items[: visit.current]:
-        board.rough[board.places[item]] = ZERO
+    for place in people_pool.shortlist[: draw_shortlist(people_pool, as_int(1), as_int(_NEIGHBOURS))]:
+        for cell in cells[people_pool.items[place], : heads[people_pool.items[place]].size]:
+            offer(pool, cell.item, people_pool.prescore[place], OF_NEIGHBOURS, 0)
+    clear(people_pool)
+    for item in state.items[: state.current]:
+        pool.prescore[pool.places[item]] = ZERO
     for device in devices:
         for cell in cells[device, : heads[device].size]:
-            board.rough[board.places[cell.item]] = ZERO
+            pool.prescore[pool.places[cell.item]] = ZERO
 
 
 @kernel
 def run(
-    people: People,
+    people: PeopleTables,
     who: Array,
-    crowd: Board,
-    visits: Array,
-    asks: Asks,
+    people_pool: CandidatePool,
+    states: Array,
+    specs: ListSpecs,
     wanted: Array,
-    board: Board,
+    pool: CandidatePool,
     rows: Array,
 ) -> None:
-    """`crowd` is a board of people."""
+    """`people_pool` holds people where others hold items."""
     none = as_int(0)
-    for index in range(len(visits)):
-        visit, devices = visits[index], who[index].devices
-        person, now = devices[0], visit.now
+    for index in range(len(states)):
+        state, devices = states[index], who[index].devices
+        person, now = devices[0], state.now
         if who[index].fresh:
             _forget(people, person)
-        if visit.flags & COUNTS:
+        if state.flags & COUNTS:
             people.last_seen[person] = now
-            add(people.histories, as_int(person), visit.item, np.float32(visit.level), now)
-            add(people.viewers, as_int(visit.item), person, ONE, now)
+            add(people.histories, as_int(person), state.item, np.float32(state.level), now)
+            add(people.viewers, as_int(state.item), person, ONE, now)
         if wanted[index]:
-            for place in range(visit.current):
-                offer(board, visit.items[place], ONE / np.float32(1 + place), OWN, 0)
+            for place in range(state.current):
+                offer(pool, state.items[place], ONE / np.float32(1 + place), OWN, 0)
             for device in devices:
-                offer_row(board, people.histories, as_int(device), now, none, ONE, ONE, as_int(OWN), none)
-            _find_neighbours(people, board, crowd, devices, now)
-            hand_in(board, asks, index, visit.item, rows[OWN, index])
-            _offer_theirs(people, board, crowd, visit, devices)
-            hand_in(board, asks, index, visit.item, rows[OF_NEIGHBOURS, index])
+                offer_row(pool, people.histories, as_int(device), now, none, ONE, ONE, as_int(OWN), none)
+            _find_neighbours(people, pool, people_pool, devices, now)
+            take_shortlist(pool, specs, index, state.item, rows[OWN, index])
+            _offer_theirs(people, pool, people_pool, state, devices)
+            take_shortlist(pool, specs, index, state.item, rows[OF_NEIGHBOURS, index])

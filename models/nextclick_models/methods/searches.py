@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextclick_models.board import Board, offer
-from nextclick_models.candidates import Asks, is_eligible
-from nextclick_models.compiled import ONE, ZERO, Array, Record, as_int, inner, kernel, record
-from nextclick_models.keywords import MAX_KEYWORDS
-from nextclick_models.methods.shared import hand_in, holds, left_of, session_record, total_of
-from nextclick_models.rows import Rows, add
-from nextclick_models.visits import COUNTS_FOR_SEARCH, FACET, QUERY, SEARCH, TEACHES
+from nextclick_models.base.candidates import ListSpecs, is_eligible
+from nextclick_models.base.compiled import ONE, ZERO, Array, Record, as_int, contains, inner, kernel, record
+from nextclick_models.base.pool import CandidatePool, offer, take_shortlist
+from nextclick_models.base.rows import Rows, add, decay_of, total_of
+from nextclick_models.base.steps import COUNTS_FOR_SEARCH, FACET, QUERY, SEARCH, TEACHES, session_record
+from nextclick_models.signals.keywords import MAX_KEYWORDS
 
 _MOST_TRIED, _MOST_LATEST = 24, 4
 _MORE_THAN_TWO = np.float32(2.01)
@@ -22,74 +21,82 @@ _MORE_THAN_TWO = np.float32(2.01)
 TRIED = record(keywords=("u4", _MOST_TRIED), latest=("u4", _MOST_LATEST), size="u4")
 
 
-class Searches(NamedTuple):
+class SearchPaths(NamedTuple):
     """Both by keyword."""
 
     then: Rows  # of keywords
     chosen: Rows  # of items, clicked after a search that was not the session's first
 
     @classmethod
-    def empty(cls) -> "Searches":
+    def empty(cls) -> "SearchPaths":
         return cls(Rows.empty(MAX_KEYWORDS, 12), Rows.empty(MAX_KEYWORDS, 8))
 
 
 @inner
-def _note_search(searches: Searches, tried: Record, visit: Record) -> None:
-    for term in range(visit.term_count):
-        keyword, telling = visit.keywords[term], visit.kinds[term] == QUERY or visit.kinds[term] == FACET
+def _note_search(searches: SearchPaths, tried: Record, state: Record) -> None:
+    for term in range(state.term_count):
+        keyword, telling = state.keywords[term], state.kinds[term] == QUERY or state.kinds[term] == FACET
         if (
             keyword
             and telling
             and tried.size < _MOST_TRIED
-            and not holds(tried.keywords, tried.size, keyword)
+            and not contains(tried.keywords, tried.size, keyword)
         ):
             tried.keywords[tried.size] = keyword
             tried.size += 1
             for earlier in tried.latest:
-                if earlier and visit.flags & TEACHES:
-                    add(searches.then, as_int(earlier), keyword, ONE, visit.now)
+                if earlier and state.flags & TEACHES:
+                    add(searches.then, as_int(earlier), keyword, ONE, state.now)
     size = 0
-    for term in range(visit.term_count):
-        if size < _MOST_LATEST and (visit.kinds[term] == QUERY or visit.kinds[term] == FACET):
-            tried.latest[size] = visit.keywords[term]
+    for term in range(state.term_count):
+        if size < _MOST_LATEST and (state.kinds[term] == QUERY or state.kinds[term] == FACET):
+            tried.latest[size] = state.keywords[term]
             size += 1
     for place in range(size, _MOST_LATEST):
         tried.latest[place] = 0
 
 
 @inner
-def _best_item(searches: Searches, board: Board, asks: Asks, ask: Record, viewed: int, keyword: int) -> int:
+def _best_item(
+    searches: SearchPaths, pool: CandidatePool, specs: ListSpecs, spec: Record, viewed: int, keyword: int
+) -> int:
     """Each suggestion keeps to one item of its own."""
-    for place in range(1, board.size[0]):
-        if board.causes[place] == keyword:
-            return int(board.items[place])
+    for place in range(1, pool.size[0]):
+        if pool.causes[place] == keyword:
+            return int(pool.items[place])
     best, most = np.uint32(0), ZERO
     for cell in searches.chosen.cells[keyword, : searches.chosen.heads[keyword].size]:
-        if cell.slow > most and board.places[cell.item] == 0 and is_eligible(asks, ask, viewed, cell.item):
+        if cell.slow > most and pool.places[cell.item] == 0 and is_eligible(specs, spec, viewed, cell.item):
             best, most = cell.item, cell.slow
     return int(best)
 
 
 @kernel
 def run(
-    searches: Searches, records: Array, visits: Array, asks: Asks, wanted: Array, board: Board, rows: Array
+    searches: SearchPaths,
+    records: Array,
+    states: Array,
+    specs: ListSpecs,
+    wanted: Array,
+    pool: CandidatePool,
+    rows: Array,
 ) -> None:
     then = searches.then
-    for index in range(len(visits)):
-        visit = visits[index]
-        tried = session_record(records, visit)
-        if visit.flags & SEARCH:
-            _note_search(searches, tried, visit)
+    for index in range(len(states)):
+        state = states[index]
+        tried = session_record(records, state)
+        if state.flags & SEARCH:
+            _note_search(searches, tried, state)
         for keyword in tried.latest:
-            if keyword and visit.flags & COUNTS_FOR_SEARCH and visit.searches > 1:
-                add(searches.chosen, as_int(keyword), visit.item, ONE, visit.now)
+            if keyword and state.flags & COUNTS_FOR_SEARCH and state.searches > 1:
+                add(searches.chosen, as_int(keyword), state.item, ONE, state.now)
         if not wanted[index]:
             continue
         for keyword in tried.latest:
-            left, total = left_of(then, keyword, visit.now), total_of(then, keyword, visit.now)
+            left, total = decay_of(then, keyword, state.now), total_of(then, keyword, state.now)
             for cell in then.cells[keyword, : then.heads[keyword].size]:
-                if cell.slow * left > _MORE_THAN_TWO and not holds(tried.keywords, tried.size, cell.item):
-                    item = _best_item(searches, board, asks, asks.rows[index], visit.item, cell.item)
+                if cell.slow * left > _MORE_THAN_TWO and not contains(tried.keywords, tried.size, cell.item):
+                    item = _best_item(searches, pool, specs, specs.rows[index], state.item, cell.item)
                     if item:
-                        offer(board, item, cell.slow * left / total, 0, cell.item)
-        hand_in(board, asks, index, visit.item, rows[index])
+                        offer(pool, item, cell.slow * left / total, 0, cell.item)
+        take_shortlist(pool, specs, index, state.item, rows[index])

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from nextclick_models.board import Board, clear, offer
-from nextclick_models.candidates import POPULAR, SIMILAR, Asks
-from nextclick_models.compiled import ONE, ZERO, Array, Float, Record, inner, kernel
-from nextclick_models.content import CODES, has_code
-from nextclick_models.methods.shared import hand_in
+from nextclick_models.base.candidates import POPULAR, SIMILAR, ListSpecs
+from nextclick_models.base.compiled import ONE, ZERO, Array, Float, Record, inner, kernel
+from nextclick_models.base.pool import CandidatePool, clear, offer, take_shortlist
+from nextclick_models.signals.content import CODES, has_code
 
 
 @inner
@@ -28,36 +27,36 @@ def likeness_to(facts: Array, item: int, others: Array, found: Array) -> None:
 
 
 @inner
-def _like_seeds(facts: Array, visit: Record, seeds: Array, item: int) -> tuple[Float, int]:
+def _like_seeds(facts: Array, state: Record, seeds: Array, item: int) -> tuple[Float, int]:
     """The item's likeness to each seed, weighted and summed; and the seed that gave the most."""
     total, most, cause = ZERO, ZERO, np.uint32(0)
-    for place in range(visit.current if facts[item].described else 0):
-        if seeds[place] > 0 and visit.items[place] != item:
-            part = seeds[place] * likeness(facts[visit.items[place]], facts[item])
+    for place in range(state.current if facts[item].described else 0):
+        if seeds[place] > 0 and state.items[place] != item:
+            part = seeds[place] * likeness(facts[state.items[place]], facts[item])
             total += part
             if part > most:
-                most, cause = part, visit.items[place]
+                most, cause = part, state.items[place]
     return total, int(cause)
 
 
 @inner
 def _offer_pairs(
-    board: Board, visit: Record, seeds: Array, pairs: Array, share: Float, only_known: bool
+    pool: CandidatePool, state: Record, seeds: Array, pairs: Array, share: Float, only_known: bool
 ) -> None:
     place = 0
     for pair in pairs:
         if pair.item == 0:
             break
-        while visit.items[place] != pair.cause:
+        while state.items[place] != pair.cause:
             place += 1
-        if seeds[place] > 0 and (board.places[pair.item] or not only_known):
-            offer(board, pair.item, share * seeds[place] * pair.score, pair.reason, pair.cause)
+        if seeds[place] > 0 and (pool.places[pair.item] or not only_known):
+            offer(pool, pair.item, share * seeds[place] * pair.score, pair.reason, pair.cause)
 
 
 @kernel
 def gather(
-    visits: Array,
-    asks: Asks,
+    states: Array,
+    specs: ListSpecs,
     wanted: Array,
     seeds: Array,
     pairs: tuple[Array, Array],
@@ -66,55 +65,61 @@ def gather(
     extra: Array,
     only_extra: bool,
     facts: Array,
-    board: Board,
+    pool: CandidatePool,
     rows: Array,
 ) -> None:
     """Scores the items of `pairs` and `extra`, or of `extra` alone, by their similarity to the seeds."""
-    for index in range(len(visits)):
+    for index in range(len(states)):
         if not wanted[index]:
             continue
-        visit = visits[index]
+        state = states[index]
         for turn in range(2):
             if (turn == 0) == only_extra:
                 for candidate in extra[index]:
                     if candidate.item == 0:
                         break
-                    offer(board, candidate.item, ZERO, candidate.reason, candidate.cause)
+                    offer(pool, candidate.item, ZERO, candidate.reason, candidate.cause)
             else:
                 for table in pairs:
-                    _offer_pairs(board, visit, seeds[index], table[index], np.float32(pair_share), only_extra)
-        for place in range(1, board.size[0] if content_share else 0):
-            board.rough[place] += (
-                content_share * _like_seeds(facts, visit, seeds[index], board.items[place])[0]
+                    _offer_pairs(pool, state, seeds[index], table[index], np.float32(pair_share), only_extra)
+        for place in range(1, pool.size[0] if content_share else 0):
+            pool.prescore[place] += (
+                content_share * _like_seeds(facts, state, seeds[index], pool.items[place])[0]
             )
-        hand_in(board, asks, index, visit.item, rows[index])
+        take_shortlist(pool, specs, index, state.item, rows[index])
 
 
 @kernel
 def rerank(
-    visits: Array, wanted: Array, seeds: Array, learned: Array, facts: Array, board: Board, given: Array
+    states: Array,
+    wanted: Array,
+    seeds: Array,
+    learned: Array,
+    facts: Array,
+    pool: CandidatePool,
+    given: Array,
 ) -> None:
     """Each given item gains twice its mean likeness to the seeds, and 3 √(its chance by `learned`)."""
-    for index in range(len(visits)):
+    for index in range(len(states)):
         if not wanted[index]:
             continue
         for candidate in learned[index]:
             if candidate.item == 0:
                 break
             if candidate.reason != POPULAR:  # says nothing of this visitor, and the site's order knows it
-                offer(board, candidate.item, candidate.score, candidate.reason, candidate.cause)
+                offer(pool, candidate.item, candidate.score, candidate.reason, candidate.cause)
         weight = np.float32(1e-9)
         for seed in seeds[index]:
             weight += seed
         for candidate in given[index]:
             if candidate.item == 0:
                 break
-            alike, cause = _like_seeds(facts, visits[index], seeds[index], candidate.item)
+            alike, cause = _like_seeds(facts, states[index], seeds[index], candidate.item)
             candidate.score += 2 * alike / weight
-            place = board.places[candidate.item]
+            place = pool.places[candidate.item]
             if place:
-                candidate.score += 3 * np.sqrt(board.rough[place])
-                candidate.reason, candidate.cause = board.reasons[place], board.causes[place]
+                candidate.score += 3 * np.sqrt(pool.prescore[place])
+                candidate.reason, candidate.cause = pool.reasons[place], pool.causes[place]
             elif cause:
                 candidate.reason, candidate.cause = SIMILAR, cause
-        clear(board)
+        clear(pool)

@@ -12,7 +12,7 @@ from msgspec import Struct, field
 
 from nextclick.analytics.outcomes import ListOutcome, items_of, list_outcomes, opens_item, revenue_of
 from nextclick.catalog.text import ranged
-from nextclick.engine.searches import Search
+from nextclick.engine.sessions.searches import Search
 from nextclick.events.contract import FUNNEL, Event, Session
 
 Kind = Literal[

@@ -1,10 +1,9 @@
 """Lists as HTTP serves them: current, complete, and with what a page needs to draw them."""
 
-import math
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, islice
 from secrets import token_hex
 from typing import Annotated, Any
@@ -14,26 +13,24 @@ from msgspec import Meta, Struct
 from msgspec.structs import astuple, replace
 
 from nextclick.analytics.outcomes import items_of
+from nextclick.catalog.filters import OneItem
 from nextclick.engine.reasons import BUILT_IN
-from nextclick.engine.strategies import Strategy, find_strategy
-from nextclick.events.contract import FUNNEL, Event, Recommendation, RecommendedItem
+from nextclick.engine.sessions.profiles import in_cart
+from nextclick.engine.strategies import running_strategy, sources_in_use
+from nextclick.events.contract import Event, Recommendation, RecommendedItem
 from nextclick.events.rules import (
-    DEFAULT_SCENARIO,
     EXTERNAL,
     HOLDOUT,
     LONGEST_LIST,
     Experiment,
     ListOptions,
-    Rule,
     Variant,
 )
 from nextclick.hosts.backend import Backend, Stored
 from nextclick.rules.eligibility import Eligibility
-from nextclick.rules.rulebook import CART, in_force
+from nextclick.rules.resolver import ListSpec, Resolver
 
-_NO_OPTIONS = ListOptions()
 _FROM_CATALOG = next(reason for reason in BUILT_IN if reason.source == "catalog")
-_MOST_PLACES = 256
 _MOST_ROWS_TRIED = 10_000
 _SPARES_SECONDS = 1.0
 
@@ -98,23 +95,20 @@ def _shown(packed: bytes | None) -> tuple[Any, ...]:
     return astuple(_decode_shown(packed)) if packed else ()
 
 
-def _barred(stored: Stored, scenario: str, strategy: Strategy) -> set[str]:
-    steps = stored.profile.items if stored.profile and (scenario == CART or strategy.skips_cart) else {}
-    return {*stored.excluded, *(item_id for item_id, step in steps.items() if step >= FUNNEL["add_to_cart"])}
+def _barred(stored: Stored, spec: ListSpec) -> set[str]:
+    return {*stored.excluded, *(in_cart(stored.profile) if stored.profile and spec.skips_cart else ())}
 
 
 def _from_catalog(item_id: str) -> RecommendedItem:
     return RecommendedItem(item_id, 0, _FROM_CATALOG.source, _FROM_CATALOG.text)
 
 
-class _Place:
-    """A scenario and a call's options, and the items that a refill may draw on."""
+class _Place(Eligibility):
+    """With the items that a refill may draw on."""
 
-    def __init__(
-        self, backend: Backend, holding: dict[str, Rule], scenario: str, options: ListOptions
-    ) -> None:
-        self.eligibility = Eligibility(backend.catalog, holding, scenario, options)
-        self._backend, self._scenario = backend, scenario
+    def __init__(self, backend: Backend, spec: ListSpec) -> None:
+        super().__init__(backend.catalog, spec)
+        self._backend = backend
         self._popular: list[RecommendedItem] = []
         self._popular_until = 0.0
         self._listed: list[RecommendedItem] | None = None
@@ -122,23 +116,20 @@ class _Place:
     def spares(self) -> Iterator[RecommendedItem]:
         if time.monotonic() >= self._popular_until:
             # A rule's slot is for the visitors whom it addresses, and is counted only in a session.
-            popular = self._backend.popular(self._scenario)
+            popular = self._backend.popular(self.spec.scenario)
             self._popular = [item for item in popular if item.rule_id is None]
             self._popular_until = time.monotonic() + _SPARES_SECONDS
         yield from self._popular
         if self._listed is None:
             rows = islice(self._backend.catalog.items(), _MOST_ROWS_TRIED)
-            allowed = (item_id for item_id, row in rows if self.eligibility.allows(item_id, row))
+            allowed = (item_id for item_id, row in rows if self.allows(OneItem(item_id, row)))
             self._listed = list(map(_from_catalog, islice(allowed, 3 * LONGEST_LIST)))
         yield from self._listed
 
 
 class Lists:
     def __init__(self, backend: Backend) -> None:
-        self._backend, self._settings = backend, backend.settings.engine
-        self._version, self._since, self._until = -1, math.inf, -math.inf
-        self._holding: dict[str, Rule] = {}
-        self._places: dict[tuple[str, ListOptions], _Place] = {}
+        self._backend, self._version = backend, -1
 
     async def answer(self, event: Event, made: Recommendation | None) -> ServedList:
         """To an event that was just submitted."""
@@ -166,8 +157,9 @@ class Lists:
     async def _checked_answer(self, made: Recommendation, event: Event) -> ServedList:
         """Its worker may not yet have seen the latest change. Only then is it worth asking what to avoid."""
         moment = made.timestamp.timestamp()
-        eligibility = self._place(made.scenario, event.options, moment).eligibility
-        if len(eligibility.choose(made.items, len(made.items), ())) < len(made.items):
+        if len(self._place_of(made, event.options, moment).choose(made.items, len(made.items), ())) < len(
+            made.items
+        ):
             stored = await self._backend.stored(event.visitor_id)
             in_view = items_of(event) or stored.in_view
             made = self._mended(
@@ -178,46 +170,40 @@ class Lists:
     def _mended(self, stored: Stored, moment: float) -> Recommendation:
         made = stored.recommendation
         assert made
-        place, top = self._place(made.scenario, stored.options, moment), len(made.items)
-        strategy = find_strategy(place.eligibility.strategy(self._settings, self._variant(made)))
-        avoided = set(stored.in_view)
-        spares = (each for each in (() if strategy.closed else place.spares()) if each.item_id not in avoided)
-        items = place.eligibility.choose(
-            chain(made.items, spares), top, _barred(stored, made.scenario, strategy)
+        place, avoided = self._place_of(made, stored.options, moment), set(stored.in_view)
+        spares = (
+            each for each in (() if place.spec.closed else place.spares()) if each.item_id not in avoided
         )
+        items = place.choose(chain(made.items, spares), len(made.items), _barred(stored, place.spec))
         own = {item.item_id for item in made.items}
         return replace(
             made, items=[each if each.item_id in own else replace(each, score=0) for each in items]
         )
 
     def _fallback(self, event: Event, stored: Stored) -> ServedList:
-        scenario, now = event.scenario or DEFAULT_SCENARIO, datetime.now(UTC)
-        place = self._place(scenario, event.options, now.timestamp())
-        experiment, variant = (event.consent and place.eligibility.trial(event.visitor_id)) or (None, None)
-        strategy = find_strategy(place.eligibility.strategy(self._settings, variant))
-        barred = _barred(stored, scenario, strategy)
-        if strategy.reranks and event.type == "request":  # the caller's own order is the best we know
-            candidates = map(_from_catalog, items_of(event))
-            items = place.eligibility.choose(candidates, place.eligibility.top(LONGEST_LIST), barred)
+        now, visitor_id = datetime.now(UTC), event.visitor_id if event.consent else None
+        place = self._places().resolve(event.scenario, event.options, visitor_id, now.timestamp())
+        spec, barred = place.spec, _barred(stored, place.spec)
+        if spec.reranks and event.type == "request":  # the caller's own order is the best we know
+            items = place.choose(map(_from_catalog, items_of(event)), spec.top, barred)
         else:
-            top = 0 if strategy.closed else place.eligibility.top(self._settings.top)
-            items = place.eligibility.choose(place.spares(), top, {*items_of(event), *barred})
+            items = place.choose(place.spares(), 0 if spec.closed else spec.top, {*items_of(event), *barred})
         made = Recommendation(
-            f"fallback-{token_hex(8)}", event.event_id or "", event.visitor_id, "", now, scenario, items
+            f"fallback-{token_hex(8)}", event.event_id or "", event.visitor_id, "", now, spec.scenario, items
         )
-        made.experiment, made.variant = experiment, variant.name if variant else None
+        made.experiment, made.variant = spec.experiment, spec.variant
         return replace(self._served(made), fallback=True)
 
-    def _place(self, scenario: str, options: ListOptions | None, moment: float) -> _Place:
-        backend, key = self._backend, (scenario, options or _NO_OPTIONS)
-        if self._version != backend.version or not self._since <= moment < self._until:
-            self._holding, self._since, self._until = in_force(dict(backend.rules), moment)
-            self._version, self._places = backend.version, {}
-        if key not in self._places:
-            if len(self._places) >= _MOST_PLACES:
-                self._places.clear()
-            self._places[key] = _Place(backend, self._holding, *key)
-        return self._places[key]
+    def _place_of(self, made: Recommendation, options: ListOptions | None, moment: float) -> _Place:
+        return self._places().resolve(made.scenario, options, made.experiment and made.visitor_id, moment)
+
+    def _places(self) -> Resolver[_Place]:
+        backend = self._backend
+        if self._version != backend.version:
+            rules, settings, self._version = backend.rules, backend.settings.engine, backend.version
+            running = partial(running_strategy, sources_in_use(settings, rules))
+            self._resolver = Resolver(rules, settings, running, partial(_Place, backend))
+        return self._resolver
 
     def _variant(self, made: Recommendation) -> Variant | None:
         rule = self._backend.rules.get(made.experiment) if made.experiment else None

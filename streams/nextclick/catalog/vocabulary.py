@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from nextclick_models.compiled import Array
+from nextclick_models.base.compiled import Array
 
 K = TypeVar("K", bound=Hashable)
 

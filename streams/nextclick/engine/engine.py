@@ -11,12 +11,14 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from nextclick.catalog.rows import parse_row
-from nextclick.engine import inspection
-from nextclick.engine.answers import Answers
+from nextclick.engine.model import inspection
 from nextclick.engine.output import Output
-from nextclick.engine.sessions import passing
+from nextclick.engine.pipeline import Pipeline
+from nextclick.engine.sessions.tracker import Admitted, preview_session
+from nextclick.engine.snapshot import sections
+from nextclick.engine.snapshot.reader import SnapshotReader
 from nextclick.engine.state import State
-from nextclick.engine.strategies import find_strategy
+from nextclick.engine.strategies import find_strategy, running_strategy
 from nextclick.errors import NextclickError
 from nextclick.events.contract import (
     CatalogRow,
@@ -31,7 +33,7 @@ from nextclick.events.parse import Parser
 from nextclick.events.rules import ListOptions, Rule, RuleChange
 from nextclick.rules import rulebook
 from nextclick.settings import EngineSettings
-from nextclick_models import repeats
+from nextclick_models.base import deduplication
 
 Given = Event | Mapping[str, Any] | bytes | str
 
@@ -67,11 +69,9 @@ class Engine:
         self._start(State(settings or EngineSettings()))
 
     def _start(self, state: State) -> None:
-        self._state, self._parser = state, Parser()
-        self._answers = Answers(state.model, state.rules, state.exclusions, state.tally)
-        in_use = self._answers.planner.strategies_in_use()
-        state.model.use_sources(name for strategy in in_use for name in strategy.sources)
-        state.model.selections.clear()
+        state.use_sources()
+        state.model.filters.clear()
+        self._state, self._parser, self._pipeline = state, Parser(), Pipeline(state, state.rules)
 
     def process(
         self, events: Iterable[Given], *, partition: int = 0, arrivals: Sequence[float] | None = None
@@ -81,10 +81,8 @@ class Engine:
         `arrivals`, in epoch seconds, date the events that have no timestamp or whose clock runs ahead.
         """
         output = Output()
-        admitted = self._state.sessions.admit(
-            self._accept(events, partition, arrivals, output), partition, output.rejects
-        )
-        return self._answers.answer(admitted, output)
+        admitted = self._admit(events, partition, arrivals, output)
+        return self._pipeline.answer(admitted, output)
 
     def learn(
         self,
@@ -101,19 +99,17 @@ class Engine:
         With `practise` the ranker trains on a sample, as it should on history that it will not see again.
         """
         output = Output()
-        admitted = self._state.sessions.admit(
-            self._accept(events, partition, arrivals, output), partition, output.rejects
-        )
-        return self._answers.learn(
+        admitted = self._admit(events, partition, arrivals, output)
+        return self._pipeline.learn(
             admitted, output, {shown.recommendation_id: shown for shown in lists or ()}, practise
         )
 
     def tick(self, idle_seconds: float, *, partition: int = 0) -> Output:
         """Moves a quiet partition's stream time on, which closes the sessions that have run out."""
-        return self._answers.learn(self._state.sessions.tick(partition, idle_seconds), Output(), {}, False)
+        return self._pipeline.learn(self._state.sessions.tick(partition, idle_seconds), Output(), {}, False)
 
     def close_sessions(self) -> Output:
-        return self._answers.learn(self._state.sessions.close_all(), Output(), {}, False)
+        return self._pipeline.learn(self._state.sessions.close_all(), Output(), {}, False)
 
     @property
     def settings(self) -> EngineSettings:
@@ -125,16 +121,17 @@ class Engine:
 
     def update_catalog(self, rows: Iterable[CatalogRow | Mapping[str, Any]]) -> None:
         """Each row replaces its item's earlier one."""
-        try:
-            self._state.model.update_catalog(
-                row if isinstance(row, CatalogRow) else parse_row(row) for row in rows
-            )
-        finally:
-            self._answers.planner.forget_plans()
+        self._change_catalog(row if isinstance(row, CatalogRow) else parse_row(row) for row in rows)
 
     def remove_from_catalog(self, item_ids: Iterable[str]) -> None:
-        self._state.model.remove_from_catalog(item_ids)
-        self._answers.planner.forget_plans()
+        """The items are no longer shown, whether or not they had a row."""
+        self._change_catalog(item_ids)
+
+    def _change_catalog(self, changes: Iterable[CatalogRow | str]) -> None:
+        try:
+            self._state.change_catalog(changes)
+        finally:
+            self._pipeline.forget_plans()
 
     @property
     def rules(self) -> Mapping[str, Rule]:
@@ -149,7 +146,7 @@ class Engine:
 
     def is_running(self, strategy: str) -> bool:
         """Whether the strategy's sources are learning, so that a call may ask for it."""
-        return self._state.model.has_sources(find_strategy(strategy).sources)
+        return running_strategy(self._state.sources, strategy) is not None
 
     def preview(self, events: Sequence[Event], changes: Iterable[RuleChange] = ()) -> list[RecommendedItem]:
         """What a new visitor would get after these events, if the rules were changed so. Nothing is kept."""
@@ -157,61 +154,34 @@ class Engine:
         rules = rulebook.changed(state.rules, changes, find_strategy)
         dated = [msgspec.structs.replace(event, timestamp=event.timestamp or now) for event in events]
         if rules == state.rules:
-            return self._answers.preview(passing(dated[0]), dated)
-        state.model.selections.clear()
+            return self._pipeline.preview(preview_session(dated[0]), dated)
+        state.model.filters.clear()
         try:
-            return Answers(state.model, rules, state.exclusions, state.tally).preview(
-                passing(dated[0]), dated
-            )
+            return Pipeline(state, rules).preview(preview_session(dated[0]), dated)
         finally:
             self._start(state)
 
     def erase(self, hashed_visitor: str, at: datetime) -> None:
         """Forgets the visitor with this `visitor_hash`, and from now on refuses their events up to `at`."""
-        state, time = self._state, at.timestamp()
-        if state.sessions.erased.get(hashed_visitor, -math.inf) >= time:
-            return
-        state.sessions.erased[hashed_visitor] = time
-        state.exclusions.by_visitor.pop(hashed_visitor, None)
-        slot = state.model.visitors.remembered.pop(hashed_visitor, 0)
-        current = next((each for each in state.sessions.open.values() if each.key == hashed_visitor), None)
-        if current and current.started > time:  # they have come back since: only this visit stays
-            record = state.model.visitors.records[current.slot]
-            record["size"], record["sessions"] = record["current"], 0
-        elif current:
-            slot = state.sessions.remove(current).slot
-        state.model.erase(hashed_visitor, slot)
+        self._state.erase(hashed_visitor, at.timestamp())
 
-    def snapshot(self, file: BinaryIO) -> None:
-        self._state.save(file)
+    def snapshot(self, file: BinaryIO, host_records: Mapping[str, msgspec.Struct] | None = None) -> None:
+        """Each of a host's own records becomes a section, which `SnapshotReader.record` gives back."""
+        sections.save(self._state, file, host_records or {})
 
     @classmethod
-    def restore(cls, file: BinaryIO, settings: EngineSettings | None = None) -> "Engine":
+    def restore(cls, file: BinaryIO | SnapshotReader, settings: EngineSettings | None = None) -> "Engine":
         """Goes on exactly as the saved engine would have; with its settings, unless others are given."""
         engine = cls.__new__(cls)
-        engine._start(State.load(file, settings))
+        engine._start(
+            sections.load(file if isinstance(file, SnapshotReader) else SnapshotReader(file), settings)
+        )
         return engine
 
     def adopt(self, other: "Engine") -> None:
-        """Takes what `other` has learned, which spends it. Keeps its own sessions, catalog and rules."""
-        state, theirs = self._state, other._state
-        model, erased = theirs.model, state.sessions.erased
-        for key, time in erased.items():
-            other.erase(key, datetime.fromtimestamp(time, UTC))
-        for current in state.sessions.open.values():
-            twin = theirs.sessions.open.pop(current.session.visitor_id, None)
-            current.slot = twin.slot if twin else 0
-        for left in theirs.sessions.open.values():
-            if left.slot:
-                model.visitors.release(left.key, left.slot)
-        gone = [*state.model.catalog.removed, *(model.catalog.keys() - state.model.catalog.keys())]
-        model.update_catalog(CatalogRow(item_id) for item_id in gone)
-        model.remove_from_catalog(gone)
-        model.update_catalog(state.model.catalog.values())
-        model.catalog.added_at, model.settings = state.model.catalog.added_at, state.model.settings
-        state.exclusions.by_visitor = theirs.exclusions.by_visitor | state.exclusions.by_visitor
-        state.model, state.tally.events_learned = model, theirs.tally.events_learned
-        self._start(state)
+        """Takes what `other` has learned, and uses it up. Keeps its own sessions, catalog and rules."""
+        self._state.adopt(other._state)
+        self._start(self._state)
 
     def session(self, visitor_id: str) -> Session | None:
         """The visitor's open session. It goes on changing: copy it to keep it."""
@@ -256,28 +226,29 @@ class Engine:
             *msgspec.structs.astuple(state.tally),
         )
 
-    def _accept(
+    def _admit(
         self, given: Iterable[Given], partition: int, arrivals: Sequence[float] | None, output: Output
-    ) -> Iterable[tuple[Event, float]]:
-        """The events that are sound and not redeliveries, with their arrival times."""
+    ) -> Iterator[Admitted]:
+        """The events that are sound and not redeliveries, each with its session."""
         events: list[Any] = list(given)
         times = [math.inf] * len(events) if arrivals is None else arrivals
         if any(not isinstance(each, Event) or each.options for each in events):
-            checked = [self._check(each, index) for index, each in enumerate(events, 1)]
-            output.rejects += [each for each in checked if isinstance(each, Reject)]
-            sound = [isinstance(each, Event) for each in checked]
-            events, times = list(compress(checked, sound)), list(compress(times, sound))
-        pairs = zip(events, times, strict=True)
+            events = [self._check(each, index) for index, each in enumerate(events, 1)]
+            output.rejects += [each for each in events if isinstance(each, Reject)]
+        sound: Iterable[tuple[int, Event, float]] = zip(range(len(events)), events, times, strict=True)
+        if output.rejects:
+            sound = [each for each in sound if isinstance(each[1], Event)]
+            events = [each[1] for each in sound]
         prints = [xxh3_64_intdigest(_encode(event)) if event.event_id else 0 for event in events]
         if any(prints):
             tables, repeated = self._state.fingerprints, np.empty(len(prints), np.bool_)
             if partition not in tables:
-                tables[partition] = repeats.empty()
-            repeats.mark_repeats(tables[partition], np.array(prints, np.uint64), repeated)
+                tables[partition] = deduplication.empty_tables()
+            deduplication.mark_repeats(tables[partition], np.array(prints, np.uint64), repeated)
             output.redeliveries = int(np.count_nonzero(repeated))
             if output.redeliveries:
-                return compress(pairs, (~repeated).tolist())
-        return pairs
+                sound = compress(sound, (~repeated).tolist())
+        return self._state.sessions.admit(sound, partition, output.rejects)
 
     def _check(self, given: Given, number: int) -> Event | Reject:
         event = given if isinstance(given, Event) else self._parser.parse(given, f"event {number}")

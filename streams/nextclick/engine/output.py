@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextclick.engine.model import Model
+from nextclick.engine.model.model import Model
 from nextclick.engine.reasons import Reason
-from nextclick.engine.sessions import Open
+from nextclick.engine.sessions.tracker import OpenSession
 from nextclick.events.contract import (
     Event,
     Profile,
@@ -20,7 +20,7 @@ from nextclick.events.contract import (
     ShownList,
 )
 from nextclick.events.rules import Rule
-from nextclick_models.compiled import Array
+from nextclick_models.base.compiled import Array
 from nextclick_models.lists import flatten
 
 _CAUSES = (None, "item", "keyword", "rule")
@@ -46,9 +46,14 @@ class Entries:
     """The items of many lists, end to end. Numbers are looked up at once, since a sweep may reuse them."""
 
     def __init__(
-        self, lists: Array, model: Model, rule_ids: Sequence[str | None], rules: Mapping[str, Rule]
+        self,
+        lists: Array,
+        model: Model,
+        reasons: tuple[Reason, ...],
+        rule_ids: Sequence[str | None],
+        rules: Mapping[str, Rule],
     ) -> None:
-        self._wording = _wording(model.reasons)
+        self._wording = _wording(reasons)
         ends, millionths = np.empty(len(lists), np.intp), np.empty(lists.size)
         numbers = np.zeros((2 + len(_CAUSES), lists.size), np.intp)
         kinds = flatten(lists, self._wording.causes, ends, numbers, millionths)
@@ -87,15 +92,19 @@ class Entries:
 
 
 class Output:
-    """`recommendations`, `lists` and `profiles` have one entry for each event that was answered."""
+    """`recommendations`, `lists`, `profiles` and `positions` have one entry for each event that was answered.
+
+    `positions` says which that was: its index in the input. Impressions, redeliveries and rejects have none.
+    """
 
     def __init__(self) -> None:
         self.lists: list[ShownList] = []
+        self.positions: list[int] = []
         self.sessions: list[Session] = []
         self.rejects: list[Reject] = []
         self.redeliveries = 0
         self.answered: list[Event] = []
-        self.owners: list[Open] = []
+        self.owners: list[OpenSession] = []
         self.entries: list[Entries] = []
 
     @property

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from nextclick_models import candidates
+from nextclick_models.base import candidates
 
 
 class Reason(NamedTuple):

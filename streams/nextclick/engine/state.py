@@ -1,128 +1,120 @@
-"""All that an engine holds, and how that goes into a snapshot and comes back."""
+"""All that an engine holds, and the upkeep that reaches every part of it."""
 
-from typing import BinaryIO
+from collections.abc import Iterable
 
-import msgspec
 from msgspec import Struct
 
-from nextclick.engine import snapshot
-from nextclick.engine.answers import Tally
-from nextclick.engine.model import Model
-from nextclick.engine.sessions import Clock, Open, Sessions
-from nextclick.engine.sources import SOURCES
-from nextclick.engine.visitors import Exclusions, Slots, Visitors
-from nextclick.errors import NextclickError
+from nextclick.engine.model.model import Model
+from nextclick.engine.reasons import BUILT_IN
+from nextclick.engine.sessions.tracker import SessionTracker
+from nextclick.engine.sessions.visitors import Exclusions
+from nextclick.engine.sources import Source
+from nextclick.engine.strategies import register_sources, sources_in_use
+from nextclick.events.contract import CatalogRow
 from nextclick.events.rules import Rule
 from nextclick.settings import EngineSettings
-from nextclick_models import repeats
-from nextclick_models.compiled import Array
+from nextclick_models.base.compiled import Array
+from nextclick_models.base.signal import Signal
+
+_ROWS_AT_ONCE = 10_000
 
 
-class _Record(Struct):
-    settings: EngineSettings
-    rules: dict[str, Rule]
-    tally: Tally
-    open: list[Open]
-    clocks: dict[int, Clock]
-    erased: dict[str, float]
-    exclusions: dict[str, dict[str, float]]
-    fingerprinted: list[int]
-    items: list[str | None]
-    titles: list[str | None]
-    free_items: list[int]
-    keywords: list[tuple[str, str] | None]
-    keyword_labels: list[str]
-    free_keywords: list[int]
-    facet_names: list[str]
-    slots: Slots
-    catalog: dict[int, bytes]
-    removed: set[str]
-    attributes: dict[str, int]
-    added_at: dict[str, float]
-    has_unavailable: bool
-    sources: dict[str, bytes]
-    sweep_at: float
+class Tally(Struct, array_like=True):
+    events_learned: int = 0
+    lists_judged: int = 0
+    hits: int = 0
 
 
 class State:
     def __init__(self, settings: EngineSettings) -> None:
+        register_sources(settings.sources)
         self.model = Model(settings)
-        self.sessions = Sessions()
+        self.sources: dict[type[Source], Source] = {}
+        self.sessions = SessionTracker()
         self.exclusions = Exclusions()
         self.rules: dict[str, Rule] = {}
         self.tally = Tally()
         self.fingerprints: dict[int, Array] = {}  # by partition
 
-    def _arrays(self) -> list[Array]:
-        return [*self.model.arrays().values(), *self.fingerprints.values()]
+    def use_sources(self) -> None:
+        """Starts the sources that the settings and the rules now need, and drops the others."""
+        earlier, self.sources = self.sources, {}
+        self.reasons = BUILT_IN
+        self.first_reasons: dict[type[Source], int] = {}
+        self.wants_closings = False
+        for kind in sorted(sources_in_use(self.model.settings, self.rules), key=lambda kind: kind.name):
+            self.add_source(earlier.get(kind) or kind(self.model))
 
-    def save(self, file: BinaryIO) -> None:
-        model, items, keywords, catalog = (
-            self.model,
-            self.model.items,
-            self.model.keywords,
-            self.model.catalog,
-        )
-        model.drop_spent_samples([current.slot for current in self.sessions.open.values()])
-        item_ids, labels = items.keys[: items.end].tolist(), items.labels[: items.end].tolist()
-        record = _Record(
-            settings=model.settings,
-            rules=self.rules,
-            tally=self.tally,
-            open=list(self.sessions.open.values()),
-            clocks=self.sessions.clocks,
-            erased=self.sessions.erased,
-            exclusions=dict(self.exclusions.by_visitor),
-            fingerprinted=list(self.fingerprints),
-            items=item_ids,
-            titles=[
-                None if label == item_id else label for item_id, label in zip(item_ids, labels, strict=True)
-            ],
-            free_items=items.free,
-            keywords=keywords.keys[: keywords.end].tolist(),
-            keyword_labels=keywords.labels[: keywords.end].tolist(),
-            free_keywords=keywords.free,
-            facet_names=model.facet_names,
-            slots=model.visitors.slots(),
-            catalog={items.numbers[item_id]: packed for item_id, packed in catalog.packed.items()},
-            removed=catalog.removed,
-            attributes=catalog.attributes,
-            added_at=catalog.added_at,
-            has_unavailable=model.has_unavailable,
-            sources={name: source.save() for name, source in model.sources.items()},
-            sweep_at=model.sweep_at,
-        )
-        snapshot.write(file, msgspec.msgpack.encode(record), self._arrays())
+    def add_source(self, source: Source) -> None:
+        self.sources[type(source)], self.first_reasons[type(source)] = source, len(self.reasons)
+        self.reasons += source.reasons
+        self.wants_closings |= source.learns_from_closings
 
-    @classmethod
-    def load(cls, file: BinaryIO, settings: EngineSettings | None) -> "State":
-        reader = snapshot.Reader(file)
-        record = msgspec.msgpack.decode(reader.record(), type=_Record)
-        state = cls(settings or record.settings)
-        model, catalog = state.model, state.model.catalog
-        if len(record.items) > model.items.capacity:
-            raise NextclickError(f"The snapshot holds {len(record.items):,} items. Raise engine.max_items.")
-        if missing := record.sources.keys() - SOURCES.keys():
-            raise NextclickError(f"The snapshot needs the source {missing.pop()!r}. Install it.")
-        state.rules, state.tally, state.exclusions = record.rules, record.tally, Exclusions(record.exclusions)
-        state.fingerprints = {partition: repeats.empty() for partition in record.fingerprinted}
-        state.sessions.load(record.open, record.clocks, record.erased)
-        labels = (title or item_id or "" for item_id, title in zip(record.items, record.titles, strict=True))
-        model.items.load(record.items, labels, record.free_items)
-        model.keywords.load(record.keywords, record.keyword_labels, record.free_keywords)
-        model.facet_names, model.visitors = record.facet_names, Visitors(record.slots)
-        model.has_unavailable, model.sweep_at = record.has_unavailable, record.sweep_at
-        catalog.packed = dict(
-            zip(model.items.keys[list(record.catalog)], record.catalog.values(), strict=True)
-        )
-        catalog.removed, catalog.attributes, catalog.added_at = (
-            record.removed,
-            record.attributes,
-            record.added_at,
-        )
-        model.use_sources(record.sources)
-        for name, saved in record.sources.items():
-            model.sources[name].load(saved)
-        reader.fill(state._arrays())
-        model.selections.clear()
-        return state
+    def signals(self) -> dict[str, Signal]:
+        """By the names of their sections in a snapshot."""
+        sources = {f"source.{kind.name}": source for kind, source in self.sources.items() if kind.learns}
+        return {**self.model.parts(), **sources}
+
+    def change_catalog(self, changes: Iterable[CatalogRow | str]) -> None:
+        """A row replaces its item's earlier one, and an id alone removes the item."""
+        model, changed = self.model, list[CatalogRow]()
+        try:
+            for change in changes:
+                if model.items.crowded or len(changed) == _ROWS_AT_ONCE:
+                    self._index(changed)
+                if model.items.crowded:
+                    self.sweep(model.now)
+                if isinstance(change, str):
+                    model.catalog.remove(change)
+                    change = CatalogRow(change, available=False)
+                elif not model.put_row(change):
+                    continue
+                model.item_number(change.item_id)
+                changed.append(change)
+        finally:
+            self._index(changed)
+
+    def _index(self, changed: list[CatalogRow]) -> None:
+        self.model.index_rows(changed)
+        for source in self.sources.values():
+            source.index_rows(changed)
+        changed.clear()
+
+    def sweep(self, time: float) -> None:
+        expired = self.model.expire(time)
+        for signal in self.signals().values():
+            signal.sweep(expired)
+
+    def erase(self, key: str, time: float) -> None:
+        sessions, model = self.sessions, self.model
+        if key in sessions.erased and sessions.erased[key] >= time:
+            return
+        sessions.erased[key] = time
+        self.exclusions.by_visitor.pop(key, None)
+        slot = model.visitors.remembered.pop(key, 0)
+        current = next((each for each in sessions.open.values() if each.key == key), None)
+        if current and current.started > time:  # they have come back since: only this visit stays
+            state = model.history.states[current.slot]
+            state["size"], state["sessions"] = state["current"], 0
+        elif current:
+            slot = sessions.remove(current).slot
+        for signal in self.signals().values():
+            signal.erase(key, slot)
+        if slot:
+            model.visitors.free.append(slot)
+
+    def adopt(self, other: "State") -> None:
+        model, catalog = other.model, self.model.catalog
+        for key, time in self.sessions.erased.items():
+            other.erase(key, time)
+        for current in self.sessions.open.values():
+            twin = other.sessions.open.pop(current.session.visitor_id, None)
+            current.slot = twin.slot if twin else 0
+        for left in other.sessions.open.values():
+            if left.slot:
+                model.visitors.release(left.key, left.slot)
+        other.change_catalog(sorted(catalog.removed | model.catalog.keys() - catalog.keys()))
+        other.change_catalog(catalog.rows())
+        model.catalog.added_at, model.settings = catalog.added_at, self.model.settings
+        self.exclusions.by_visitor = other.exclusions.by_visitor | self.exclusions.by_visitor
+        self.model, self.sources, self.tally.events_learned = model, other.sources, other.tally.events_learned

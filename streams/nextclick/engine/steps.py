@@ -1,6 +1,5 @@
 """Turns events into the steps that the compiled models take, and keeps the profiles up as it goes."""
 
-import struct
 from collections.abc import Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -8,44 +7,49 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from nextclick.catalog.text import code_of
-from nextclick.engine import batch, profiles
-from nextclick.engine.model import Model
-from nextclick.engine.plans import Claim
-from nextclick.engine.searches import QUERY, STEM, Searches
-from nextclick.engine.sessions import TIMEOUT, Open
-from nextclick.engine.visitors import Exclusions
+from nextclick.engine.plans import WantedPlace
+from nextclick.engine.sessions import profiles
+from nextclick.engine.sessions.searches import QUERY, SPELLING, Searches
+from nextclick.engine.sessions.tracker import TIMEOUT, OpenSession
+from nextclick.engine.sources import Batch
+from nextclick.engine.state import State
 from nextclick.events.contract import EXCLUDING, FUNNEL, Event
-from nextclick_models import visits
-from nextclick_models.candidates import ASK, PLACEMENT, Asks
-from nextclick_models.compiled import Array
-from nextclick_models.visits import (
+from nextclick_models.base.candidates import LIST_SPEC, PLACEMENT, ListSpecs
+from nextclick_models.base.compiled import Array, packer
+from nextclick_models.base.steps import (
+    CLOSES,
     CONTINUES,
     DISMISS,
+    EARLIER,
+    EQUAL_FACET,
     NEW_SESSION,
     NEW_VISITOR,
     PASSING,
     SEARCH,
     SEEN_BEFORE,
+    STEM,
+    STEP,
     TEACHES,
+    TERM,
+    TERMS,
+    WEEKEND,
 )
 
-NO_LIST = bytes(ASK.itemsize)
+NO_LIST = bytes(LIST_SPEC.itemsize)
 
 # The types whose item counts. A page that the visitor enters on, or asks from, shows its item.
 _LEVELS = {**FUNNEL, "enter": 1, "request": 1, "dismiss": 0}
-_pack_step = struct.Struct("=dIIHBBI").pack
-_pack_term = struct.Struct("=IIfI").pack
-_pack_placement = struct.Struct("=QQIIIHH").pack
-_ASK_HEAD = ASK.fields["first_barred"][1]  # type: ignore[index]
-_pack_ask_tail = struct.Struct("=IIII4x").pack
+_pack_step, _pack_term, _pack_placement = (packer(dtype).pack for dtype in (STEP, TERM, PLACEMENT))
+_SPEC_TAIL = packer(LIST_SPEC, "first_barred")  # what differs between lists of one plan
 _QUARTER_HOUR = 900  # every time zone's midnight falls on one
 
 
-class Steps:
+class StepBuffer:
     """Collects steps until `take` hands them to the models."""
 
-    def __init__(self, model: Model, exclusions: Exclusions) -> None:
-        self._model, self._exclusions = model, exclusions
+    def __init__(self, state: State) -> None:
+        model = state.model
+        self._state, self._model, self._exclusions = state, model, state.exclusions
         self._item_numbers = model.items.numbers
         self._zone = ZoneInfo(model.settings.time_zone)
         self._day_from = self._day_until = 0.0
@@ -56,13 +60,13 @@ class Steps:
         self.events: list[Event | None] = []
         self.rule_ids: list[str | None] = []
         self._steps: list[bytes] = []
-        self._asks: list[bytes] = []
+        self._specs: list[bytes] = []
         self._terms: list[bytes] = []
         self._placements: list[bytes] = []
         self._barred: list[int] = []
 
-    def add(self, current: Open, event: Event, time: float, ask: bytes, flags: int = 0) -> bool:
-        """Gives the event's last step the ask, and says whether it is a move to another item.
+    def add(self, current: OpenSession, event: Event, time: float, spec: bytes, flags: int = 0) -> bool:
+        """Gives the event's last step the packed `spec`, and says whether it is a move to another item.
 
         Every click comes through here, so whatever most clicks lack is handled elsewhere.
         """
@@ -90,7 +94,7 @@ class Steps:
                     self._steps.append(
                         _pack_step(time, current.slot, item, found, level, term_count, first_term)
                     )
-                    self._asks.append(NO_LIST)
+                    self._specs.append(NO_LIST)
                     self.events.append(event)
                     flags = flags & ~(NEW_SESSION | NEW_VISITOR | SEARCH) | (
                         CONTINUES if flags & PASSING else 0
@@ -107,11 +111,11 @@ class Steps:
             elif kind not in FUNNEL:
                 level = 0
         self._steps.append(_pack_step(time, current.slot, item, flags, level, term_count, first_term))
-        self._asks.append(ask)
+        self._specs.append(spec)
         self.events.append(event)
         return moved
 
-    def _begin(self, current: Open, kind: str, time: float, flags: int) -> int:
+    def _begin(self, current: OpenSession, kind: str, time: float, flags: int) -> int:
         """The flags of a session's first step, and of steps that leave no trace."""
         if not current.key:
             return flags | PASSING if flags & CONTINUES else PASSING | NEW_SESSION | NEW_VISITOR
@@ -122,60 +126,51 @@ class Steps:
             self._add_bare(current.slot, time, flags)
         return PASSING
 
-    def constrain(self, barred: Sequence[str], claims: Sequence[Claim]) -> None:
-        """Adds to the latest ask the items that its list must not hold, and the claims on its positions."""
-        items = self._model.items
-        first_barred, first_claim = len(self._barred), len(self._placements)
-        self._barred += filter(None, map(items.numbers.get, barred))
-        for claim in claims:
-            item = (
-                (items.numbers.get(claim.item_id) or self._model.add_item(claim.item_id))
-                if claim.item_id
-                else 0
-            )
-            cause = len(self.rule_ids)
-            self.rule_ids.append(claim.rule_id)
-            placement = _pack_placement(
-                claim.mask, claim.marks, item, claim.reason, cause, claim.position, claim.turn
-            )
-            self._placements.append(placement)
-        tail = _pack_ask_tail(first_barred, len(self._barred) - first_barred, first_claim, len(claims))
-        self._asks[-1] = self._asks[-1][:_ASK_HEAD] + tail
+    def constrain(self, barred: Sequence[str], places: Sequence[WantedPlace]) -> None:
+        """Adds to the latest step the items that its list must not hold, and those that rules want placed."""
+        model, first_barred, first_place = self._model, len(self._barred), len(self._placements)
+        self._barred += filter(None, map(model.items.numbers.get, barred))
+        for position, choice, item_id, mask, bits, reason, rule_id in places:
+            item, cause = model.item_number(item_id) if item_id else 0, len(self.rule_ids)
+            self.rule_ids.append(rule_id)
+            self._placements.append(_pack_placement(mask, bits, item, reason, cause, position, choice))
+        tail = _SPEC_TAIL.pack(first_barred, len(self._barred) - first_barred, first_place, len(places))
+        self._specs[-1] = self._specs[-1][: -_SPEC_TAIL.size] + tail
 
-    def close(self, current: Open, time: float) -> None:
+    def close(self, current: OpenSession, time: float) -> None:
         if current.slot:
-            if self._model.wants_closings:
+            if self._state.wants_closings:
                 self._find_day(current.started)
                 teaches = 0 if current.session.bot else TEACHES
-                self._add_bare(current.slot, time, visits.CLOSES | PASSING | teaches | self._day_flag)
+                self._add_bare(current.slot, time, CLOSES | PASSING | teaches | self._day_flag)
             self._model.visitors.release(current.key, current.slot)
 
-    def take(self) -> batch.Batch:
+    def take(self) -> Batch:
         model = self._model
-        asks = Asks(
-            _joined(self._asks, ASK),
+        specs = ListSpecs(
+            _joined(self._specs, LIST_SPEC),
             np.array(self._barred, np.uint32),
             _joined(self._placements, PLACEMENT),
-            model.marks,
-            model.groups,
-            model.selections.classes,
-            model.selections.gains,
+            model.filters.bits,
+            model.filters.groups,
+            model.filters.classes,
+            model.filters.log_boosts,
         )
         steps, terms, events = (
-            _joined(self._steps, visits.STEP),
-            _joined(self._terms, visits.TERM),
+            _joined(self._steps, STEP),
+            _joined(self._terms, TERM),
             self.events,
         )
         self._reset()
-        return batch.begin(model, steps, terms, asks, events)
+        return Batch(model.history.follow(steps, terms), specs, events, model)
 
     def _add_bare(self, slot: int, time: float, flags: int) -> None:
         self._steps.append(_pack_step(time, slot, 0, flags, 0, 0, 0))
-        self._asks.append(NO_LIST)
+        self._specs.append(NO_LIST)
         self.events.append(None)
 
     def _note_item(
-        self, current: Open, item_id: str, kind: str, level: int, time: float, flags: int
+        self, current: OpenSession, item_id: str, kind: str, level: int, time: float, flags: int
     ) -> tuple[int, int]:
         """The item's number, and the flags of its step."""
         item, interest = self._item_numbers.get(item_id, 0), current.session.profile.items
@@ -188,7 +183,7 @@ class Steps:
                 interest.pop(item_id, None)
                 return item, flags | DISMISS
         if not item and flags & TEACHES:
-            item = self._model.add_item(item_id)
+            item = self._model.item_number(item_id)
         if item_id in interest:
             interest[item_id] = max(level, interest[item_id])
         elif len(interest) < profiles.MOST_ITEMS:
@@ -196,7 +191,7 @@ class Steps:
             return item, flags
         return item, flags | SEEN_BEFORE
 
-    def _add_search(self, current: Open, event: Event, time: float, flags: int) -> int:
+    def _add_search(self, current: OpenSession, event: Event, time: float, flags: int) -> int:
         """Notes the event's search and origin, and says how many terms that adds.
 
         They are its own keywords, facet values that its query equals, its stems, then earlier keywords.
@@ -217,21 +212,21 @@ class Steps:
         terms = search.keywords()
         for name in model.facet_names if search.query else ():
             if (name, search.query) in known and (name, search.query) not in terms:
-                terms[name, search.query] = visits.EQUAL_FACET
+                terms[name, search.query] = EQUAL_FACET
                 weights.setdefault((name, search.query), weights.get((QUERY, search.query), 0))
-        terms |= {(STEM, stem): visits.STEM for stem in search.stems()}
-        terms |= {key: visits.EARLIER for key in weights if key not in terms}
-        for key, kind in list(terms.items())[: visits.TERMS]:
+        terms |= {(SPELLING, stem): STEM for stem in search.stems()}
+        terms |= {key: EARLIER for key in weights if key not in terms}
+        for key, kind in list(terms.items())[:TERMS]:
             number = model.use_keyword(*key, time) if teaches else known.get(key, 0)
-            code = 0 if kind == visits.STEM else code_of(*key)
+            code = 0 if kind == STEM else code_of(*key)
             self._terms.append(_pack_term(number, code, weights.get(key, 0), kind))
-        return min(len(terms), visits.TERMS)
+        return min(len(terms), TERMS)
 
     def _find_day(self, time: float) -> None:
         self._day_from = time // _QUARTER_HOUR * _QUARTER_HOUR
         self._day_until = self._day_from + _QUARTER_HOUR
         weekday = datetime.fromtimestamp(max(time, 0), self._zone).weekday()
-        self._day_flag = visits.WEEKEND if weekday >= 5 else 0
+        self._day_flag = WEEKEND if weekday >= 5 else 0
 
 
 def _joined(records: list[bytes], dtype: np.dtype[np.void]) -> Array:

@@ -1,25 +1,24 @@
 """A strategy says which sources make a list, and how their candidates are combined."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, partial
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from functools import lru_cache
 from importlib.metadata import entry_points
-from typing import TYPE_CHECKING, NamedTuple
+from pkgutil import resolve_name
+from typing import NamedTuple
 
-from nextclick.engine.methods import classic, own_items
-from nextclick.engine.methods.hybrids import HYBRIDS
-from nextclick.engine.methods.plain import Adapter, import_source
-from nextclick.engine.sources import SOURCES
+from nextclick.engine.hybrids import HYBRIDS
+from nextclick.engine.plain import adapted
+from nextclick.engine.sources import Batch, PlainSource, Source
 from nextclick.errors import NextclickError
-from nextclick.events.rules import CRITIQUE, EXTERNAL, HOLDOUT
-from nextclick_models.compiled import Array
-from nextclick_models.methods import cohorts, paths, people
+from nextclick.events.rules import EXTERNAL, HOLDOUT, Rule
+from nextclick.rules.rulebook import SHIPPED_SCENARIOS, strategies_named
+from nextclick.settings import EngineSettings
+from nextclick_models.base.compiled import Array
+from nextclick_models.pipeline import OUTPUTS
 
-if TYPE_CHECKING:
-    from nextclick.engine.batch import Batch
-
-# From a batch, its rows that want this strategy, and each source's candidates: one row of candidates a visit.
-Combine = Callable[["Batch", Array, Sequence[Array]], Array]
+# From a batch, its steps that want this strategy, and each source's candidates: one row of candidates a step.
+Combine = Callable[[Batch, Array, Sequence[Array]], Array]
 
 MOST_PARTS = 8
 
@@ -28,68 +27,77 @@ _PART = re.compile(r" *([\w-]+) *(?:: *([0-9]{0,3}\.?[0-9]{1,3}) *)?")
 
 
 class Strategy(NamedTuple):
-    sources: tuple[str, ...]
+    sources: tuple[str | type[Source], ...]  # a name stands for an output of the built-in signals
     combine: Combine | None = None  # needed for more than one source
     closed: bool = False  # holds only its own candidates: no popular items, campaigns or new items
     reranks: bool = False  # a request's `item_ids` are its candidates, not a cart
     skips_cart: bool = False  # never offers what the session has put in its cart
 
 
-def _table(source: str, index: int) -> Strategy:
+def one_table(source: type[Source], index: int) -> Strategy:
     """One of the methods that share a source's counts."""
     return Strategy((source,), lambda batch, wanted, parts: parts[0][index])
 
 
-def _hybrid(kind: str, parts: Sequence[Strategy], weights: Sequence[float]) -> Strategy:
-    sources = tuple(dict.fromkeys(name for part in parts for name in part.sources))
+class _Registry(Mapping[str, Strategy]):
+    """The built-in strategies, and those of packages and the settings, imported when first named."""
 
-    def combine(batch: "Batch", wanted: Array, proposals: Sequence[Array]) -> Array:
-        rows = []
-        for part in parts:
-            own = [proposals[sources.index(name)] for name in part.sources]
-            rows.append(part.combine(batch, wanted, own) if part.combine else own[0])
-        return HYBRIDS[kind](batch, wanted, rows, weights)
+    def __init__(self) -> None:
+        self.loaded = {name: Strategy((name,)) for name in (*OUTPUTS, "popular")}
+        self.paths: dict[str, str] = {}
+        self._taken = {*self.loaded, HOLDOUT, EXTERNAL}
+        for entry in entry_points(group="nextclick.sources"):
+            self.add(entry.name, entry.value)
+            if entry.dist and entry.dist.name == "nextclick":
+                self._taken.add(entry.name)
 
-    closed, skips_cart = all(part.closed for part in parts), any(part.skips_cart for part in parts)
-    return Strategy(sources, combine, closed, skips_cart=skips_cart)
+    def add(self, name: str, path: str) -> None:
+        if name in self._taken or not re.fullmatch(r"[\w-]+", name):
+            raise NextclickError(
+                f"A source cannot be called {name!r}. Use a new name of letters, digits and _."
+            )
+        self.paths[name] = path
+        self.loaded.pop(name, None)
+
+    def __getitem__(self, name: str) -> Strategy:
+        if name not in self.loaded:
+            self.loaded[name] = _imported(name, self.paths[name])
+        return self.loaded[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.loaded | self.paths)
+
+    def __len__(self) -> int:
+        return len(self.loaded | self.paths)
 
 
-_HISTORY, _SIMILAR_VISITORS = _table("people", people.OWN), _table("people", people.OF_NEIGHBOURS)
+def _imported(name: str, path: str) -> Strategy:
+    try:
+        found = resolve_name(path)
+    except Exception as error:
+        raise NextclickError(
+            f"Cannot load the source {name} from {path}: {error}. Check its name and package."
+        ) from None
+    if isinstance(found, Strategy):
+        return found
+    if isinstance(found, type) and issubclass(found, PlainSource):
+        return Strategy((adapted(name, found),))
+    raise NextclickError(f"{path} is not a subclass of PlainSource, nor a Strategy. See docs/extending.md.")
 
-STRATEGIES = {
-    "learned": Strategy(("learned",)),
-    "neighbours": Strategy(("neighbours",)),
-    "keywords": Strategy(("keywords",)),
-    "content": Strategy(("content",)),
-    "popular": Strategy(("popular",)),
-    "recent": Strategy(("recent",), closed=True),
-    "classic": Strategy(("cosine", "day_cosine", "keywords", "content", "cohorts"), classic.five_slots),
-    "cosine": Strategy(("cosine",), classic.item_to_item),
-    "day_cosine": Strategy(("day_cosine",), classic.item_to_item),
-    "markov": _table("paths", paths.MARKOV),
-    "best_path": _table("paths", paths.BEST_PATH),
-    "top_paths": _table("paths", paths.TOP_PATHS),
-    "next_search": Strategy(("next_search",), closed=True),
-    "bought_together": Strategy(("baskets",), skips_cart=True),
-    "missions": Strategy(("cosine", "content"), classic.by_mission),
-    "linked": Strategy(("links",)),
-    "factors": Strategy(("factors",)),
-    "history": _HISTORY,
-    "similar_visitors": _SIMILAR_VISITORS,
-    "returning": _hybrid("mixed", (_HISTORY, _SIMILAR_VISITORS), (1, 1)),
-    "cohorts": _table("cohorts", cohorts.ALL),
-    "rerank": Strategy(("given", "learned"), own_items.reranked, closed=True, reranks=True),
-    CRITIQUE: Strategy(("critique",), closed=True),
-}
-# These learn nothing of their own, so every engine can answer with them.
-ALWAYS_READY = ("recent", "rerank", CRITIQUE)
 
-_TAKEN = frozenset({*STRATEGIES, *SOURCES, HOLDOUT, EXTERNAL})
-_OWN: dict[str, str] = {}  # users' sources, as module:Class
+STRATEGIES = _Registry()
+
+
+def register_sources(paths: Mapping[str, str]) -> None:
+    """Makes each `module:name` of the settings a strategy. A wrong one fails now, used or not."""
+    for name, path in paths.items():
+        strategy = _imported(name, path)
+        STRATEGIES.add(name, path)
+        STRATEGIES.loaded[name] = strategy
 
 
 def find_strategy(name: str) -> Strategy:
-    """By its name, or written as a hybrid: `weighted(learned:3, content)`. This imports nothing."""
+    """By its name, or written as a hybrid: `weighted(learned:3, content)`."""
     if name in (HOLDOUT, EXTERNAL):
         return Strategy((), closed=True)
     written = _HYBRID.fullmatch(name)
@@ -119,33 +127,36 @@ def _written_hybrid(kind: str, listed: str) -> Strategy:
         raise NextclickError(
             "rerank orders the caller's own items, so it cannot be part of a hybrid. Use it alone."
         )
-    return _hybrid(kind, parts, [float(part[2] or 1) for part in found])
+    return hybrid(kind, parts, [float(part[2] or 1) for part in found])
 
 
-def register_sources(classes: Mapping[str, str]) -> None:
-    """Makes each `module:Class` of the settings a source, and a strategy, under its name."""
-    for name, path in classes.items():
-        import_source(name, path)
-        _register(name, path)
+def hybrid(kind: str, parts: Sequence[Strategy], weights: Sequence[float]) -> Strategy:
+    sources = tuple(dict.fromkeys(source for part in parts for source in part.sources))
+
+    def combine(batch: Batch, wanted: Array, proposals: Sequence[Array]) -> Array:
+        rows = []
+        for part in parts:
+            own = [proposals[sources.index(source)] for source in part.sources]
+            rows.append(part.combine(batch, wanted, own) if part.combine else own[0])
+        return HYBRIDS[kind](batch, wanted, rows, weights)
+
+    closed, skips_cart = all(part.closed for part in parts), any(part.skips_cart for part in parts)
+    return Strategy(sources, combine, closed, skips_cart=skips_cart)
 
 
-def check_strategy(name: str) -> None:
-    """Raises NextclickError unless an engine could start the strategy."""
-    for source in find_strategy(name).sources:
-        if source in _OWN:
-            import_source(source, _OWN[source])
+def sources_in_use(settings: EngineSettings, rules: Mapping[str, Rule]) -> set[type[Source]]:
+    """Those that learn, because the settings or the rules name a strategy that has them."""
+    names = [
+        settings.strategy,
+        *settings.also_run,
+        *strategies_named([*SHIPPED_SCENARIOS.values(), *rules.values()]),
+    ]
+    sources = (source for name in names for source in find_strategy(name).sources)
+    return {source for source in sources if not isinstance(source, str) and source.learns}
 
 
-def _register(name: str, path: str) -> None:
-    if name in _TAKEN or not re.fullmatch(r"[\w-]+", name):
-        raise NextclickError(f"A source cannot be called {name!r}. Use a new name of letters, digits and _.")
-    _OWN[name], SOURCES[name], STRATEGIES[name] = (
-        path,
-        partial(Adapter, name=name, path=path),
-        Strategy((name,)),
-    )
-
-
-# A package's source is imported only when something names it.
-for _entry in entry_points(group="nextclick.sources"):
-    _register(_entry.name, _entry.value)
+def running_strategy(learning: Container[type[Source]], name: str) -> Strategy | None:
+    """The strategy, unless one of its sources would have had to learn and is not `learning`."""
+    strategy = find_strategy(name)
+    ready = all(isinstance(each, str) or not each.learns or each in learning for each in strategy.sources)
+    return strategy if ready else None

@@ -1,0 +1,1 @@
+"""What the models are built from: compiling, SIMD, rows of decaying counts, steps and candidates."""

@@ -1,0 +1,103 @@
+"""How our numba code is compiled, and the small arithmetic that all of it shares."""
+
+import struct
+from collections.abc import Callable
+from functools import cache
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Record: TypeAlias = Any  # one element of a structured array
+Float: TypeAlias = Any  # numba keeps float32 arithmetic only while every operand is float32
+F = TypeVar("F", bound=Callable[..., Any])
+
+MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
+ZERO: Float = np.float32(0)
+ONE: Float = np.float32(1)
+
+# numba compiles a function anew for each constant and each type of integer. This gives them one type.
+as_int = cast(Callable[[Any], int], np.intp)
+
+# Without `_nrt` nothing here can allocate, and passing arrays costs no reference counting.
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True, **_OPTIONS}
+
+
+@cache
+def _package_digest() -> str:
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return blake2b(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def kernel(function: F) -> F:
+    """Compiles a function that Python calls, and keeps the machine code on disk."""
+    dispatcher: Any = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    # numba watches only the function's own file, and would run stale code after a change to one it calls.
+    index = getattr(dispatcher._cache, "_cache_file", None)
+    if index is None or not hasattr(index, "_source_stamp"):
+        raise ImportError(f"numba {numba.__version__} lacks the cache stamp that nextclick relies on.")
+    index._source_stamp = _package_digest()
+    return cast(F, dispatcher)
+
+
+def inner(function: F) -> F:
+    """Compiles a function that only kernels call."""
+    return cast(F, numba.njit(**_INNER)(function))
+
+
+def inline(function: F) -> F:
+    """As `inner`, for a few lines that cost less than a call."""
+    return cast(F, numba.njit(forceinline=True, **_INNER)(function))
+
+
+def record(**fields: Any) -> np.dtype[np.void]:
+    return np.dtype(list(fields.items()), align=True)
+
+
+def packer(dtype: np.dtype[np.void], first: str | None = None) -> struct.Struct:
+    """Packs a record's fields, or those from `first` on, far quicker than numpy sets them.
+
+    >>> packer(record(flag="u1", time="f8", item="u4")).format
+    '@0xB7xd0xI4x'
+    """
+    fields: Any = dtype.fields
+    at, layout = fields[first][1] if first else 0, "@"
+    for kind, offset in fields.values():
+        if offset >= at:
+            layout, at = f"{layout}{offset - at}x{kind.char}", offset + kind.itemsize
+    return struct.Struct(f"{layout}{dtype.itemsize - at}x")
+
+
+def zero(array: Array, where: Any) -> None:
+    array[where] = np.zeros((), array.dtype)
+
+
+@inline
+def exp2(exponent: Float) -> Float:
+    """2 to a power, within 4 parts in a million and exact at whole numbers."""
+    x = min(max(np.float32(exponent), np.float32(-100)), np.float32(100))
+    whole = np.floor(x)
+    part = x - whole
+    high = np.float32(0.05204468) + part * np.float32(0.01352060)
+    curve = ONE + part * (np.float32(0.69303212) + part * (np.float32(0.24140260) + part * high))
+    return curve * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+
+
+@inline
+def squash(x: Float) -> Float:
+    """log2(1 + x) / 4, drawn straight between powers of two: as good for a feature, and far cheaper."""
+    bits = np.float32(ONE + np.float32(x)).view(np.int32)
+    return np.float32(np.int32(bits - 0x3F800000)) * np.float32(0.25 / (1 << 23))
+
+
+@inline
+def contains(values: Array, size: int, value: int) -> bool:
+    found = False
+    for place in range(size):
+        found |= values[place] == value
+    return found

@@ -1,0 +1,70 @@
+"""A step is one event, or one item of it, as numbers. A state is what is known of its visitor just after."""
+
+from nextclick_models.base.compiled import Array, Record, as_int, inline, record
+
+RECENT_ITEMS = 32
+TERMS = 16
+
+# What a step is.
+TEACHES = 1  # the models may learn from it
+NEW_SESSION = 2
+NEW_VISITOR = 4
+SEARCH = 8  # brings new terms
+DISMISS = 16
+SEEN_BEFORE = 32  # the session has had this item
+PASSING = 64  # affects this answer only, and leaves the visitor's stored state alone
+CONTINUES = 128  # a further item of the same passing event
+WEEKEND = 256
+CLOSES = 512  # the session is over
+# What `History.follow` finds it to be.
+MOVED = 1024  # a click on another item than the last
+COUNTS = 2048  # a click that adds to its item's counts
+COUNTS_FOR_SEARCH = 4096
+
+# Kinds of term. All but the first belong to the latest search, and all but the first two learn from it.
+EARLIER, EQUAL_FACET, QUERY, WORD, FACET, STEM = range(6)
+
+STEP = record(time="f8", slot="u4", item="u4", flags="u2", level="u1", term_count="u1", first_term="u4")
+TERM = record(keyword="u4", code="u4", weight="f4", kind="u4")
+
+SESSION_STATE = record(
+    now="f8",  # the models' clock, which never runs back
+    time="f8",
+    slot="u4",
+    item="u4",  # of this step, or 0
+    flags="u2",
+    level="u1",  # of this step in the funnel, or 0
+    size="u1",  # how many recent items there are
+    current="u1",  # how many of them, from the first, are this session's
+    term_count="u1",
+    clicks="u2",  # moves in this session
+    searches="u2",
+    since_search="u2",
+    sessions="u2",  # before this one
+    gap="f4",  # seconds from the move or search before
+    # The recent items: distinct, latest first.
+    items=("u4", RECENT_ITEMS),
+    seen_at=("u4", RECENT_ITEMS),
+    hits=("u1", RECENT_ITEMS),  # clicks in the item's latest session
+    runs=("u1", RECENT_ITEMS),  # the same, counting repeats in a row once
+    levels=("u1", RECENT_ITEMS),
+    item_sessions=("u1", RECENT_ITEMS),  # sessions that had the item
+    keywords=("u4", TERMS),
+    codes=("u4", TERMS),
+    weights=("f4", TERMS),
+    kinds=("u1", TERMS),
+)
+
+
+@inline
+def session_record(records: Array, state: Record) -> Record:
+    """The session's record by slot, blank when a session begins. The last of `records` must stay blank.
+
+    A passing step gets a copy in slot 0, so that it leaves no trace.
+    """
+    slot = as_int(0 if state.flags & PASSING else state.slot)
+    if state.flags & NEW_SESSION:
+        records[slot] = records[len(records) - 1]
+    elif state.flags & PASSING and not state.flags & CONTINUES:
+        records[slot] = records[state.slot]
+    return records[slot]

@@ -1,0 +1,1 @@
+"""What is learned from clicks and the catalog. Each module owns one `Signal`."""

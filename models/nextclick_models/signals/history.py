@@ -1,0 +1,167 @@
+"""Each visitor's recent items and latest search, over this session and earlier ones."""
+
+import numpy as np
+
+from nextclick_models.base.compiled import Array, Record, as_int, inner, kernel, zero
+from nextclick_models.base.signal import Expired, Sizes
+from nextclick_models.base.steps import (
+    CLOSES,
+    CONTINUES,
+    COUNTS,
+    COUNTS_FOR_SEARCH,
+    DISMISS,
+    MOVED,
+    NEW_SESSION,
+    NEW_VISITOR,
+    PASSING,
+    RECENT_ITEMS,
+    SEARCH,
+    SEEN_BEFORE,
+    SESSION_STATE,
+    TEACHES,
+)
+
+MOST_RUNS = 3  # a session's later returns to one item teach nothing
+MOST_CLICKS_A_SEARCH = 10
+_FIRST_CAPACITY = 600_000
+
+
+class History:
+    """A state for each visitor's slot below `end`. Slot 0 stays blank, for events that leave no trace."""
+
+    def __init__(self) -> None:
+        self.states: Array = np.zeros(_FIRST_CAPACITY, SESSION_STATE)
+        self.end = 1
+        self.clock: Array = np.zeros(1)  # the latest time that anything was learned
+
+    def extend_to(self, end: int) -> None:
+        if end > len(self.states):
+            larger = np.zeros(end * 3 // 2, SESSION_STATE)
+            larger[: self.end] = self.states[: self.end]
+            self.states = larger
+        self.end = end
+
+    def follow(self, steps: Array, terms: Array) -> Array:
+        """The state after each step, copied out so that a batch looks just as its events would one by one."""
+        states = np.empty(len(steps), SESSION_STATE)
+        _follow(self.states, self.clock, steps, terms, states)
+        return states
+
+    def arrays(self, used: Sizes) -> dict[str, Array]:
+        return {"clock": self.clock, "states": self.states[: self.end]}
+
+    def sweep(self, expired: Expired) -> None:
+        keywords = self.states["keywords"][: self.end]
+        zero(keywords, expired.keywords[keywords])
+        _drop_recent_items(self.states[: self.end], expired.items)
+
+    def erase(self, key: str, slot: int) -> None:
+        zero(self.states, slot)
+
+
+@inner
+def _copy_entry(state: Record, to: int, source: int) -> None:
+    state.items[to], state.seen_at[to] = state.items[source], state.seen_at[source]
+    state.hits[to], state.runs[to] = state.hits[source], state.runs[source]
+    state.levels[to], state.item_sessions[to] = state.levels[source], state.item_sessions[source]
+
+
+@inner
+def _remove(state: Record, place: int) -> None:
+    state.size -= 1
+    state.current -= place < state.current
+    for later in range(place, state.size):
+        _copy_entry(state, later, later + 1)
+
+
+@inner
+def _find(state: Record, item: int) -> int:
+    place = 0
+    while place < state.size and state.items[place] != item:
+        place += 1
+    return place
+
+
+@inner
+def _click(state: Record) -> None:
+    place = _find(state, state.item)
+    hits, runs, level, sessions = 0, 0, 0, 1
+    if place < state.current:
+        hits, runs, level = state.hits[place], state.runs[place], state.levels[place]
+        sessions = state.item_sessions[place]
+    else:
+        if place < state.size:
+            sessions += state.item_sessions[place]
+        if state.flags & SEEN_BEFORE:  # it has left the recent items, and its count with it
+            runs = MOST_RUNS
+    moved = place > 0 or state.current == 0
+    if place >= state.current:
+        state.current = min(state.current + 1, RECENT_ITEMS)
+    if place == state.size:
+        state.size = min(state.size + 1, RECENT_ITEMS)
+    for later in range(min(place, RECENT_ITEMS - 1), 0, -1):
+        _copy_entry(state, later, later - 1)
+    fresh = moved or state.since_search == 0
+    runs += fresh
+    state.items[0], state.seen_at[0] = state.item, max(state.time, 0.0)
+    state.hits[0], state.runs[0] = min(hits + 1, 255), min(runs, 255)
+    state.levels[0], state.item_sessions[0] = max(level, state.level), min(sessions, 255)
+    if moved:
+        state.flags |= MOVED
+        state.clicks = min(state.clicks + 1, 60000)
+    if state.flags & TEACHES and ((fresh and runs <= MOST_RUNS) or 0 < level < state.level):
+        state.flags |= COUNTS
+        if state.since_search < MOST_CLICKS_A_SEARCH:
+            state.flags |= COUNTS_FOR_SEARCH
+    state.since_search = min(state.since_search + fresh, 60000)
+
+
+@inner
+def _apply(state: Record, step: Record, terms: Array) -> None:
+    state.slot, state.item, state.flags, state.level = step.slot, step.item, step.flags, step.level
+    if step.flags & NEW_VISITOR:
+        state.size, state.sessions, state.time = 0, 0, step.time
+    elif step.flags & NEW_SESSION:
+        state.sessions = min(state.sessions + 1, 60000)
+    if step.flags & NEW_SESSION:
+        state.current, state.term_count, state.clicks, state.searches, state.since_search = 0, 0, 0, 0, 0
+    state.gap = max(step.time - state.time, 0.0)
+    state.time = step.time
+    if step.flags & SEARCH:
+        state.searches = min(state.searches + 1, 60000)
+        state.since_search, state.term_count = 0, step.term_count
+        for place in range(step.term_count):
+            term = terms[step.first_term + place]
+            state.keywords[place], state.codes[place] = term.keyword, term.code
+            state.weights[place], state.kinds[place] = term.weight, term.kind
+    if step.flags & DISMISS:
+        place = _find(state, step.item)
+        if place < state.size:
+            _remove(state, place)
+    elif step.item:
+        _click(state)
+
+
+@kernel
+def _follow(visitors: Array, clock: Array, steps: Array, terms: Array, states: Array) -> None:
+    for index in range(len(steps)):
+        step = steps[index]
+        if step.flags & CONTINUES:
+            states[index] = states[index - 1]
+        else:
+            states[index] = visitors[step.slot]
+        _apply(states[index], step, terms)
+        if step.flags & TEACHES and not step.flags & CLOSES:
+            clock[0] = max(clock[0], step.time)
+        states[index].now = clock[0]
+        if not step.flags & PASSING:
+            visitors[step.slot] = states[index]
+
+
+@kernel
+def _drop_recent_items(visitors: Array, expired: Array) -> None:
+    for slot in range(len(visitors)):
+        visitor = visitors[slot]
+        for place in range(as_int(visitor.size) - 1, -1, -1):
+            if expired[visitor.items[place]]:
+                _remove(visitor, place)

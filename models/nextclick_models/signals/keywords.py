@@ -1,0 +1,73 @@
+"""Item–keyword counts: each click adds one to the keywords of the search before it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nextclick_models.base import pool as pools
+from nextclick_models.base.candidates import CHOSEN_AFTER_SEARCH, RELATED_TO_SEARCH
+from nextclick_models.base.compiled import ONE, Array, Record, as_int, inner, zero
+from nextclick_models.base.pool import CandidatePool, offer, offer_row
+from nextclick_models.base.rows import Rows, add, decays
+from nextclick_models.base.signal import Expired, Sizes
+from nextclick_models.base.steps import COUNTS_FOR_SEARCH, EARLIER, EQUAL_FACET, QUERY, STEM
+
+MAX_KEYWORDS = 250_000
+
+
+class Keywords(NamedTuple):
+    """Both by keyword."""
+
+    counts: Rows
+    used_at: Array
+
+    @classmethod
+    def empty(cls) -> "Keywords":
+        return cls(Rows.empty(MAX_KEYWORDS, 32), np.zeros(MAX_KEYWORDS))
+
+    def arrays(self, used: Sizes) -> dict[str, Array]:
+        return self.counts.arrays("counts", used.keywords) | {"used_at": self.used_at[: used.keywords]}
+
+    def sweep(self, expired: Expired) -> None:
+        self.counts.sweep(expired.items, expired.keywords)
+        zero(self.used_at, np.flatnonzero(expired.keywords))
+
+    def erase(self, key: str, slot: int) -> None:
+        """It holds nothing by visitor."""
+
+
+@inner
+def learn(counts: Rows, state: Record) -> None:
+    if state.flags & COUNTS_FOR_SEARCH:
+        for term in range(state.term_count):
+            if state.kinds[term] > EQUAL_FACET and state.keywords[term]:
+                add(counts, as_int(state.keywords[term]), state.item, ONE, state.now)
+
+
+@inner
+def propose(counts: Rows, state: Record, pool: CandidatePool) -> None:
+    """Evidence for the ranker: each item's share of each keyword's clicks."""
+    for term in range(state.term_count):
+        keyword, kind = as_int(state.keywords[term]), state.kinds[term]
+        channel, weight = pools.TERM_CLICKS, np.float32(0.5)
+        if kind == QUERY:
+            channel, weight = pools.QUERY_CLICKS, ONE
+        elif kind == EARLIER:
+            channel, weight = pools.PAST_SEARCHES, state.weights[term]
+        elif kind == STEM:
+            channel = pools.STEM_CLICKS
+        reason = RELATED_TO_SEARCH if kind == STEM else CHOSEN_AFTER_SEARCH
+        offer_row(pool, counts, keyword, state.now, channel, weight, ONE, reason, keyword)
+
+
+@inner
+def propose_by_profile(counts: Rows, state: Record, pool: CandidatePool) -> None:
+    """Ranks by the summed profile weights of the keywords that list an item, then by count."""
+    for term in range(state.term_count):
+        if state.weights[term] > 0:
+            keyword = state.keywords[term]
+            head, cells = counts.heads[keyword], counts.cells[keyword]
+            left = decays(state.now - head.epoch)[0]
+            for place in range(head.size):
+                tie_break = 1e-4 * np.log1p(cells[place].slow * left)
+                offer(pool, cells[place].item, state.weights[term] + tie_break, CHOSEN_AFTER_SEARCH, keyword)

@@ -1,1 +1,0 @@
-"""The sources beside the compiled core, and the ways to combine them. docs/methods.md describes each."""

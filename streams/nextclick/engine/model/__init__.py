@@ -1,0 +1,1 @@
+"""What the engine has learned, by the site's own ids."""

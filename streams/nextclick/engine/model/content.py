@@ -1,0 +1,47 @@
+"""A catalog row as the content signal takes it: codes for its attribute values and words."""
+
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from itertools import islice
+
+from nextclick.catalog.text import as_text, code_of, normalise, ranged, words
+from nextclick.events.contract import CatalogRow
+from nextclick_models.signals.content import ATTRIBUTES, CODES
+
+_LONG_TEXT = 40  # an attribute longer than this is prose, and counts by its words
+
+
+def facts_of(row: CatalogRow, places: Mapping[str, int], listed: bool) -> tuple[list[int], float, bool, bool]:
+    """A record of FACTS. `places` numbers the catalog's attributes."""
+    codes = _codes(row, places)
+    return codes, math.log(1 + row.price) if row.price and row.price > 0 else 0, listed, any(codes)
+
+
+def _codes(row: CatalogRow, places: Mapping[str, int]) -> list[int]:
+    own, further, prose = [0] * ATTRIBUTES, [], []
+    for name, value in row.attributes.items():
+        for each in value if isinstance(value, tuple) else (value,):
+            if isinstance(each, str) and len(each) > _LONG_TEXT:
+                prose.append(each)
+            elif places[name] < ATTRIBUTES and not isinstance(value, tuple):
+                own[places[name]] = _attribute_code(name, each)
+            else:
+                further.append(_attribute_code(name, each))
+    named = [_attribute_code("word", word) for word in _telling_words(row.title or "", 2)]
+    if row.price is not None:
+        further.insert(0, _attribute_code("price", row.price))
+    described = (_attribute_code("word", word) for text in prose for word in _telling_words(text, 4))
+    rest = dict.fromkeys([*named[:4], *further, *named[4:], *islice(described, CODES)])
+    codes = own + [code for code in rest if code not in own]
+    return (codes + [0] * CODES)[:CODES]
+
+
+@lru_cache(maxsize=1 << 16, typed=True)
+def _attribute_code(name: str, value: str | float | bool) -> int:
+    name, text = normalise(name), as_text(value)
+    return code_of(name, text if name == "word" else ranged(name, text)) if text else 0
+
+
+def _telling_words(text: str, shortest: int) -> list[str]:
+    return [word for word in words(normalise(text)) if len(word) >= shortest]

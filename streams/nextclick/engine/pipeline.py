@@ -1,0 +1,209 @@
+"""An event's way through the engine, once it has its session: plan, step, run the models, record the list."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+from msgspec.structs import replace
+
+from nextclick.engine.output import Entries, Output
+from nextclick.engine.plans import Plan, Planner
+from nextclick.engine.sessions.profiles import in_cart
+from nextclick.engine.sessions.tracker import KEPT_FIRST, MOST_STORED, TIMEOUT, Admitted, OpenSession
+from nextclick.engine.sources import Batch, Source
+from nextclick.engine.state import State
+from nextclick.engine.steps import NO_LIST, StepBuffer
+from nextclick.engine.strategies import running_strategy
+from nextclick.events.contract import FUNNEL, Event, RecommendedItem, ShownList
+from nextclick.events.rules import Rule
+from nextclick.rules.resolver import Resolver
+from nextclick_models import pipeline
+from nextclick_models.base.candidates import LIST_SPEC
+from nextclick_models.base.compiled import Array
+from nextclick_models.base.steps import CONTINUES
+
+_CHUNK = 512  # steps whose arrays stay in the processor's cache
+_PRACTICE_ONE_IN = 8  # visitors
+_PRACTICE = np.zeros((), LIST_SPEC)
+_PRACTICE["outputs"] = 1 << pipeline.PRACTICE
+
+# The step, session, event, its number in the session, its plan, and whether it moved to another item.
+_Waiting = tuple[int, OpenSession, Event, int, Plan, bool]
+
+
+class Pipeline:
+    """For one set of rules. Steps gather, and go through the models a chunk at a time."""
+
+    def __init__(self, state: State, rules: dict[str, Rule]) -> None:
+        self._state, self._model, self._rules = state, state.model, rules
+        self._steps, self._planner = StepBuffer(state), Planner(state)
+        running = partial(running_strategy, state.sources)
+        self._resolver = Resolver(rules, state.model.settings, running, self._planner.plan)
+        self._waiting: list[_Waiting] = []
+
+    def forget_plans(self) -> None:
+        """Never while steps wait that were planned before."""
+        self._resolver.forget()
+        self._planner.reset()
+
+    def answer(self, admitted: Iterable[Admitted], output: Output) -> Output:
+        model, steps, planner, waiting = self._model, self._steps, self._planner, self._waiting
+        excluding, usual, learned = self._state.exclusions.by_visitor, self._usual_plan(), 0
+        for current, event, time, position in admitted:
+            if event is None:
+                steps.close(current, time)
+                output.sessions.append(current.session)
+                continue
+            learned += event.consent
+            if event.type == "impression":
+                continue
+            if len(waiting) >= _CHUNK or time >= model.sweep_at or planner.crowded:
+                self._pause(current, event, time, output)
+                usual = self._usual_plan()
+            if usual is None or event.scenario or event.options or event.item_ids or current.key in excluding:
+                plan, moved = self._add_planned(current, event, time, 0)
+            else:
+                plan, moved = usual, steps.add(current, event, time, usual.packed)
+            waiting.append((len(steps.events) - 1, current, event, current.session.event_count, plan, moved))
+            output.positions.append(position)
+        self._state.tally.events_learned += learned
+        self._flush(output)
+        return output
+
+    def learn(
+        self, admitted: Iterable[Admitted], output: Output, lists: Mapping[str, ShownList], practise: bool
+    ) -> Output:
+        model, steps, learned = self._model, self._steps, 0
+        practice = _PRACTICE.tobytes() if practise else NO_LIST
+        for current, event, time, _ in admitted:
+            if event is None:
+                steps.close(current, time)
+                output.sessions.append(current.session)
+                continue
+            learned += event.consent
+            if event.type == "impression" or not current.key:
+                continue
+            if len(steps.events) >= _CHUNK or time >= model.sweep_at:
+                self._pause(current, event, time, output)
+            steps.add(current, event, time, NO_LIST if current.slot % _PRACTICE_ONE_IN else practice)
+            session = current.session
+            if lists and (shown := lists.get(f"{session.session_id}-{session.event_count}")):
+                session.lists.append(shown)
+                if len(session.lists) > MOST_STORED:
+                    del session.lists[KEPT_FIRST]
+        self._state.tally.events_learned += learned
+        self._flush(output)
+        return output
+
+    def preview(self, current: OpenSession, events: Sequence[Event]) -> list[RecommendedItem]:
+        output = Output()
+        if self._planner.crowded:
+            self.forget_plans()
+        for index, event in enumerate(events):
+            time, flags = event.timestamp.timestamp() if event.timestamp else 0, CONTINUES if index else 0
+            if index < len(events) - 1:
+                self._steps.add(current, event, time, NO_LIST, flags)
+            else:
+                plan, _ = self._add_planned(current, event, time, flags)
+                self._waiting.append((len(self._steps.events) - 1, current, event, 0, plan, False))
+        self._flush(output)
+        return output.recommendations[0].items
+
+    def _usual_plan(self) -> Plan | None:
+        """The plan of every event with no scenario or options, if nothing makes their lists' rules differ."""
+        plan = None if self._rules else self._resolver.resolve(None, None, None, 0)
+        return None if plan is None or plan.places_items or plan.spec.skips_cart else plan
+
+    def _add_planned(self, current: OpenSession, event: Event, time: float, flags: int) -> tuple[Plan, bool]:
+        """Adds the event's steps under its own plan, and says whether it moved to another item."""
+        steps, exclusions, given = self._steps, self._state.exclusions, event.item_ids
+        # A device's slow clock must not bring back a rule that has ended.
+        now = max(time, current.deadline - TIMEOUT + 1e-6) if self._rules or exclusions.by_visitor else time
+        plan = self._resolver.resolve(event.scenario, event.options, current.key and event.visitor_id, now)
+        for item_id in given if given and plan.spec.reranks else ():
+            self._model.item_number(item_id)  # even an item that nobody has clicked comes back
+        if plan.spec.reranks and event.type == "request":  # its items are the candidates, not the context
+            moved = steps.add(current, replace(event, item_ids=None), time, plan.packed, flags)
+            steps.events[-1], given = event, None
+        else:
+            moved = steps.add(current, event, time, plan.packed, flags)
+        if plan.places_items or plan.spec.skips_cart or given or current.key in exclusions.by_visitor:
+            barred = exclusions.of(current.key, now)
+            if given and (event.type in FUNNEL or event.type in ("request", "dismiss")):
+                barred += given
+            if plan.spec.skips_cart:
+                barred += in_cart(current.session.profile)
+            steps.constrain(barred, plan.places(current, now) if plan.places_items else ())
+        return plan, moved
+
+    def _pause(self, current: OpenSession, event: Event, time: float, output: Output) -> None:
+        """Sweeps fall on the same event whatever the batch size, and never on one that teaches nothing."""
+        model = self._model
+        sweep = time >= model.sweep_at and ((current.key and event.type != "request") or model.items.crowded)
+        if sweep or self._planner.crowded or len(self._steps.events) >= _CHUNK:
+            self._flush(output)
+        if sweep:
+            self._state.sweep(time)
+        if sweep or self._planner.crowded:
+            self.forget_plans()
+
+    def _flush(self, output: Output) -> None:
+        if not self._steps.events:
+            return
+        rule_ids, waiting = self._steps.rule_ids, self._waiting[:]
+        self._waiting.clear()
+        lists = self._run_models(self._steps.take())
+        if waiting:
+            if len(waiting) < len(lists):
+                lists = lists[[entry[0] for entry in waiting]]
+            entries = Entries(lists, self._model, self._state.reasons, rule_ids, self._rules)
+            self._record(waiting, entries, output)
+
+    def _run_models(self, batch: Batch) -> Array:
+        """Learns from every step, and returns a row for each with the list that it asked for."""
+        model, specs, strategies = self._model, batch.specs.rows, self._planner.strategies
+        asking, chosen = specs["top"] > 0, specs["strategy"]
+        wanting = {strategies[index]: asking & (chosen == index) for index in set(chosen[asking].tolist())}
+        proposals: dict[str | type[Source], Array] = {}
+        for kind, source in self._state.sources.items():
+            if users := [wanted for strategy, wanted in wanting.items() if kind in strategy.sources]:
+                proposals[kind] = source.run(batch, np.any(users, axis=0))
+                proposals[kind]["reason"] += self._state.first_reasons[kind]
+            elif source.learns:
+                source.run(batch, np.zeros(len(specs), np.bool_))
+        proposals.update(
+            pipeline.run(model.signals, model.pool, batch.states, batch.specs, model.items.end).items()
+        )
+        offers = []
+        for strategy, wanted in wanting.items():
+            parts = [proposals[source] for source in strategy.sources]
+            offers.append((wanted, strategy.combine(batch, wanted, parts) if strategy.combine else parts[0]))
+        return pipeline.arrange(batch.states, batch.specs, offers, proposals["popular"])
+
+    def _record(self, waiting: list[_Waiting], entries: Entries, output: Output) -> None:
+        """Gives each list to its session and to the output, and counts whether the one before was a hit."""
+        item_ids, sources, lists = entries.item_ids, entries.sources, output.lists
+        start = judged = hits = 0
+        for (_, current, event, number, plan, moved), end in zip(waiting, entries.ends, strict=True):
+            session, spec = current.session, plan.spec
+            kept, list_id = session.lists, f"{session.session_id}-{number}"
+            shown = ShownList(
+                list_id, event.event_id or "", spec.scenario, item_ids[start:end], sources[start:end]
+            )
+            if plan.is_annotated:
+                placed = zip(shown.item_ids, entries.rule_ids[start:end], strict=True)
+                shown.rule_ids = {item_id: rule_id for item_id, rule_id in placed if rule_id} or None
+                shown.experiment, shown.variant, shown.notice = spec.experiment, spec.variant, spec.notice
+            start = end
+            if moved and kept and not session.bot:
+                judged += 1
+                hits += event.item_id in kept[-1].item_ids
+            kept.append(shown)
+            if len(kept) > MOST_STORED:
+                del kept[KEPT_FIRST]
+            lists.append(shown)
+        self._state.tally.lists_judged += judged
+        self._state.tally.hits += hits
+        output.entries.append(entries)
+        output.answered += [entry[2] for entry in waiting]
+        output.owners += [entry[1] for entry in waiting]

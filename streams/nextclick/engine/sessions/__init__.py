@@ -1,0 +1,1 @@
+"""Sessions, their profiles, and what is kept of a visitor between them."""

@@ -1,0 +1,55 @@
+"""What an event adds to its session's profile, and when a session stops looking human."""
+
+from nextclick.engine.sessions.searches import QUERY, WORD, Search, Searches
+from nextclick.engine.sessions.tracker import OpenSession
+from nextclick.events.bots import is_bot
+from nextclick.events.contract import FUNNEL, Event, Profile
+
+MOST_ITEMS = 250
+_MOST_MOVES = 500
+HURRIED_MOVES, _MOVES_A_SECOND = 40, 2
+
+
+def new_search(current: OpenSession, event: Event) -> Search | None:
+    """The search that an event brings: its own query and facets, or a new referrer's term.
+
+    Trackers repeat a search on the clicks that follow it. That is not another search.
+    """
+    referrer = event.referrer if event.referrer != current.last_referrer else None
+    search = Search.of(event, referrer) if event.query or event.facets or "=" in (referrer or "") else None
+    if search is None or event.type == "search" or current.searches is None:
+        return search
+    latest = current.searches.recent[-1]
+    repeats = search.query in ("", latest.query) and set(search.facets) <= set(latest.facets)
+    return None if repeats else search
+
+
+def note_search(current: OpenSession, search: Search) -> None:
+    profile = current.session.profile
+    current.searches = (current.searches or Searches()).after(search)
+    profile.keywords = current.searches.weighted()
+    profile.searches += 1
+    steadiest = profile.keywords[0].parameter
+    profile.visitor_type = QUERY if steadiest == WORD else steadiest
+    current.moves += 1
+    check_pace(current)
+
+
+def in_cart(profile: Profile) -> list[str]:
+    return [item_id for item_id, step in profile.items.items() if step >= FUNNEL["add_to_cart"]]
+
+
+def check_pace(current: OpenSession) -> None:
+    """A move is a search, or a click on another item than the last."""
+    moves, seconds = current.moves, current.latest - current.started
+    if moves > _MOST_MOVES or (moves >= HURRIED_MOVES and moves > _MOVES_A_SECOND * seconds):
+        current.session.bot = True
+
+
+def note_origin(current: OpenSession, event: Event) -> None:
+    session = current.session
+    if event.referrer:
+        current.last_referrer = event.referrer
+        session.profile.referrer = session.profile.referrer or event.referrer
+    if event.user_agent and is_bot(event.user_agent):
+        session.bot = True

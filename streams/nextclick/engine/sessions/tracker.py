@@ -1,0 +1,196 @@
+"""Cuts events into sessions, on event time. Each partition keeps its own stream time."""
+
+import math
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from heapq import heappop, heappush, heapreplace
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+from xxhash import xxh3_128_hexdigest
+
+from nextclick.engine.sessions.searches import Searches
+from nextclick.events.contract import Event, Profile, Reject, Session, visitor_hash
+
+TIMEOUT = 1800.0000005  # exactly 30:00 continues a session, whatever the rounding of epoch seconds
+CLOCK_SLACK = 300.0
+MOST_OPEN = 500_000  # in one partition; beyond it the longest idle closes early
+MOST_STORED = 500  # events, and lists, of one session
+KEPT_FIRST = 100
+
+_FAR_FUTURE = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
+_SPREAD = 0x9E3779B97F4A7C15
+_encode = msgspec.msgpack.Encoder(order="deterministic").encode
+
+
+class OpenSession(Struct, array_like=True, gc=False):
+    """An open session, and what the engine needs to continue it."""
+
+    session: Session
+    key: str  # the visitor's hash; empty for an event without consent, of which nothing is kept
+    partition: int
+    started: float
+    latest: float
+    deadline: float = 0.0
+    slot: int = 0  # of the visitor's state in the models; 0 until the first step
+    moves: int = 0
+    last_item: str | None = None
+    last_referrer: str | None = None
+    searches: Searches | None = None
+
+
+class Clock(Struct, array_like=True):
+    time: float = -math.inf
+    closed_early: int = 0
+    without_consent: int = 0
+
+
+# A session, its event, the time, and the event's position in the input. With no event, the session closes.
+Admitted = tuple[OpenSession, Event | None, float, int]
+
+
+class SessionTracker:
+    def __init__(self) -> None:
+        self.open: dict[str, OpenSession] = {}
+        self.clocks: dict[int, Clock] = {}
+        self.erased: dict[str, float] = {}
+        # By partition. An entry is left alone when its session goes on or goes away, and put right when due.
+        self._deadlines: dict[int, list[tuple[float, str, str]]] = {}
+        self._counts: dict[int, int] = {}
+
+    def load(
+        self, sessions: Iterable[OpenSession], clocks: dict[int, Clock], erased: dict[str, float]
+    ) -> None:
+        self.clocks, self.erased = clocks, erased
+        for partition in clocks:
+            self.clock(partition)
+        for current in sessions:
+            self.add(current)
+
+    def clock(self, partition: int) -> Clock:
+        if partition not in self._deadlines:
+            self._deadlines[partition], self._counts[partition] = [], 0
+        return self.clocks.setdefault(partition, Clock())
+
+    def admit(
+        self, events: Iterable[tuple[int, Event, float]], partition: int, rejects: list[Reject]
+    ) -> Iterator[Admitted]:
+        """Takes events with their positions and arrival times. It yields the earlier of the two times."""
+        clock, open_sessions = self.clock(partition), self.open
+        deadlines = self._deadlines[partition]
+        for position, event, arrival in events:
+            stamp = event.timestamp
+            if stamp is not None and stamp.tzinfo is None:
+                stamp = stamp.replace(tzinfo=UTC)
+                event = replace(event, timestamp=stamp)
+            time = math.inf if stamp is None else stamp.timestamp()
+            if time > arrival + CLOCK_SLACK:
+                time, stamp = arrival, datetime.fromtimestamp(arrival, UTC)
+                event = replace(event, timestamp=stamp)
+            if stamp is None or time > _FAR_FUTURE:
+                reason = "timestamp is missing" if stamp is None else "timestamp is in the future"
+                detail = "Give the event a true timestamp, or pass `arrivals`."
+                rejects.append(Reject(reason, "engine", msgspec.json.encode(event).decode(), detail))
+                continue
+            moment = time if time < arrival else arrival
+            if not event.consent:
+                clock.without_consent += 1
+                current = _new(-clock.without_consent - (partition << 40), event, stamp, "", partition, time)
+            else:
+                if moment > clock.time and event.type != "request":
+                    clock.time = moment
+                    if deadlines and deadlines[0][0] < moment:
+                        yield from self._close_before(partition, moment)
+                found = open_sessions.get(event.visitor_id)
+                if found is not None and time - found.latest > TIMEOUT:
+                    yield self.remove(found), None, moment, -1
+                    found = None
+                key = found.key if found else visitor_hash(event.visitor_id)
+                if self.erased and moment <= self.erased.get(key, -math.inf):
+                    rejects.append(Reject("visitor was erased", "engine", ""))
+                    continue
+                deadline = (time if time > clock.time else clock.time) + TIMEOUT
+                if found is None:
+                    if self._counts[partition] >= MOST_OPEN:
+                        clock.closed_early += 1
+                        yield next(self._close_before(partition, math.inf))
+                    # Only an event this late can repeat the start of a session that has closed.
+                    late = round(clock.time * 1e6) if deadline - time > 2 * TIMEOUT else 0
+                    current = _new(late + clock.closed_early, event, stamp, key, partition, time)
+                    current.deadline = deadline
+                    self.add(current)
+                else:
+                    current = found
+                    if current.partition != partition:
+                        self.remove(current)
+                        current.partition, current.deadline = partition, deadline
+                        self.add(current)
+                    elif deadline > current.deadline:
+                        current.deadline = deadline
+            session = current.session
+            if time > current.latest:
+                current.latest, session.ended_at = time, stamp
+            elif current.started - TIMEOUT <= time < current.started:  # further back is a wrong clock
+                current.started, session.started_at = time, stamp
+            session.event_count += 1
+            if event.event_id is None:
+                occurrence = f"{session.session_id}{session.event_count}".encode()
+                event = replace(event, event_id=xxh3_128_hexdigest(occurrence + _encode(event)))
+            session.events.append(event)
+            if session.event_count > MOST_STORED:
+                del session.events[KEPT_FIRST]
+            yield current, event, moment, position
+
+    def tick(self, partition: int, idle_seconds: float) -> Iterator[Admitted]:
+        clock = self.clock(partition)
+        if clock.time == -math.inf:  # nothing but requests has come yet
+            latest = (current.latest for current in self.open.values() if current.partition == partition)
+            clock.time = max(latest, default=-math.inf)
+        clock.time += idle_seconds
+        return self._close_before(partition, clock.time)
+
+    def close_all(self) -> Iterator[Admitted]:
+        for partition, clock in sorted(self.clocks.items()):
+            clock.closed_early += 1
+            yield from self._close_before(partition, math.inf)
+
+    def add(self, current: OpenSession) -> None:
+        session = current.session
+        self.open[session.visitor_id] = current
+        self._counts[current.partition] += 1
+        heappush(
+            self._deadlines[current.partition], (current.deadline, session.session_id, session.visitor_id)
+        )
+
+    def remove(self, current: OpenSession) -> OpenSession:
+        self._counts[current.partition] -= 1
+        return self.open.pop(current.session.visitor_id)
+
+    def _close_before(self, partition: int, time: float) -> Iterator[Admitted]:
+        deadlines = self._deadlines[partition]
+        while deadlines and deadlines[0][0] < time:
+            deadline, session_id, visitor_id = deadlines[0]
+            current = self.open.get(visitor_id)
+            if current is None or current.session.session_id != session_id or current.partition != partition:
+                heappop(deadlines)
+            elif current.deadline > deadline:
+                heapreplace(deadlines, (current.deadline, session_id, visitor_id))
+            else:
+                heappop(deadlines)
+                yield self.remove(current), None, current.latest, -1
+
+
+def _new(salt: int, event: Event, stamp: datetime, key: str, partition: int, time: float) -> OpenSession:
+    """The id follows from the visitor and the start. `salt` tells apart sessions that could share both."""
+    visitor_id = event.visitor_id
+    session_id = xxh3_128_hexdigest(visitor_id.encode(), round(time * 1e6) ^ salt * _SPREAD)[:20]
+    return OpenSession(
+        Session(session_id, visitor_id, stamp, stamp, 0, [], Profile({}), []), key, partition, time, time
+    )
+
+
+def preview_session(event: Event) -> OpenSession:
+    """A session for a preview, of which nothing is kept."""
+    stamp = event.timestamp or datetime.fromtimestamp(0, UTC)
+    return _new(0, event, stamp, "", 0, stamp.timestamp())

@@ -1,0 +1,1 @@
+"""The one snapshot format, for every host."""

@@ -1,0 +1,138 @@
+"""How an engine's state becomes the sections of a snapshot, and comes back."""
+
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import BinaryIO
+
+from msgspec import Struct
+
+from nextclick.engine.sessions.tracker import Clock, OpenSession
+from nextclick.engine.sessions.visitors import Exclusions
+from nextclick.engine.snapshot.format import Section, write
+from nextclick.engine.snapshot.reader import SnapshotReader
+from nextclick.engine.sources import Source
+from nextclick.engine.state import State, Tally
+from nextclick.errors import NextclickError
+from nextclick.events.rules import Rule
+from nextclick.settings import EngineSettings
+from nextclick_models.base.deduplication import empty_tables
+
+
+class _EngineRecord(Struct):
+    settings: EngineSettings
+    rules: dict[str, Rule]
+    tally: Tally
+    sweep_at: float
+
+
+class _SessionsRecord(Struct):
+    open: list[OpenSession]
+    clocks: dict[int, Clock]
+    erased: dict[str, float]
+    exclusions: dict[str, dict[str, float]]
+    slots: tuple[int, list[int], dict[str, int]]  # their end, the free ones, and those kept for a return
+    fingerprinted: list[int]
+
+
+class _VocabularyRecord(Struct):
+    items: list[str | None]
+    titles: list[str | None]
+    free_items: list[int]
+    keywords: list[tuple[str, str] | None]
+    keyword_labels: list[str]
+    free_keywords: list[int]
+    facet_names: list[str]
+
+
+class _CatalogRecord(Struct):
+    rows: dict[int, bytes]
+    removed: set[str]
+    attributes: dict[str, int]
+    added_at: dict[str, float]
+    has_unavailable: bool
+
+
+def save(state: State, file: BinaryIO, host_records: Mapping[str, Struct]) -> None:
+    model, sessions = state.model, state.sessions
+    items, keywords, catalog = model.items, model.keywords, model.catalog
+    model.signals.pending.keep_only([current.slot for current in sessions.open.values()])
+    item_ids, labels = items.keys[: items.end].tolist(), items.labels[: items.end].tolist()
+    records = {
+        **host_records,
+        "engine": _EngineRecord(model.settings, state.rules, state.tally, model.sweep_at),
+        "sessions": _SessionsRecord(
+            list(sessions.open.values()),
+            sessions.clocks,
+            sessions.erased,
+            dict(state.exclusions.by_visitor),
+            (model.history.end, model.visitors.free, dict(model.visitors.remembered)),
+            list(state.fingerprints),
+        ),
+        "vocabulary": _VocabularyRecord(
+            item_ids,
+            [None if label == item_id else label for item_id, label in zip(item_ids, labels, strict=True)],
+            items.free,
+            keywords.keys[: keywords.end].tolist(),
+            keywords.labels[: keywords.end].tolist(),
+            keywords.free,
+            model.facet_names,
+        ),
+        "catalog": _CatalogRecord(
+            {items.numbers[item_id]: packed for item_id, packed in catalog.packed.items()},
+            catalog.removed,
+            catalog.attributes,
+            catalog.added_at,
+            model.filters.has_unavailable,
+        ),
+    }
+    sections = {name: Section(record) for name, record in records.items()} | _with_arrays(state)
+    for name, signal in state.signals().items():
+        if isinstance(signal, Source):
+            sections[name] = sections[name]._replace(record=signal.save())
+    write(file, sections)
+
+
+def load(reader: SnapshotReader, settings: EngineSettings | None) -> State:
+    engine = reader.record("engine", _EngineRecord)
+    state = State(settings or engine.settings)
+    model, catalog = state.model, state.model.catalog
+    state.rules, state.tally, model.sweep_at = engine.rules, engine.tally, engine.sweep_at
+
+    sessions = reader.record("sessions", _SessionsRecord)
+    state.sessions.load(sessions.open, sessions.clocks, sessions.erased)
+    state.exclusions = Exclusions(sessions.exclusions)
+    state.fingerprints = {partition: empty_tables() for partition in sessions.fingerprinted}
+    end, model.visitors.free, remembered = sessions.slots
+    model.visitors.remembered = OrderedDict(remembered)
+    model.history.extend_to(end)
+
+    names = reader.record("vocabulary", _VocabularyRecord)
+    if len(names.items) > model.items.capacity:
+        raise NextclickError(f"The snapshot holds {len(names.items):,} items. Raise engine.max_items.")
+    labels = (title or item_id or "" for item_id, title in zip(names.items, names.titles, strict=True))
+    model.items.load(names.items, labels, names.free_items)
+    model.keywords.load(names.keywords, names.keyword_labels, names.free_keywords)
+    model.facet_names = names.facet_names
+
+    stored = reader.record("catalog", _CatalogRecord)
+    catalog.packed = dict(zip(model.items.keys[list(stored.rows)], stored.rows.values(), strict=True))
+    catalog.removed, catalog.attributes, catalog.added_at = stored.removed, stored.attributes, stored.added_at
+    model.filters.has_unavailable = stored.has_unavailable
+
+    state.use_sources()
+    for name, signal in state.signals().items():
+        if isinstance(signal, Source) and name in reader.sections:
+            signal.load(reader.record(name, bytes, signal.version))
+    model.signals.ranker.clear_units()
+    reader.fill(_with_arrays(state))
+    return state
+
+
+def _with_arrays(state: State) -> dict[str, Section]:
+    sections = {
+        name: Section(arrays=signal.arrays(state.model.sizes), version=getattr(signal, "version", 1))
+        for name, signal in state.signals().items()
+    }
+    return sections | {
+        "fingerprints": Section(arrays={str(at): each for at, each in state.fingerprints.items()})
+    }

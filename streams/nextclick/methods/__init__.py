@@ -1,0 +1,1 @@
+"""The optional strategies. pyproject.toml registers them, and docs/methods.md describes each."""
