@@ -4,13 +4,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST_OPTIONS ?= --numprocesses 2 --dist worksteal
 
-.PHONY: demo test lint warm install lock check-deploy
+.PHONY: demo test lint warm bounds install lock check-deploy
 
 demo: .venv/installed
 	$(BIN)/nextclick demo
 
 test: .venv/installed-dev
-	$(MAKE) --no-print-directory --jobs 2 warm lint
+	$(MAKE) --no-print-directory --jobs 2 warm bounds lint
 	$(BIN)/pytest $(PYTEST_OPTIONS)
 
 lint: .venv/installed-dev
@@ -23,6 +23,11 @@ lint: .venv/installed-dev
 warm: .venv/installed-dev
 	$(BIN)/python -m compileall -q models streams
 	$(BIN)/python deploy/warm.py
+
+# The models' tests again with every index checked. numba would not tell that code from the usual in its cache.
+bounds: .venv/installed-dev
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/bounds-checked $(BIN)/pytest --quiet \
+		tests/models tests/engine tests/rules tests/methods --ignore tests/methods/test_served.py
 
 install: .venv/installed
 

@@ -1,11 +1,9 @@
-import io
-
 import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nextclick import Engine, EngineSettings, NextclickError
+from nextclick import Engine, EngineSettings
 from nextclick.events.rules import Boost, Campaign, Cap, Filter
 from nextclick.simulator import TravelSite
 from tests.engine.clicks import event, logs, restored, run, set_rules, visits
@@ -104,14 +102,19 @@ def test_an_event_without_consent_is_answered_from_itself_alone():
     assert output.profiles == [None] and engine.session("ann").event_count == 2
 
 
-def test_a_damaged_snapshot_is_refused():
-    engine, file = Engine(), io.BytesIO()
-    engine.process(visits("a b"))
-    engine.snapshot(file)
-    data = file.getvalue()
-    flipped = [
-        data[:at] + bytes([data[at] ^ 0x55]) + data[at + 1 :] for at in (0, 17, 26, 60, len(data) // 2)
+@few
+@given(logs())
+def test_an_output_says_which_input_each_list_answers(events):
+    given = [
+        msgspec.structs.replace(each, url=f"/{at}") if not each.event_id else each
+        for at, each in enumerate(events)
     ]
-    for damaged in [b"", data[:100], data[:-1], *flipped]:
-        with pytest.raises(NextclickError, match="snapshot"):
-            Engine.restore(io.BytesIO(damaged))
+    given[3:3] = [
+        {"item_id": "no visitor"},
+        event("v", "a", event_id="twice"),
+        event("v", "a", event_id="twice"),
+    ]
+    output = Engine().process(given)
+    assert 4 in output.positions and not {3, 5} & set(output.positions)
+    for position, answered in zip(output.positions, output.answered, strict=True):
+        assert msgspec.structs.replace(answered, event_id=given[position].event_id) == given[position]

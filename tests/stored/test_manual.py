@@ -16,6 +16,7 @@ from tests.stored.hosts import Host
 HOMES = {
     "nextclick": "Engine EngineSettings NextclickError Session",
     "nextclick.agents.app": "Agents",
+    "nextclick.engine.sources": "PlainSource Proposal Source Visit",
     "nextclick.evaluation": "evaluate score_lists",
     "nextclick.events.contract": "CatalogRow Event Recommendation Reject Session visitor_hash",
     "nextclick.events.log": "read_log",
