@@ -238,7 +238,7 @@ def test_every_table_levels_off_under_ever_new_items_visitors_and_queries(databa
     monkeypatch.setattr(retention, "KEYWORDS", 30)
     monkeypatch.setattr(retention, "TALLIES_OF_A_PAST_DAY", 5)
     monkeypatch.setattr(retention, "TALLIES_OF_A_GROWING_DAY", 10)
-    monkeypatch.setattr(retention, "ROWS_A_TRANSACTION", 15)
+    monkeypatch.setattr(retention, "ROWS_PER_TRANSACTION", 15)
     history = []
     for day in range(9):
         now = NOON + day * DAY

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from nextclick.agents.app import Agents, Record
+from nextclick.changes import Erasure
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Reject, Session
-from nextclick.kafka.config_reader import Erasure
 from nextclick.settings import Settings
 from nextclick.stores.database import Database, DatabaseUnavailable
 from nextclick.stores.rejects import LoggedReject

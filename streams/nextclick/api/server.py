@@ -1,7 +1,6 @@
 """Starting and stopping the server."""
 
 import asyncio
-import gc
 import logging
 import signal
 import socket
@@ -23,6 +22,7 @@ from nextclick.console import console_routes
 from nextclick.errors import NextclickError
 from nextclick.hosts.backend import Backend
 from nextclick.hosts.embedded.host import embedded
+from nextclick.hosts.garbage import SERVER, freeze_heap, rare_collections
 from nextclick.hosts.gateway.host import gateway
 from nextclick.monitoring.server import Monitor
 from nextclick.settings import Settings
@@ -82,12 +82,11 @@ def serve(
         async with running(settings, data, listener, extend) as site:
             for number in (signal.SIGINT, signal.SIGTERM):
                 asyncio.get_running_loop().add_signal_handler(number, stop.set)
-            # Requests make hardly any cycles, and a collection holds them all up.
-            gc.freeze()
-            gc.set_threshold(50_000, 20, 100)
+            freeze_heap()
             if ready:
                 ready(site)
-            await stop.wait()
+            with rare_collections(SERVER):
+                await stop.wait()
 
     uvloop.run(main())
 

@@ -19,7 +19,7 @@ from nextclick.hosts.backend import Backend
 from nextclick.stores import tables
 from nextclick.stores.database import Database
 from nextclick.stores.reader import SqlReader
-from nextclick.stores.sql import IDS_A_QUERY
+from nextclick.stores.sql import IDS_PER_QUERY
 from nextclick.stores.tables import key_text
 
 T = TypeVar("T")
@@ -101,8 +101,8 @@ def _stored_totals(database: Database, visitors: list[str]) -> Totals:
     table, totals = tables.experiment_visitors, {}
     query = select(*table.primary_key, *(table.c[name] for name in Activity.__struct_fields__))
     with database.reading() as connection:
-        for start in range(0, len(visitors), IDS_A_QUERY):
-            some = query.where(table.c.visitor_hash.in_(visitors[start:][:IDS_A_QUERY]))
+        for start in range(0, len(visitors), IDS_PER_QUERY):
+            some = query.where(table.c.visitor_hash.in_(visitors[start:][:IDS_PER_QUERY]))
             for visitor, experiment, variant, *counts in connection.execute(some):
                 totals[visitor, experiment, variant] = Activity(*counts)
     return totals

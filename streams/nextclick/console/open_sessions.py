@@ -19,7 +19,7 @@ from nextclick.events.contract import Session
 from nextclick.hosts.backend import Backend
 from nextclick.stores import tables
 from nextclick.stores.database import Database
-from nextclick.stores.sql import IDS_A_QUERY
+from nextclick.stores.sql import IDS_PER_QUERY
 
 _COPIED_AT_ONCE = 200
 _KEPT_SECONDS = 600  # after the last page
@@ -145,6 +145,6 @@ def minute_of(moment: datetime) -> int:
 def _stored(database: Database, session_ids: list[str]) -> list[str]:
     column, found = tables.sessions.c.session_id, list[str]()
     with database.reading() as connection:
-        for start in range(0, len(session_ids), IDS_A_QUERY):
-            found += connection.scalars(select(column).where(column.in_(session_ids[start:][:IDS_A_QUERY])))
+        for start in range(0, len(session_ids), IDS_PER_QUERY):
+            found += connection.scalars(select(column).where(column.in_(session_ids[start:][:IDS_PER_QUERY])))
     return found

@@ -49,7 +49,7 @@ class Backend(ABC):
     Whatever may be tried again raises `Unavailable`, and a wrong change another `NextclickError`.
     """
 
-    # Whether an answer is made under the very catalog and rules that this object shows.
+    # Whether every answer already reflects this object's `catalog` and `rules`.
     answers_are_current: bool
 
     def __init__(self, settings: Settings, database: Database | None) -> None:
@@ -88,8 +88,8 @@ class Backend(ABC):
         """The visitor's lists from now on."""
 
     @abstractmethod
-    async def inspect(self, look: Callable[[Engine], Result]) -> Result:
-        """Calls `look` on a still engine. It must be quick, change nothing, and copy what it keeps."""
+    async def inspect(self, read: Callable[[Engine], Result]) -> Result:
+        """Calls `read` on a paused engine. It must be quick, change nothing, and copy what it keeps."""
 
     @abstractmethod
     async def erase(self, visitor_id: str) -> None: ...
@@ -145,7 +145,7 @@ class Backend(ABC):
 
 
 def check_storable(record: Struct) -> None:
-    """JSON has numbers and times that the engine's snapshots have not."""
+    """Refuses numbers and times that JSON allows but a snapshot cannot hold."""
     try:
         msgspec.msgpack.decode(msgspec.msgpack.encode(record), type=type(record))
     except (OverflowError, UnicodeError, msgspec.DecodeError) as error:

@@ -1,1 +1,1 @@
-"""The hosts and clients that speak Kafka."""
+"""Kafka's clients, our topics and their records, and transactions."""

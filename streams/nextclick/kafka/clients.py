@@ -13,7 +13,7 @@ from nextclick.settings import Settings
 Client = TypeVar("Client")
 
 REQUEST_SECONDS = 15.0
-SECOND_CHANCE_SECONDS = 1.0
+GRACE_SECONDS = 1.0
 # Below both the broker's default limit and librdkafka's, with room for a key and headers.
 MAX_RECORD_BYTES = 900_000
 
@@ -23,7 +23,7 @@ _CONSUMER = {
     "enable.auto.offset.store": False,
     "isolation.level": "read_committed",
     "auto.offset.reset": "error",
-    # Eager rebalances let a worker commit before its generation ends, and every next owner is warm.
+    # Eager rebalances let a worker commit before its generation ends, and the next owner has the model.
     "group.protocol": "classic",
     "partition.assignment.strategy": "roundrobin",
 }
@@ -44,8 +44,8 @@ RESERVED = frozenset(
 )
 # librdkafka would print a line for each failed attempt; we report errors ourselves.
 _DEFAULTS = {"log_level": 0, "client.id": "nextclick", "reconnect.backoff.max.ms": 1000}
-# librdkafka rests for a second after filling its queue, and a new assignment waits for the fetch under way.
-_PROMPT = {"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100, "fetch.error.backoff.ms": 100}
+# librdkafka pauses for a second after filling its queue, and a new assignment waits for the current fetch.
+_LOW_LATENCY = {"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100, "fetch.error.backoff.ms": 100}
 
 
 def client_config(settings: Settings, defaults: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -72,7 +72,7 @@ def make_consumer(
     settings: Settings, group: str, fixed: dict[str, Any] | None = None, **defaults: Any
 ) -> Consumer:
     """Reads committed data only, and neither commits nor skips a gap by itself."""
-    config = client_config(settings, {**_PROMPT, **_dotted(defaults)})
+    config = client_config(settings, {**_LOW_LATENCY, **_dotted(defaults)})
     return _make(Consumer, {**config, **_CONSUMER, "group.id": group, **(fixed or {})})
 
 
@@ -91,7 +91,7 @@ def connect(settings: Settings) -> AdminClient:
         admin.poll(0.01)
         if any(error.code() == KafkaError._ALL_BROKERS_DOWN for error in errors):
             # Not at once: a name such as localhost may have another address to try.
-            deadline = min(deadline, time.monotonic() + SECOND_CHANCE_SECONDS)
+            deadline = min(deadline, time.monotonic() + GRACE_SECONDS)
     if answer.done() and not answer.exception():
         return admin
     cause = errors[0].str().partition(" (after ")[0].rpartition("failed: ")[2] if errors else "no answer"

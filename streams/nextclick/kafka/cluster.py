@@ -26,7 +26,7 @@ Offsets = dict[Place, int]
 _SPECS: Any = OffsetSpec  # its makers have no type annotations
 
 # What a healthy cluster answers while a topic is new or a leader moves.
-_PASSING = {
+_TRANSIENT = {
     KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
     KafkaError.COORDINATOR_NOT_AVAILABLE,
     KafkaError.LEADER_NOT_AVAILABLE,
@@ -51,7 +51,7 @@ class Cluster:
     def topic_id(self, topic: str) -> str:
         """Differs when a topic is deleted and made again, and so its offsets start again."""
         names = TopicCollection([topic])
-        found = _patiently(lambda: self.admin.describe_topics(names, **_within())[topic].result())
+        found = _with_retries(lambda: self.admin.describe_topics(names, **_timeout())[topic].result())
         return str(found.topic_id)
 
     def starts(self, places: Iterable[Place]) -> Offsets:
@@ -76,25 +76,27 @@ class Cluster:
 
         def ask() -> list[TopicPartition]:
             request = [ConsumerGroupTopicPartitions(group)]
-            answer = self.admin.list_consumer_group_offsets(request, require_stable=stable, **_within())
+            answer = self.admin.list_consumer_group_offsets(request, require_stable=stable, **_timeout())
             return _checked(answer[group].result().topic_partitions)
 
-        return {(each.topic, each.partition): each for each in _patiently(ask) if each.offset >= 0}
+        return {(each.topic, each.partition): each for each in _with_retries(ask) if each.offset >= 0}
 
     def commit(self, group: str, offsets: Offsets) -> None:
         """Kafka refuses this while the group has members."""
         request = [ConsumerGroupTopicPartitions(group, topic_partitions(offsets))]
-        _patiently(
+        _with_retries(
             lambda: _checked(
-                self.admin.alter_consumer_group_offsets(request, **_within())[group].result().topic_partitions
+                self.admin.alter_consumer_group_offsets(request, **_timeout())[group]
+                .result()
+                .topic_partitions
             )
         )
 
     def members(self, group: str) -> list[str]:
         """The client id of each."""
         try:
-            found = _patiently(
-                lambda: self.admin.describe_consumer_groups([group], **_within())[group].result()
+            found = _with_retries(
+                lambda: self.admin.describe_consumer_groups([group], **_timeout())[group].result()
             )
         except KafkaException as error:
             if error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
@@ -106,17 +108,17 @@ class Cluster:
         request = {TopicPartition(*place): spec for place in places}
 
         def ask() -> Offsets:
-            answers = self.admin.list_offsets(request, isolation_level=level, **_within())
+            answers = self.admin.list_offsets(request, isolation_level=level, **_timeout())
             return {(each.topic, each.partition): answer.result().offset for each, answer in answers.items()}
 
-        return _patiently(ask) if request else {}
+        return _with_retries(ask) if request else {}
 
 
 def topic_partitions(offsets: Mapping[Place, int]) -> list[TopicPartition]:
     return [TopicPartition(topic, partition, offset) for (topic, partition), offset in offsets.items()]
 
 
-def _within() -> dict[str, Any]:
+def _timeout() -> dict[str, Any]:
     return {"request_timeout": REQUEST_SECONDS}
 
 
@@ -127,12 +129,12 @@ def _checked(answers: list[TopicPartition]) -> list[TopicPartition]:
     return answers
 
 
-def _patiently(ask: Callable[[], Answer]) -> Answer:
+def _with_retries(ask: Callable[[], Answer]) -> Answer:
     deadline = time.monotonic() + REQUEST_SECONDS * 2
     while True:
         try:
             return ask()
         except KafkaException as error:
-            if error.args[0].code() not in _PASSING or time.monotonic() > deadline:
+            if error.args[0].code() not in _TRANSIENT or time.monotonic() > deadline:
                 raise
         time.sleep(0.05)

@@ -1,46 +1,34 @@
-"""Following the compacted topics: catalog, rules, erasures and control."""
+"""Reading the compacted topics: catalog, rules, erasures and control."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import closing
 from datetime import datetime
-from typing import Annotated
 
 import msgspec
 from confluent_kafka import Message
 
 from nextclick.catalog.rows import parse_row
+from nextclick.changes import Changes, Erasure
 from nextclick.errors import NextclickError
 from nextclick.events.contract import CatalogRow
 from nextclick.events.rules import RuleChange
 from nextclick.kafka.cluster import Cluster, Offsets, Place
-from nextclick.kafka.control import ControlState, decode_note
+from nextclick.kafka.control import ControlState, decode_control
 from nextclick.kafka.reader import Reader, origin_of
 from nextclick.kafka.topics import Topics
 from nextclick.settings import Settings
 
 log = logging.getLogger(__name__)
 
-
-class Erasure(msgspec.Struct):
-    visitor_hash: str
-    at: Annotated[datetime, msgspec.Meta(tz=True)]
-
-
-@dataclass
-class Changes:
-    """`catalog` maps an item to its latest row, or to None where it was removed."""
-
-    catalog: dict[str, CatalogRow | None] = field(default_factory=dict)
-    rules: list[RuleChange] = field(default_factory=list)
-    erasures: list[Erasure] = field(default_factory=list)
+UNREADABLE = (NextclickError, msgspec.DecodeError, UnicodeError, RecursionError)
 
 
 class ConfigReader:
     """Reads `topics`, or all the compacted ones, from `positions` or from their start.
 
     Iterate `catch_up()` once, then call `poll()` for as long as changes matter. Both block, and may raise
-    `KafkaException`. A record that cannot be read is logged and passed over.
+    `KafkaException`. A record that cannot be read is logged and skipped.
     """
 
     def __init__(
@@ -50,7 +38,7 @@ class ConfigReader:
         positions: Mapping[Place, int] | None = None,
         cluster: Cluster | None = None,
     ) -> None:
-        self.notes = ControlState()
+        self.control = ControlState()
         self._topics = Topics(settings.prefix)
         self._cluster = cluster or Cluster(settings)
         starts = self._cluster.starts(self._cluster.places(*(topics or self._topics.compacted)))
@@ -72,35 +60,40 @@ class ConfigReader:
         self._reader.close()
 
     def _decode(self, messages: list[Message]) -> Changes:
-        changes = Changes()
+        changes, topics = Changes(), self._topics
+        rows: dict[str, CatalogRow | None] = {}  # each item's latest, or None where it was removed
         for message in messages:
+            topic, value = message.topic(), message.value()
             try:
-                self._add(changes, message.topic(), message.key() or b"", message.value())
-            except (NextclickError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
-                log.warning("Passed over a record", extra={"origin": origin_of(message), "cause": str(error)})
+                if topic == topics.rules:
+                    changes.rules.append(decode_rule_change(message))
+                elif topic == topics.catalog:
+                    row = None if value is None else parse_row(value)
+                    rows[row.item_id if row else (message.key() or b"").decode()] = row
+                elif topic == topics.erasures and value is not None:
+                    changes.erasures.append(msgspec.json.decode(value, type=Erasure))
+                elif value is not None:
+                    self.control.add(decode_control(value))
+            except UNREADABLE as error:
+                log.warning("Skipped a record", extra={"origin": origin_of(message), "cause": str(error)})
+        changes.rows = [row for row in rows.values() if row]
+        changes.removed = [item_id for item_id, row in rows.items() if not row]
         return changes
 
-    def _add(self, changes: Changes, topic: str | None, key: bytes, value: bytes | None) -> None:
-        if value is None:
-            if topic == self._topics.catalog:
-                changes.catalog[key.decode()] = None
-            elif topic == self._topics.rules:
-                changes.rules.append(RuleChange(key.decode()))
-        elif topic == self._topics.catalog:
-            row = parse_row(value)
-            changes.catalog[row.item_id] = row
-        elif topic == self._topics.rules:
-            changes.rules.append(msgspec.json.decode(value, type=RuleChange))
-        elif topic == self._topics.erasures:
-            changes.erasures.append(msgspec.json.decode(value, type=Erasure))
-        elif topic == self._topics.control:
-            self.notes.add(decode_note(value))
+
+def decode_rule_change(message: Message) -> RuleChange:
+    if (value := message.value()) is None:
+        return RuleChange((message.key() or b"").decode())
+    return msgspec.json.decode(value, type=RuleChange)
 
 
-def read_notes(settings: Settings, cluster: Cluster) -> ControlState:
-    follower = ConfigReader(settings, [Topics(settings.prefix).control], cluster=cluster)
-    try:
-        list(follower.catch_up())
-    finally:
-        follower.close()
-    return follower.notes
+def read_control(settings: Settings, cluster: Cluster) -> ControlState:
+    with closing(ConfigReader(settings, [Topics(settings.prefix).control], cluster=cluster)) as reader:
+        list(reader.catch_up())
+    return reader.control
+
+
+def read_erasures(settings: Settings, cluster: Cluster) -> dict[str, datetime]:
+    """When each visitor was last erased, by their hash."""
+    with closing(ConfigReader(settings, [Topics(settings.prefix).erasures], cluster=cluster)) as reader:
+        return {each.visitor_hash: each.at for changes in reader.catch_up() for each in changes.erasures}

@@ -27,7 +27,7 @@ class Generation(ControlMessage, tag="generation/1"):
 
 
 class ProblemReport(ControlMessage, tag="problem/1"):
-    """Something that a worker saw, for `nextclick status` to tell."""
+    """Something that a worker saw, for `nextclick status` to show."""
 
     name: str
     text: str
@@ -48,24 +48,24 @@ class Unkeyed(ControlMessage, tag="unkeyed/1"):
         return f"unkeyed/{self.worker}"
 
 
-decode_note = msgspec.json.Decoder(Generation | ProblemReport | Unkeyed).decode
+decode_control = msgspec.json.Decoder(Generation | ProblemReport | Unkeyed).decode
 
 
 class ControlState:
-    """The latest note of each key."""
+    """The latest message of each key."""
 
     def __init__(self) -> None:
         self.generation: Generation | None = None
         self.problems: dict[str, ProblemReport] = {}
         self.unkeyed: list[Unkeyed] = []
 
-    def add(self, note: ControlMessage) -> None:
-        if isinstance(note, Generation):
-            self.generation = note
-        elif isinstance(note, ProblemReport):
-            self.problems[note.name] = note
-        elif isinstance(note, Unkeyed):
-            self.unkeyed.append(note)
+    def add(self, message: ControlMessage) -> None:
+        if isinstance(message, Generation):
+            self.generation = message
+        elif isinstance(message, ProblemReport):
+            self.problems[message.name] = message
+        elif isinstance(message, Unkeyed):
+            self.unkeyed.append(message)
 
     @property
     def wanted_generation(self) -> str:

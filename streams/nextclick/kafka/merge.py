@@ -16,11 +16,11 @@ from nextclick.kafka.reader import Reader, arrivals_of, origin_of
 from nextclick.settings import Settings
 
 CLOCK_SLACK = timedelta(minutes=5)
-_DAWN = datetime.min.replace(tzinfo=UTC)
+_EARLIEST = datetime.min.replace(tzinfo=UTC)
 
 
-class Read(NamedTuple):
-    """The events of one message, each with a timestamp. `time` is its place in the order."""
+class ParsedMessage(NamedTuple):
+    """The events of one message, each with a timestamp. `time` is its sort key."""
 
     time: datetime
     place: Place
@@ -34,33 +34,35 @@ class Merger:
 
     def __init__(self, settings: Settings, starts: Offsets) -> None:
         self._parser = Parser(settings.input)
-        self._lanes = {place: _Lane(settings, place, start) for place, start in starts.items()}
+        self._readers = {place: _PartitionReader(settings, place, start) for place, start in starts.items()}
 
-    def read_to(self, ends: Mapping[Place, int]) -> Iterator[Read]:
+    def read_to(self, ends: Mapping[Place, int]) -> Iterator[ParsedMessage]:
         """Everything before `ends`. Another call goes on from there."""
-        lanes = [self._lanes[place].read_to(end, self._parser) for place, end in ends.items()]
-        return heapq.merge(*lanes, key=itemgetter(0))
+        streams = [self._readers[place].read_to(end, self._parser) for place, end in ends.items()]
+        return heapq.merge(*streams, key=itemgetter(0))
 
     def close(self) -> None:
-        for lane in self._lanes.values():
-            lane.reader.close()
+        for each in self._readers.values():
+            each.reader.close()
 
 
-class _Lane:
+class _PartitionReader:
     def __init__(self, settings: Settings, place: Place, start: int) -> None:
-        self.reader = Reader(settings, most=1000, queued_max_messages_kbytes=4096, queued_min_messages=10_000)
+        self.reader = Reader(
+            settings, batch_size=1000, queued_max_messages_kbytes=4096, queued_min_messages=10_000
+        )
         self.reader.add({place: start})
         self._place = place
         self._beyond: list[Message] = []
-        self._time = _DAWN
+        self._time = _EARLIEST
 
-    def read_to(self, end: int, parser: Parser) -> Iterator[Read]:
+    def read_to(self, end: int, parser: Parser) -> Iterator[ParsedMessage]:
         earlier, self._beyond = self._beyond, []
         yield from self._parse(earlier, end, parser)
         for messages in self.reader.read_to({self._place: end}):
             yield from self._parse(messages, end, parser)
 
-    def _parse(self, messages: list[Message], end: int, parser: Parser) -> Iterator[Read]:
+    def _parse(self, messages: list[Message], end: int, parser: Parser) -> Iterator[ParsedMessage]:
         if messages and (messages[-1].offset() or 0) >= end:
             self._beyond += [message for message in messages if (message.offset() or 0) >= end]
             messages = [message for message in messages if (message.offset() or 0) < end]
@@ -78,10 +80,10 @@ class _Lane:
                 if event.timestamp is None:
                     event.timestamp = self._time = arrival
                 elif event.timestamp > arrival and event.timestamp - arrival > CLOCK_SLACK:
-                    # It keeps its neighbour's place: a wrong clock must not hold its partition back.
+                    # It is ordered with the previous event, or a wrong clock would stall its partition.
                     event.timestamp = arrival
                 else:
                     self._time = event.timestamp
-            yield Read(
+            yield ParsedMessage(
                 self._time, place, message, found, rejects_of.get(origin_of(message), []) if rejects else []
             )

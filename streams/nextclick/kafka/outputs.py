@@ -42,7 +42,7 @@ def _encode(records: Sequence[Record], halve: Callable[[Record], Record]) -> lis
 
 
 def _halve_session(session: Session) -> Session:
-    """Halves the largest part. A visit's beginning and its end say the most."""
+    """Halves the largest part. It cuts out the middle, which is the least informative."""
     profile = session.profile
     events, lists, rest = (len(_encoder.encode(part)) for part in (session.events, session.lists, profile))
     if events >= max(lists, rest):

@@ -9,11 +9,11 @@ import msgspec
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from nextclick.catalog.rows import flatten
+from nextclick.changes import Erasure
 from nextclick.errors import NextclickError
 from nextclick.events.contract import CatalogRow, Event, Reject, visitor_hash
 from nextclick.events.rules import RuleChange
 from nextclick.kafka.clients import explain, make_producer
-from nextclick.kafka.config_reader import Erasure
 from nextclick.kafka.control import ControlMessage
 from nextclick.kafka.outputs import encode_rejects
 from nextclick.kafka.topics import Topics
@@ -54,7 +54,7 @@ class Publisher:
         return self._publish(self._topics.catalog, [(item_id, None) for item_id in item_ids])
 
     def rules(self, changes: Iterable[RuleChange]) -> Future[None]:
-        """Check them with `rulebook.changed` first: workers pass over one that they cannot follow."""
+        """Check them with `rulebook.changed` first: workers skip one that they cannot follow."""
         return self._publish(self._topics.rules, [(change.id, _json(change)) for change in changes])
 
     def erasure(self, visitor_id: str, at: datetime) -> Future[None]:
@@ -64,8 +64,8 @@ class Publisher:
     def rejects(self, rejects: Sequence[Reject]) -> Future[None]:
         return self._publish(self._topics.rejects, [(None, value) for value in encode_rejects(rejects)])
 
-    def note(self, note: ControlMessage) -> Future[None]:
-        return self._publish(self._topics.control, [(note.key, _json(note))])
+    def control(self, message: ControlMessage) -> Future[None]:
+        return self._publish(self._topics.control, [(message.key, _json(message))])
 
     def close(self, timeout: float = 5) -> None:
         """Gives up on whatever Kafka has not taken by then."""

@@ -29,15 +29,15 @@ def offset_gap(place: Place, wanted: int, start: int, end: int) -> str | None:
     return None
 
 
-def fetch(consumer: Consumer, most: int, timeout: float) -> list[Message]:
-    """Returns as soon as there is anything, where `consume` alone would wait for `most`."""
-    messages = consumer.consume(most, 0)
+def fetch(consumer: Consumer, batch_size: int, timeout: float) -> list[Message]:
+    """Returns as soon as there is anything, where `consume` alone would wait for `batch_size`."""
+    messages = consumer.consume(batch_size, 0)
     if not messages and timeout and (first := consumer.poll(timeout)) is not None:
-        messages = [first, *consumer.consume(most - 1, 0)]
+        messages = [first, *consumer.consume(batch_size - 1, 0)]
     return messages
 
 
-def raise_if_lasting(error: KafkaError, place: Place) -> None:
+def raise_unless_transient(error: KafkaError, place: Place) -> None:
     """librdkafka gets over other errors by itself."""
     if error.code() == KafkaError._AUTO_OFFSET_RESET:
         # The next start compares offsets, and names the gap.
@@ -67,9 +67,9 @@ def arrivals_of(messages: list[Message]) -> list[float]:
 class Reader:
     """Committed records. `positions` moves past transaction markers and aborted records too."""
 
-    def __init__(self, settings: Settings, most: int = 2000, **defaults: Any) -> None:
+    def __init__(self, settings: Settings, batch_size: int = 2000, **defaults: Any) -> None:
         self.positions: Offsets = {}
-        self._most = most
+        self._batch_size = batch_size
         fixed = {"enable.partition.eof": True}
         self._consumer = make_consumer(settings, f"{settings.prefix}.readers", fixed, **defaults)
 
@@ -79,7 +79,7 @@ class Reader:
 
     def read(self, timeout: float = 0) -> list[Message]:
         records = []
-        for message in fetch(self._consumer, self._most, timeout):
+        for message in fetch(self._consumer, self._batch_size, timeout):
             place, offset, error = place_of(message), message.offset() or 0, message.error()
             if error is None:
                 records.append(message)
@@ -87,7 +87,7 @@ class Reader:
             elif error.code() == KafkaError._PARTITION_EOF:
                 self.positions[place] = max(self.positions[place], offset)
             else:
-                raise_if_lasting(error, place)
+                raise_unless_transient(error, place)
         return records
 
     def reached(self, ends: Mapping[Place, int]) -> bool:

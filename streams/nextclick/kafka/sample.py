@@ -9,7 +9,7 @@ from nextclick.errors import NextclickError
 from nextclick.kafka.clients import REQUEST_SECONDS, connect, explain, make_consumer
 from nextclick.settings import Settings
 
-MESSAGES_A_PARTITION = 1_000
+MESSAGES_PER_PARTITION = 1_000
 
 
 def latest_messages(settings: Settings, topic: str) -> list[tuple[str, bytes | None]]:
@@ -29,7 +29,7 @@ def latest_messages(settings: Settings, topic: str) -> list[tuple[str, bytes | N
         ends = {number: high for number, (low, high) in spans.items() if high > low}
         consumer.assign(
             [
-                TopicPartition(topic, n, max(spans[n][0], end - MESSAGES_A_PARTITION))
+                TopicPartition(topic, n, max(spans[n][0], end - MESSAGES_PER_PARTITION))
                 for n, end in ends.items()
             ]
         )

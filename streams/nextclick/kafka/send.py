@@ -12,7 +12,7 @@ from nextclick.events.contract import Event
 Record = TypeVar("Record")
 
 BATCH_RECORDS = 2000
-BATCHES_UNDER_WAY = 20
+MAX_IN_FLIGHT = 20
 # Events due within this time of each other travel together.
 STEP_SECONDS = 0.002
 
@@ -23,13 +23,13 @@ def publish_all(
     on_sent: Callable[[int], object] = lambda _: None,
 ) -> None:
     """Returns when Kafka has every record, and holds only a few batches at a time."""
-    under_way: deque[Future[None]] = deque()
+    in_flight: deque[Future[None]] = deque()
     for batch in batches:
-        under_way.append(publish(batch))
+        in_flight.append(publish(batch))
         on_sent(len(batch))
-        while under_way and (under_way[0].done() or len(under_way) > BATCHES_UNDER_WAY):
-            under_way.popleft().result()
-    for future in under_way:
+        while in_flight and (in_flight[0].done() or len(in_flight) > MAX_IN_FLIGHT):
+            in_flight.popleft().result()
+    for future in in_flight:
         future.result()
 
 

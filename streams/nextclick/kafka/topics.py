@@ -37,7 +37,7 @@ class Topics:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class TopicSpec:
     name: str
     partitions: int
     config: dict[str, str]
@@ -96,22 +96,22 @@ def topic_problems(admin: AdminClient, topics: Topics) -> Iterable[str]:
 _NOT_SHOWN = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.UNKNOWN_TOPIC_OR_PART)
 
 
-def _wanted(settings: Settings, partitions: int) -> list[Wanted]:
+def _wanted(settings: Settings, partitions: int) -> list[TopicSpec]:
     topics, retention = Topics(settings.prefix), str(settings.worker.retention_days * DAY_MS)
     # Only closed segments expire, so a quiet topic must roll them too.
     expiring = {"cleanup.policy": "delete", "retention.ms": retention, "segment.ms": str(DAY_MS)}
     # A tombstone must outlive every snapshot that still holds its row.
     compacted = {"cleanup.policy": "compact", "delete.retention.ms": retention, "segment.ms": str(DAY_MS)}
     return [
-        *(Wanted(name, partitions, expiring) for name in topics.partitioned),
-        Wanted(topics.rejects, 1, expiring),
+        *(TopicSpec(name, partitions, expiring) for name in topics.partitioned),
+        TopicSpec(topics.rejects, 1, expiring),
         # The rules' history lasts as long as the clicks, so that the two can be replayed together.
-        Wanted(topics.rules, 1, {**compacted, "min.compaction.lag.ms": retention}),
-        *(Wanted(name, 1, compacted) for name in topics.compacted if name != topics.rules),
+        TopicSpec(topics.rules, 1, {**compacted, "min.compaction.lag.ms": retention}),
+        *(TopicSpec(name, 1, compacted) for name in topics.compacted if name != topics.rules),
     ]
 
 
-def _create(admin: AdminClient, missing: list[Wanted]) -> None:
+def _create(admin: AdminClient, missing: list[TopicSpec]) -> None:
     if not missing:
         return
     answers = admin.create_topics(

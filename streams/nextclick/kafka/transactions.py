@@ -28,9 +28,9 @@ class Records:
 
 
 class Transactions:
-    """Making one aborts whatever an earlier producer of that name left open, and bars it from writing.
+    """Creating one aborts any open transaction of an earlier producer with that name, and fences it.
 
-    After a `KafkaException` nobody knows whether the transaction holds: start again from committed offsets.
+    After a `KafkaException` nobody knows whether it was committed: start again from committed offsets.
     """
 
     def __init__(self, settings: Settings, name: str) -> None:
@@ -44,7 +44,7 @@ class Transactions:
             retry_backoff_ms=10,
         )
         try:
-            # Else librdkafka looks for the coordinator before it is connected, and rests half a second.
+            # Else librdkafka looks for the coordinator before it is connected, and pauses for half a second.
             self._producer.list_topics(f"{settings.prefix}.recommendations", timeout=REQUEST_SECONDS)
             self._producer.init_transactions(REQUEST_SECONDS * 2)
         except KafkaException as error:

@@ -14,7 +14,7 @@ from nextclick.events.contract import Recommendation
 from nextclick.stores.redis_layout import TIMEOUT_SECONDS
 
 # As many as one request may bring events. A reader further behind loses the oldest.
-MOST_UNREAD = 1000
+MAX_UNREAD = 1000
 
 _recommendation = msgspec.json.Decoder(Recommendation).decode
 
@@ -23,8 +23,8 @@ class NewLists:
     """One visitor's lists as they are made: iterate, or wait for one. Put your own deadline around either."""
 
     def __init__(self) -> None:
-        self._unread: deque[bytes] = deque(maxlen=MOST_UNREAD)
-        self._news = asyncio.Event()
+        self._unread: deque[bytes] = deque(maxlen=MAX_UNREAD)
+        self._arrived = asyncio.Event()
         self._broken = False
 
     def __aiter__(self) -> "NewLists":
@@ -34,8 +34,8 @@ class NewLists:
         while not self._unread:
             if self._broken:
                 raise redis.ConnectionError("The connection that follows lists is lost")
-            self._news.clear()
-            await self._news.wait()
+            self._arrived.clear()
+            await self._arrived.wait()
         return _recommendation(self._unread.popleft())
 
     async def answer_to(self, event_id: str) -> Recommendation:
@@ -45,11 +45,11 @@ class NewLists:
 
     def add(self, recommendation: bytes) -> None:
         self._unread.append(recommendation)
-        self._news.set()
+        self._arrived.set()
 
     def fail(self) -> None:
         self._broken = True
-        self._news.set()
+        self._arrived.set()
 
 
 class Subscriptions:
@@ -57,7 +57,7 @@ class Subscriptions:
 
     def __init__(self, client: Redis) -> None:
         self.broken = False
-        self._followers: dict[bytes, set[NewLists]] = defaultdict(set)
+        self._subscribers: dict[bytes, set[NewLists]] = defaultdict(set)
         self._commands: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue()
         self._unconfirmed: deque[asyncio.Event] = deque()
         self._task = asyncio.create_task(self._run(client.pubsub()))
@@ -65,7 +65,7 @@ class Subscriptions:
     @asynccontextmanager
     async def to(self, name: str) -> AsyncIterator[NewLists]:
         channel, lists, confirmed = name.encode(), NewLists(), asyncio.Event()
-        self._followers[channel].add(lists)
+        self._subscribers[channel].add(lists)
         self._unconfirmed.append(confirmed)
         self._commands.put_nowait(("SUBSCRIBE", channel))
         try:
@@ -77,9 +77,9 @@ class Subscriptions:
                 raise redis.ConnectionError("Redis does not take subscriptions")
             yield lists
         finally:
-            self._followers[channel].discard(lists)
-            if not self._followers[channel]:
-                del self._followers[channel]
+            self._subscribers[channel].discard(lists)
+            if not self._subscribers[channel]:
+                del self._subscribers[channel]
                 self._commands.put_nowait(("UNSUBSCRIBE", channel))
 
     async def close(self) -> None:
@@ -107,8 +107,8 @@ class Subscriptions:
                 task.cancel()
             for confirmed in self._unconfirmed:
                 confirmed.set()
-            for followers in self._followers.values():
-                for lists in followers:
+            for subscribers in self._subscribers.values():
+                for lists in subscribers:
                     lists.fail()
             await pubsub.aclose()
 
@@ -128,5 +128,5 @@ class Subscriptions:
             if reply and reply[0] == b"subscribe":
                 self._unconfirmed.popleft().set()
             elif reply and reply[0] == b"message":
-                for lists in self._followers.get(reply[1], ()):
+                for lists in self._subscribers.get(reply[1], ()):
                     lists.add(reply[2])

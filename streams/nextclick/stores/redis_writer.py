@@ -13,7 +13,7 @@ from nextclick.stores.redis_layout import Keys, open_redis, unreachable
 
 log = logging.getLogger(__name__)
 
-MOST_WAITING_BYTES = 64_000_000
+MAX_WAITING_BYTES = 64_000_000
 RETRY_SECONDS = 0.5
 
 
@@ -29,7 +29,7 @@ class Write(msgspec.Struct, gc=False):
     """The answers to the clicks from `first_offset` up to `next_offset` of the partition named by `origin`.
 
     `answers` has a line of JSON for each visitor in `answered`, and `profiles` one for each in `profiled`.
-    A write that is not `live` fills a gap: nobody is told of it.
+    A write that is not `live` fills a gap: it is not published to subscribers.
     """
 
     origin: str
@@ -79,7 +79,7 @@ class RedisWriter:
         with self._changed:
             if self.losses > unless_losses_exceed:
                 return
-            if self._waiting_bytes > MOST_WAITING_BYTES or time.monotonic() < self._retry_at:
+            if self._waiting_bytes > MAX_WAITING_BYTES or time.monotonic() < self._retry_at:
                 self.losses += 1
                 return
             self._waiting += writes
@@ -89,7 +89,7 @@ class RedisWriter:
 
     @property
     def ticket(self) -> int:
-        """Stands for all that was submitted so far."""
+        """A sequence number for `settled`, which covers all that was submitted so far."""
         return self._submitted
 
     def settled(self, ticket: int, timeout: float = 0) -> bool:
@@ -115,7 +115,7 @@ class RedisWriter:
             sent = self._send(writes)
             with self._changed:
                 if not sent:
-                    # What waits may claim that nothing before it is missing.
+                    # Drop the queue too: one of its writes may mark the lost range as complete.
                     self._waiting, self._waiting_bytes, ticket = [], 0, self._submitted
                     self._retry_at = time.monotonic() + RETRY_SECONDS
                     self.losses += 1

@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Connection, Select, Table, delete, func, s
 from nextclick.stores import tables
 from nextclick.stores.database import Database
 
-ROWS_A_TRANSACTION = 5000
+ROWS_PER_TRANSACTION = 5000
 KEYWORDS = 100_000
 # Keys of each kind for each day. While a day still grows, rare keys need room to prove common.
 TALLIES_OF_A_GROWING_DAY = 10_000
@@ -39,8 +39,8 @@ def prune(database: Database, now: datetime, period: timedelta, topic_period: ti
         steps.append(partial(_delete_some, keys=keys, table=tables.tallies))
 
     for step in steps:
-        deleted = ROWS_A_TRANSACTION
-        while deleted == ROWS_A_TRANSACTION:
+        deleted = ROWS_PER_TRANSACTION
+        while deleted == ROWS_PER_TRANSACTION:
             with database.writing("sessions", "rejects") as connection:
                 deleted = step(connection)
 
@@ -53,7 +53,7 @@ def delete_sessions(connection: Connection, which: ColumnElement[bool]) -> int:
 
 def _delete_old_sessions(connection: Connection, oldest: datetime) -> int:
     columns = tables.sessions.c
-    old = select(columns.session_id).where(columns.stored_at < oldest).limit(ROWS_A_TRANSACTION)
+    old = select(columns.session_id).where(columns.stored_at < oldest).limit(ROWS_PER_TRANSACTION)
     return delete_sessions(connection, columns.session_id.in_(connection.scalars(old).all()))
 
 
@@ -83,5 +83,5 @@ def _rarest(table: Table, keep: int) -> Select[Any]:
 
 
 def _delete_some(connection: Connection, table: Table, keys: Select[Any]) -> int:
-    chosen = tuple_(*table.primary_key).in_(keys.limit(ROWS_A_TRANSACTION))
+    chosen = tuple_(*table.primary_key).in_(keys.limit(ROWS_PER_TRANSACTION))
     return connection.execute(delete(table).where(chosen)).rowcount

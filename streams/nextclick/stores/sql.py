@@ -16,7 +16,7 @@ from nextclick.stores.retention import delete_sessions, prune
 from nextclick.stores.rollups import add_facts
 from nextclick.stores.tables import key_text
 
-IDS_A_QUERY = 5000
+IDS_PER_QUERY = 5000
 
 
 class SqlStore:
@@ -73,8 +73,8 @@ class SqlStore:
 
 def _not_erased(connection: Connection, rows: list[Row]) -> list[Row]:
     erased: dict[str, datetime] = {}
-    for start in range(0, len(rows), IDS_A_QUERY):
-        visitors = {row["visitor_hash"] for row in rows[start : start + IDS_A_QUERY]}
+    for start in range(0, len(rows), IDS_PER_QUERY):
+        visitors = {row["visitor_hash"] for row in rows[start : start + IDS_PER_QUERY]}
         found = select(tables.erasures).where(tables.erasures.c.visitor_hash.in_(visitors))
         erased.update((visitor, at) for visitor, at in connection.execute(found))
     return [row for row in rows if not (at := erased.get(row["visitor_hash"])) or row["started_at"] > at]

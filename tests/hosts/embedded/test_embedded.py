@@ -191,7 +191,7 @@ def test_a_wrong_start_gets_one_line(embedded, tmp_path, arguments, advice):
 
 
 def test_events_come_in_no_faster_than_closed_sessions_are_stored(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpointer, "_MOST_UNSTORED", 100)
+    monkeypatch.setattr(checkpointer, "_MAX_UNSTORED", 100)
     start_of_log = datetime.now(UTC) - timedelta(days=1)
 
     async def load():

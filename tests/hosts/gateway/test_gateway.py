@@ -112,8 +112,8 @@ def test_erasure_reaches_redis_sql_and_the_workers(gateway, shared, visitor):
 
         assert not SqlReader(database).sessions(visitor) and gateway.latest(visitor)["fallback"]
         assert [redis.get(key)[:6] for key in redis.keys(f"*{visitor}")] == [b"erased"]
-    with closing(ConfigReader(shared)) as follower:
-        erased = [each.visitor_hash for changes in follower.catch_up() for each in changes.erasures]
+    with closing(ConfigReader(shared)) as config_reader:
+        erased = [each.visitor_hash for changes in config_reader.catch_up() for each in changes.erasures]
     assert visitor_hash(visitor) in erased
     eventually(
         lambda: (

@@ -14,7 +14,7 @@ from nextclick.settings import Settings
 def test_a_commit_that_never_ends_is_given_up(monkeypatch):
     released, replica = threading.Event(), Mock(number=lambda _: 0, progress=Mock(generation="initial"))
     monkeypatch.setattr(commit, "Transactions", lambda *_: Mock(commit=lambda *_: released.wait()))
-    monkeypatch.setattr(commit, "GIVE_UP_SECONDS", 0)
+    monkeypatch.setattr(commit, "TIMEOUT_SECONDS", 0)
     committer = commit.Committer(Settings(), "worker", replica, 1, WorkerMetrics())
     committer.outbox.observation(0, 7)
     committer.begin(None, tuple)

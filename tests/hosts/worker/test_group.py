@@ -7,7 +7,7 @@ from confluent_kafka import TopicPartition
 from nextclick.analytics.facts import analyse
 from nextclick.analytics.summary import Summary
 from nextclick.hosts.replica.read_replica import ReadReplica
-from nextclick.hosts.worker.membership import claim_of
+from nextclick.hosts.worker.membership import ownership_of
 from nextclick.kafka.clients import make_consumer, make_producer
 from nextclick.stores.database import Database
 from nextclick.stores.reader import SqlReader
@@ -68,16 +68,16 @@ def test_each_event_counts_once_while_workers_come_die_freeze_and_leave(make_sit
         eventually(lambda: totals(SqlReader(database).summary()) == totals(clean), "the SQL totals")
     assert "WRONG" not in site.run("status")
 
-    mirror = ReadReplica(site.settings)
-    eventually(lambda: mirror.problem is None)
+    replica = ReadReplica(site.settings)
+    eventually(lambda: replica.problem is None)
     site.send([view("ann", "tent", 10**6)])
 
     def sees_ann():
-        with mirror.engine() as engine:
+        with replica.engine() as engine:
             return engine.session("ann") and engine.stats().events_learned == len(sent) + 1
 
     eventually(sees_ann)
-    mirror.close()
+    replica.close()
 
 
 def test_each_event_counts_once_across_a_restart_of_kafka(make_site, servers):
@@ -106,7 +106,7 @@ def test_the_next_owner_aborts_a_dead_workers_open_transaction(make_site):
 
     # It would stay open for longer than this test waits.
     dead = make_producer(
-        site.settings, {"transactional.id": claim_of(committed).worker}, transaction_timeout_ms=600_000
+        site.settings, {"transactional.id": ownership_of(committed).worker}, transaction_timeout_ms=600_000
     )
     dead.init_transactions(60)
     dead.begin_transaction()

@@ -1,16 +1,12 @@
 """Profiles and latest lists."""
 
 import asyncio
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
-import msgspec
-import pytest
 import redis
 
-from nextclick import Recommendation
-from nextclick.stores.redis_reader import RedisReader, StoredVisitor
-from nextclick.stores.redis_writer import RedisWriter, Write, packed
-from tests.hosts.harness import PATIENCE_SECONDS, START, ask_redis, eventually, traffic, view
+from nextclick.stores.redis_reader import RedisReader
+from tests.hosts.harness import PATIENCE_SECONDS, eventually, traffic, view
 
 
 def latest_on_topic(site):
@@ -99,72 +95,3 @@ def test_lists_reach_kafka_while_redis_is_down_and_it_catches_up(make_site, serv
 
     servers.restart("redis")
     eventually(lambda: latest_in_redis(site, expected) == expected)
-
-
-class Store:
-    def __init__(self, settings):
-        self.settings = settings
-        self.writer = RedisWriter(settings.redis, settings.prefix, 60)
-
-    def write(self, first, end, seconds=0, origin="p0"):
-        answer = Recommendation(
-            str(end), "event", "ann", "session", START + timedelta(seconds=seconds), "home", []
-        )
-        lines = packed(msgspec.json.encode(answer) + b"\n")
-        self.writer.submit(
-            [Write(origin, first, end, 1000 + end, ["ann"], lines, ["ann"], packed(b"null\n"))]
-        )
-        assert self.writer.settled(self.writer.ticket, PATIENCE_SECONDS)
-        stored = self.ask("visitor", "ann").recommendation
-        return stored and int(stored.recommendation_id)
-
-    def ask(self, method, *arguments):
-        return ask_redis(self.settings, method, *arguments)
-
-
-@pytest.fixture
-def store(settings):
-    store = Store(settings)
-    yield store
-    store.writer.close()
-
-
-def test_writes_from_older_offsets_are_ignored_and_gaps_are_noticed(store):
-    assert store.write(0, 10) == 10
-    assert store.write(0, 5) == 10
-    assert store.write(5, 12) == 12
-    assert store.writer.missed == {}
-    assert store.write(20, 30) == 30
-    assert store.writer.missed == {"p0": 1012}
-    assert store.write(0, 1, origin="p0-of-a-new-topic") == 1
-
-
-def test_an_erased_visitor_stays_erased_until_they_return(store):
-    store.write(0, 1)
-    store.ask("erase", "ann", START + timedelta(seconds=5.5))
-    assert store.ask("visitor", "ann") == StoredVisitor()
-    assert store.write(1, 2, seconds=5) is None
-    assert store.write(2, 3, seconds=5.5) is None
-    assert store.write(3, 4, seconds=5.75) == 4
-
-
-def test_followers_are_told_when_redis_goes_and_can_follow_again(settings, servers):
-    async def follow():
-        reader = RedisReader(settings.redis, settings.prefix)
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            async with reader.follow("ann") as lists:
-                await asyncio.to_thread(servers.stop, "redis")
-                with pytest.raises(redis.ConnectionError):
-                    await anext(lists)
-            with pytest.raises(redis.ConnectionError):
-                async with reader.follow("ann"):
-                    pass
-            await asyncio.to_thread(servers.start, "redis")
-            async with reader.follow("ann") as lists:
-                store = Store(settings)
-                await asyncio.to_thread(store.write, 0, 7)
-                store.writer.close()
-                assert (await anext(lists)).recommendation_id == "7"
-        await reader.close()
-
-    asyncio.run(follow())

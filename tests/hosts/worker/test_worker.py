@@ -92,8 +92,8 @@ def test_catalog_rules_and_erasures_take_effect_without_a_restart(make_site):
         [RuleChange("odd", Scenario(strategy="none")), RuleChange("no-rope", Block(item_id="rope"))]
     ).result()
     eventually(lambda: offered() == {"stove", "map"})
-    assert worker.logged("Passed over a record")
-    assert worker.logged("Passed over a rule")
+    assert worker.logged("Skipped a record")
+    assert worker.logged("Skipped a rule")
     site.publisher.rules([RuleChange("no-rope")]).result()
     eventually(lambda: "rope" in offered())
 
@@ -168,7 +168,7 @@ def test_a_damaged_snapshot_falls_back_to_the_one_before(make_site):
     middle.write_bytes(middle.read_bytes().replace(b"initial", b"initia1", 1))
 
     worker = site.start_worker()
-    assert [line["file"] for line in worker.logged("Passed over a snapshot")] == [newest.name, middle.name]
+    assert [line["file"] for line in worker.logged("Skipped a snapshot")] == [newest.name, middle.name]
     assert worker.logged("Loaded a snapshot")[0]["file"] == oldest.name
     site.send(events[1000:])
     sent = assert_each_counted_once(site, events)

@@ -1,6 +1,5 @@
 """`nextclick agents`."""
 
-import gc
 from typing import Annotated
 
 import typer
@@ -20,11 +19,11 @@ def agents(
 ) -> None:
     """Store closed sessions, the outcomes of lists, rollups and rejects in PostgreSQL."""
     from nextclick.agents.store import store_agents
+    from nextclick.hosts.garbage import AGENTS, rare_collections
     from nextclick.settings import load_settings
 
-    # Batches are many short-lived objects, and hardly any cycles.
-    gc.set_threshold(200_000, 20, 1000)
-    store_agents(load_settings(config)).run(monitor_host, monitor_port, skip_gaps)
+    with rare_collections(AGENTS):
+        store_agents(load_settings(config)).run(monitor_host, monitor_port, skip_gaps)
 
 
 def register(app: typer.Typer) -> None:

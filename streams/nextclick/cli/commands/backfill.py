@@ -82,10 +82,10 @@ def backfill(
         if no_switch:
             typer.echo(f"Use it with `nextclick backfill --switch-to {wanted}`.")
             return
-        note = announce(settings, wanted)
+        switch = announce(settings, wanted)
     except KafkaException as error:
         raise NextclickError(f"Kafka failed: {explain(error)}. Run this again to resume.") from None
-    typer.echo(f"Workers are switching from generation {note.previous} to {note.name}.")
+    typer.echo(f"Workers are switching from generation {switch.previous} to {switch.name}.")
 
 
 def _build(settings: "Settings", history: "History", name: str | None) -> str:

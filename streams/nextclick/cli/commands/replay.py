@@ -68,7 +68,7 @@ def replay(
     stats = engine.stats()
     lines = [log.summary(), f"Made {totals.lists:,} lists in {totals.sessions:,} sessions."]
     if totals.redeliveries:
-        lines.append(f"Passed over {totals.redeliveries:,} exact redeliveries.")
+        lines.append(f"Skipped {totals.redeliveries:,} exact redeliveries.")
     if stats.lists_judged:
         lines.append(f"The next item was on the list {stats.hits / stats.lists_judged:.1%} of the time.")
     print("\n".join(lines), file=sys.stderr)

@@ -1,18 +1,18 @@
-"""Brings the state back from the file, and keeps the file current and small."""
+"""Restores the state from the file, writes snapshots and closed sessions to it, and trims the journal."""
 
 import asyncio
-import gc
 import logging
 import os
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import BinaryIO, NoReturn
 
 from nextclick.hosts.backend import Unavailable
 from nextclick.hosts.embedded.journal import Journal
 from nextclick.hosts.embedded.state import EmbeddedState, decode_entries
+from nextclick.hosts.fork import fork_writer
 from nextclick.settings import Settings
 from nextclick.stores.database import Database
 from nextclick.stores.rejects import LoggedReject
@@ -20,11 +20,11 @@ from nextclick.stores.sql import SqlStore
 
 log = logging.getLogger(__name__)
 
-_SESSIONS_A_TRANSACTION = 50  # events wait while one is written
-_MOST_UNSTORED = 20_000  # closed sessions; beyond it events come in only as fast as these go out
-_PATIENCE_SECONDS = 10
+_SESSIONS_PER_TRANSACTION = 50  # events wait while one is written
+_MAX_UNSTORED = 20_000  # closed sessions; beyond it events come in only as fast as these go out
+_MAX_WAIT_SECONDS = 10
 _PRUNE_SECONDS = 300
-_MOST_BYTES_TO_REPLAY = 50_000_000
+_MAX_BYTES_TO_REPLAY = 50_000_000
 
 
 class Checkpointer:
@@ -36,7 +36,7 @@ class Checkpointer:
         self._storing, self._saving = asyncio.Lock(), asyncio.Lock()
         self._saved_at = self._pruned_at = time.monotonic()
         self._synced_number = self._saved_number = 0
-        self._stored = self._promised = 0
+        self._stored = self._reserved = 0
         with TemporaryFile(dir=folder) as snapshot:
             journal.read_snapshot(snapshot)
             snapshot.seek(0)
@@ -49,24 +49,24 @@ class Checkpointer:
             for entry in decode_entries(entries):
                 try:
                     self.state.apply(entry)
-                except Exception as error:  # as it did the first time, which must not stop every start
-                    log.warning("Passed over an entry of the journal", extra={"cause": repr(error)})
+                except Exception as error:  # it failed when first applied too, and must not block a start
+                    log.warning("Skipped an entry of the journal", extra={"cause": repr(error)})
 
     async def make_room(self, events: int) -> None:
-        """Waits, while storing is far behind, until a session is stored for each that the events may open."""
-        if len(self.state.closed) <= _MOST_UNSTORED:
+        """Back-pressure: while storing is far behind, waits until one session is stored for each event."""
+        if len(self.state.closed) <= _MAX_UNSTORED:
             return
-        turn = self._promised = max(self._promised, self._stored) + events
-        give_up_at = time.monotonic() + _PATIENCE_SECONDS
-        while self._stored < turn and len(self.state.closed) > _MOST_UNSTORED:
-            if time.monotonic() > give_up_at:
-                self._promised -= events
+        target = self._reserved = max(self._reserved, self._stored) + events
+        deadline = time.monotonic() + _MAX_WAIT_SECONDS
+        while self._stored < target and len(self.state.closed) > _MAX_UNSTORED:
+            if time.monotonic() > deadline:
+                self._reserved -= events
                 raise Unavailable(
                     "Sessions close faster than the file can take them. Send events more slowly."
                 )
             await asyncio.sleep(0.01)
 
-    async def tend(self) -> None:
+    async def run_periodic(self) -> None:
         """The jobs that are due about once a second."""
         settings, now = self._settings, time.monotonic()
         self.state.expire(
@@ -82,7 +82,7 @@ class Checkpointer:
             await asyncio.to_thread(self._store.prune, settings.store.retention_days)
         if (
             now - self._saved_at >= settings.worker.snapshot_seconds
-            or self.bytes_to_replay > _MOST_BYTES_TO_REPLAY
+            or self.bytes_to_replay > _MAX_BYTES_TO_REPLAY
         ):
             await self.save()
 
@@ -94,7 +94,7 @@ class Checkpointer:
             covered, last_number = self.bytes_to_replay, self._journal.last_number
             if covered and self._saved_number < wanted:
                 with TemporaryFile(dir=self._folder) as file:
-                    child = os.fork() or self._write_and_exit(file)
+                    child = fork_writer(partial(self.state.save, file), file.fileno())
                     if (await asyncio.to_thread(os.waitpid, child, 0))[1]:
                         raise Unavailable("Cannot write a snapshot. Check the disk's room and the memory.")
                     file.seek(0)
@@ -120,22 +120,9 @@ class Checkpointer:
             for erasure in state.erasures[:]:
                 await asyncio.to_thread(store.erase, erasure.visitor_hash, erasure.at)
                 del state.erasures[0]
-            for _ in range(0, len(state.closed), _SESSIONS_A_TRANSACTION):
-                sessions = state.closed[:_SESSIONS_A_TRANSACTION]
+            for _ in range(0, len(state.closed), _SESSIONS_PER_TRANSACTION):
+                sessions = state.closed[:_SESSIONS_PER_TRANSACTION]
                 await asyncio.to_thread(store.add_sessions, sessions)
                 del state.closed[: len(sessions)]
                 self._stored += len(sessions)
                 await asyncio.sleep(0.002)
-
-    def _write_and_exit(self, file: BinaryIO) -> NoReturn:
-        status = 1
-        try:
-            gc.disable()  # a collection would copy every page
-            # The server's port and its lock on the file must not outlive it.
-            os.closerange(3, file.fileno())
-            os.closerange(file.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
-            self.state.save(file)
-            file.flush()
-            status = 0
-        finally:
-            os._exit(status)

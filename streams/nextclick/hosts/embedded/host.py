@@ -17,12 +17,12 @@ from nextclick.engine.engine import Engine
 from nextclick.engine.output import Output
 from nextclick.events.contract import CatalogRow, Event, Recommendation, RecommendedItem, Reject, visitor_hash
 from nextclick.events.rules import EXTERNAL, HOLDOUT, LONGEST_LIST, Rule, RuleChange
+from nextclick.hosts import IDLE_SECONDS
 from nextclick.hosts.backend import Backend, Result, Stored, Unavailable
 from nextclick.hosts.embedded.checkpointer import Checkpointer
 from nextclick.hosts.embedded.journal import Journal
-from nextclick.hosts.embedded.state import CatalogChange, Entry, Erasure, Events, RuleChanges, Tick
+from nextclick.hosts.embedded.state import CatalogChange, Entry, ErasureEntry, Events, RuleChanges, Tick
 from nextclick.hosts.warm_up import warm_up
-from nextclick.hosts.worker.loop import IDLE_SECONDS
 from nextclick.rules.rulebook import strategies_named
 from nextclick.settings import Settings
 from nextclick.stores.database import Database
@@ -31,16 +31,16 @@ from nextclick.stores.rejects import LoggedReject
 log = logging.getLogger(__name__)
 
 FILE_NAME = "nextclick.db"
-_ROWS_AN_ENTRY = 500  # events wait while one is applied
-_MOST_WAITING_REJECTS = 2000
-_MOST_UNREAD = 1000
+_ROWS_PER_ENTRY = 500  # events wait while one is applied
+_MAX_WAITING_REJECTS = 2000
+_MAX_UNREAD = 1000
 _LOCKED_SECONDS = 10
 
 _encode = msgspec.msgpack.Encoder().encode
 
 
 class _Waiting(NamedTuple):
-    """Each caller has the place of its last event, and gets that event's list."""
+    """An entry that is not yet in the journal. Each caller waits for the list of the event at its index."""
 
     entry: Entry
     callers: list[tuple[int, asyncio.Future[Recommendation | None]]]
@@ -52,36 +52,36 @@ async def embedded(settings: Settings, folder: Path) -> AsyncIterator["Embedded"
         journal = stack.enter_context(closing(Journal(folder / FILE_NAME)))
         database = stack.enter_context(closing(Database(folder / FILE_NAME)))
         database.migrate()
-        keeper = Checkpointer(settings, journal, database, folder)
-        warm_up(settings.engine, *strategies_named(keeper.state.engine.rules.values()))
-        if keeper.state.erasures:
-            await keeper.save()
+        checkpointer = Checkpointer(settings, journal, database, folder)
+        warm_up(settings.engine, *strategies_named(checkpointer.state.engine.rules.values()))
+        if checkpointer.state.erasures:
+            await checkpointer.save()
         journal.trim()
-        backend, stopping = Embedded(settings, database, journal, keeper), asyncio.Event()
-        tending = asyncio.create_task(backend.tend_until(stopping))
+        backend, stopping = Embedded(settings, database, journal, checkpointer), asyncio.Event()
+        periodic = asyncio.create_task(backend.run_periodic_until(stopping))
         try:
             yield backend
         finally:
             stopping.set()
-            await tending
-            await keeper.save()
+            await periodic
+            await checkpointer.save()
 
 
 class Embedded(Backend):
     answers_are_current = True
 
     def __init__(
-        self, settings: Settings, database: Database, journal: Journal, keeper: Checkpointer
+        self, settings: Settings, database: Database, journal: Journal, checkpointer: Checkpointer
     ) -> None:
         super().__init__(settings, database)
-        self._journal, self._keeper, self._state = journal, keeper, keeper.state
-        self._engine = keeper.state.engine
+        self._journal, self._checkpointer, self._state = journal, checkpointer, checkpointer.state
+        self._engine = checkpointer.state.engine
         self._loop = asyncio.get_running_loop()
         self._waiting: list[_Waiting] = []
-        self._followers: dict[str, set[asyncio.Queue[Recommendation]]] = {}
+        self._subscribers: dict[str, set[asyncio.Queue[Recommendation]]] = {}
         self._idle_since = time.monotonic()
         self._failure: str | None = None
-        self._rehearsed = {settings.engine.strategy, HOLDOUT, EXTERNAL}
+        self._warm_strategies = {settings.engine.strategy, HOLDOUT, EXTERNAL}
 
     @property
     def catalog(self) -> Catalog:
@@ -95,7 +95,7 @@ class Embedded(Backend):
         """Requests that come in together share one write and one call to the engine."""
         if not events:
             return None
-        await self._keeper.make_room(len(events))
+        await self._checkpointer.make_room(len(events))
         batch = self._waiting[-1].entry if self._waiting else None
         if not isinstance(batch, Events):
             self._add(batch := Events([], []))
@@ -106,8 +106,8 @@ class Embedded(Backend):
         return recommendation if answer else None
 
     def set_aside(self, rejects: Sequence[Reject]) -> None:
-        now, room = datetime.now(UTC), _MOST_WAITING_REJECTS - len(self._keeper.rejects)
-        self._keeper.rejects += [LoggedReject(reject, now) for reject in rejects[:room]]
+        now, room = datetime.now(UTC), _MAX_WAITING_REJECTS - len(self._checkpointer.rejects)
+        self._checkpointer.rejects += [LoggedReject(reject, now) for reject in rejects[:room]]
 
     async def stored(self, visitor_id: str) -> Stored:
         return self._state.stored(visitor_id)
@@ -117,26 +117,26 @@ class Embedded(Backend):
 
     @asynccontextmanager
     async def follow(self, visitor_id: str) -> AsyncIterator[AsyncIterator[Recommendation]]:
-        unread: asyncio.Queue[Recommendation] = asyncio.Queue(_MOST_UNREAD)
+        unread: asyncio.Queue[Recommendation] = asyncio.Queue(_MAX_UNREAD)
 
         async def lists() -> AsyncIterator[Recommendation]:
             while True:
                 yield await unread.get()
 
-        self._followers.setdefault(visitor_id, set()).add(unread)
+        self._subscribers.setdefault(visitor_id, set()).add(unread)
         try:
             yield lists()
         finally:
-            self._followers[visitor_id].remove(unread)
-            if not self._followers[visitor_id]:
-                del self._followers[visitor_id]
+            self._subscribers[visitor_id].remove(unread)
+            if not self._subscribers[visitor_id]:
+                del self._subscribers[visitor_id]
 
-    async def inspect(self, look: Callable[[Engine], Result]) -> Result:
-        return look(self._engine)
+    async def inspect(self, read: Callable[[Engine], Result]) -> Result:
+        return read(self._engine)
 
     async def erase(self, visitor_id: str) -> None:
-        await self._enter(Erasure(visitor_hash(visitor_id), datetime.now(UTC)))
-        await asyncio.shield(self._keeper.purge())
+        await self._write(ErasureEntry(visitor_hash(visitor_id), datetime.now(UTC)))
+        await asyncio.shield(self._checkpointer.purge())
 
     async def rule_history(self) -> list[RuleChange]:
         return self._state.rule_history[:]
@@ -145,36 +145,36 @@ class Embedded(Backend):
         return [self._failure] if self._failure else []
 
     async def _write_catalog(self, rows: Sequence[CatalogRow], removed: Sequence[str]) -> None:
-        for start in range(0, len(rows), _ROWS_AN_ENTRY):
-            await self._enter(CatalogChange(list(rows[start : start + _ROWS_AN_ENTRY]), []))
+        for start in range(0, len(rows), _ROWS_PER_ENTRY):
+            await self._write(CatalogChange(list(rows[start : start + _ROWS_PER_ENTRY]), []))
         if removed:
-            await self._enter(CatalogChange([], list(removed)))
+            await self._write(CatalogChange([], list(removed)))
 
     async def _write_rules(self, changes: list[RuleChange]) -> None:
         for name in strategies_named(change.rule for change in changes if change.rule):
-            if name not in self._rehearsed:
+            if name not in self._warm_strategies:
                 await asyncio.to_thread(warm_up, self.settings.engine, name)
-                self._rehearsed.add(name)
-        await self._enter(RuleChanges(changes))
+                self._warm_strategies.add(name)
+        await self._write(RuleChanges(changes))
 
-    async def tend_until(self, stopping: asyncio.Event) -> None:
+    async def run_periodic_until(self, stopping: asyncio.Event) -> None:
         while not stopping.is_set():
             try:
                 await self._tick()
-                await self._keeper.tend()
+                await self._checkpointer.run_periodic()
             except Exception:
-                log.exception("Could not tend the database")
+                log.exception("The database's periodic jobs failed")
             with suppress(TimeoutError):
                 await asyncio.wait_for(stopping.wait(), 1)
 
     async def _tick(self) -> None:
-        """After a failure it also finds out when writing works again, though no traffic is sent to us."""
+        """After a failed write it also probes the file, since an unready server gets no traffic."""
         if (idle := time.monotonic() - self._idle_since) >= IDLE_SECONDS:
             self._idle_since += idle
             if self._failure or self._engine.stats().open_sessions:
-                await self._enter(Tick(idle))
+                await self._write(Tick(idle))
 
-    async def _enter(self, entry: Entry) -> None:
+    async def _write(self, entry: Entry) -> None:
         self._add(entry)
         await self._outcome(0)
 
@@ -183,25 +183,25 @@ class Embedded(Backend):
             self._loop.call_soon(self._commit, time.monotonic() + _LOCKED_SECONDS)
         self._waiting.append(_Waiting(entry, []))
 
-    def _outcome(self, place: int) -> asyncio.Future[Recommendation | None]:
+    def _outcome(self, index: int) -> asyncio.Future[Recommendation | None]:
         future: asyncio.Future[Recommendation | None] = self._loop.create_future()
-        self._waiting[-1].callers.append((place, future))
+        self._waiting[-1].callers.append((index, future))
         return future
 
-    def _commit(self, give_up_at: float) -> None:
+    def _commit(self, deadline: float) -> None:
         try:
             entries = _encode([each.entry for each in self._waiting])
             if not self._journal.append(entries):
-                if time.monotonic() > give_up_at:
+                if time.monotonic() > deadline:
                     raise Unavailable(f"Another program keeps {FILE_NAME} locked. Stop it.")
-                self._loop.call_later(0.001, self._commit, give_up_at)
+                self._loop.call_later(0.001, self._commit, deadline)
                 return
         except Exception as error:
             self._failure = str(error)
             while self._waiting:
                 _fail(self._waiting.pop(), error)
             return
-        self._keeper.bytes_to_replay += len(entries)
+        self._checkpointer.bytes_to_replay += len(entries)
         waiting, self._waiting, self._failure = self._waiting, [], None
         for each in waiting:
             try:
@@ -214,13 +214,13 @@ class Embedded(Backend):
         self.version += isinstance(entry, CatalogChange | RuleChanges)
         output = self._state.apply(entry)
         answers = list(_answers(entry.events, output)) if isinstance(entry, Events) else [None]
-        for place, future in waiting.callers:
+        for index, future in waiting.callers:
             if not future.done():
-                future.set_result(answers[place])
+                future.set_result(answers[index])
         if output.rejects:
             self.set_aside(output.rejects)
-        for recommendation in output.recommendations if self._followers else ():
-            for unread in self._followers.get(recommendation.visitor_id, ()):
+        for recommendation in output.recommendations if self._subscribers else ():
+            for unread in self._subscribers.get(recommendation.visitor_id, ()):
                 if unread.full():
                     unread.get_nowait()
                 unread.put_nowait(recommendation)
@@ -234,13 +234,13 @@ def _fail(waiting: _Waiting, error: Exception) -> None:
 
 def _answers(events: list[Event], output: Output) -> Iterator[Recommendation | None]:
     """One for each event. The engine leaves out impressions, redeliveries and rejects."""
-    none_dropped, place = not (output.redeliveries or output.rejects), 0
+    none_dropped, index = not (output.redeliveries or output.rejects), 0
     for event in events:
         if event.type != "impression" and (
-            none_dropped or _is_copy(output.answered[place : place + 1], event)
+            none_dropped or _is_copy(output.answered[index : index + 1], event)
         ):
-            yield output.recommendations[place]
-            place += 1
+            yield output.recommendations[index]
+            index += 1
         else:
             yield None
 

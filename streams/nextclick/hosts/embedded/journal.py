@@ -15,7 +15,7 @@ from nextclick.hosts.backend import Unavailable
 
 FORMAT = 1
 _PART_BYTES = 1 << 20
-_ENTRIES_A_DELETE = 1000
+_ENTRIES_PER_DELETE = 1000
 _TABLES = f"""
 CREATE TABLE IF NOT EXISTS journal (number INTEGER PRIMARY KEY AUTOINCREMENT, entries BLOB);
 CREATE TABLE IF NOT EXISTS snapshot_parts (place INTEGER PRIMARY KEY, snapshot INTEGER, data BLOB);
@@ -65,7 +65,7 @@ class Journal:
         return True
 
     def sync(self) -> None:
-        """Puts what was appended on the disk, so that it outlives the machine's power too."""
+        """Puts what was appended on the disk, so that it survives a power cut too."""
         with self._connection() as connection:
             connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
@@ -91,26 +91,26 @@ class Journal:
                 connection.execute(
                     "INSERT INTO snapshot_parts (snapshot, data) VALUES (?, ?)", (snapshot, part)
                 )
-                _give_way()
+                _yield_lock()
             connection.execute("UPDATE snapshot SET id = ?, last_number = ?", (snapshot, last_number))
 
     def trim(self) -> None:
-        """Overwrites what the snapshot has made needless."""
+        """Deletes older snapshots, and the entries that the current one covers."""
         deletes = (
             "DELETE FROM snapshot_parts WHERE place = "
             "(SELECT min(place) FROM snapshot_parts WHERE snapshot != (SELECT id FROM snapshot))",
             "DELETE FROM journal WHERE number IN (SELECT number FROM journal "
-            f"WHERE number <= (SELECT last_number FROM snapshot) LIMIT {_ENTRIES_A_DELETE})",
+            f"WHERE number <= (SELECT last_number FROM snapshot) LIMIT {_ENTRIES_PER_DELETE})",
         )
         with self._connection() as connection:
             for delete in deletes:
                 while connection.execute(delete).rowcount:
-                    _give_way()
+                    _yield_lock()
 
     def purge(self) -> None:
         """Empties SQLite's write-ahead log, which still holds earlier states of the file's pages."""
         with self._connection() as connection:
-            # It keeps writers out while it waits for readers, so it waits little, and often.
+            # It keeps writers out while it waits for readers, so it makes many short attempts.
             connection.execute("PRAGMA busy_timeout = 50")
             for _ in range(200):
                 if not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
@@ -132,6 +132,6 @@ class Journal:
         return Unavailable(f"Cannot use {self._path}: {error}. Check the file, and the disk's room.")
 
 
-def _give_way() -> None:
+def _yield_lock() -> None:
     """SQLite has no queue for its lock: without a pause, waiting events would never get it."""
     time.sleep(0.002)

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from nextclick.analytics.outcomes import items_of
+from nextclick.changes import Changes, Erasure, apply_changes
 from nextclick.engine.engine import Engine
 from nextclick.engine.output import Output
 from nextclick.events.contract import CatalogRow, Event, Session, visitor_hash
@@ -16,14 +17,14 @@ from nextclick.events.rules import RuleChange
 from nextclick.hosts.backend import Stored
 from nextclick.settings import Settings
 
-_MOST_LIST_BYTES = 64_000_000
+_MAX_LIST_BYTES = 64_000_000
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_stored = msgspec.msgpack.Decoder(Stored).decode
 
 
 class _Entry(Struct, tag=True, array_like=True):
-    pass
+    """Stored under its class name, so a renamed class must keep its tag."""
 
 
 class Events(_Entry):
@@ -44,16 +45,16 @@ class RuleChanges(_Entry):
     changes: list[RuleChange]
 
 
-class Erasure(_Entry):
+class ErasureEntry(_Entry, tag="Erasure"):
     visitor_hash: str
     at: datetime
 
 
-Entry = Events | Tick | CatalogChange | RuleChanges | Erasure
+Entry = Events | Tick | CatalogChange | RuleChanges | ErasureEntry
 decode_entries = msgspec.msgpack.Decoder(list[Entry]).decode
 
 
-class _Beside(Struct):
+class _EmbeddedSection(Struct):
     """What a snapshot holds beside the engine."""
 
     latest: dict[str, tuple[float, bytes]]
@@ -65,7 +66,11 @@ class EmbeddedState:
 
     def __init__(self, settings: Settings, snapshot: BinaryIO) -> None:
         size = int.from_bytes(snapshot.read(8))
-        beside = msgspec.msgpack.decode(snapshot.read(size), type=_Beside) if size else _Beside({}, [])
+        beside = (
+            msgspec.msgpack.decode(snapshot.read(size), type=_EmbeddedSection)
+            if size
+            else _EmbeddedSection({}, [])
+        )
         self.engine = Engine.restore(snapshot, settings.engine) if size else Engine(settings.engine)
         self.rule_history = beside.rule_history
         self.closed: list[Session] = []
@@ -75,9 +80,10 @@ class EmbeddedState:
         self._latest_bytes = sum(len(packed) for _, packed in self._latest.values())
 
     def save(self, file: BinaryIO) -> None:
-        beside = _encode(_Beside(dict(self._latest), self.rule_history))
+        beside = _encode(_EmbeddedSection(dict(self._latest), self.rule_history))
         file.write(len(beside).to_bytes(8) + beside)
         self.engine.snapshot(file)
+        file.flush()
 
     def apply(self, entry: Entry) -> Output:
         engine, output = self.engine, Output()
@@ -88,15 +94,14 @@ class EmbeddedState:
             case Tick(idle_seconds):
                 output = engine.tick(idle_seconds)
             case CatalogChange(rows, removed):
-                engine.update_catalog(rows)
-                engine.remove_from_catalog(removed)
+                apply_changes(engine, Changes(rows, removed))
             case RuleChanges(changes):
-                engine.update_rules(changes)
+                apply_changes(engine, Changes(rules=changes))
                 self.rule_history += changes
-            case Erasure(visitor, at):
-                engine.erase(visitor, at)
+            case ErasureEntry(visitor, at):
+                apply_changes(engine, Changes(erasures=[erasure := Erasure(visitor, at)]))
                 self._forget(visitor)
-                self.erasures.append(entry)
+                self.erasures.append(erasure)
         self.closed += output.sessions
         return output
 
@@ -123,7 +128,7 @@ class EmbeddedState:
                 packed = _encode(Stored(recommendation, self._in_view(event), event.options))
                 self._latest[visitor] = now, packed
                 self._latest_bytes += len(packed)
-        while self._latest_bytes > _MOST_LIST_BYTES:
+        while self._latest_bytes > _MAX_LIST_BYTES:
             self._forget(next(iter(self._latest)))
 
     def _in_view(self, event: Event) -> Sequence[str]:

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import UTC, datetime
@@ -13,13 +14,15 @@ from confluent_kafka import KafkaException
 from msgspec.structs import replace
 
 from nextclick.catalog.store import Catalog
+from nextclick.changes import Changes, apply_changes
 from nextclick.engine.strategies import find_strategy
 from nextclick.errors import NextclickError
+from nextclick.events.contract import CatalogRow
 from nextclick.events.rules import Rule, RuleChange
 from nextclick.hosts.backend import Unavailable
 from nextclick.kafka.clients import explain
 from nextclick.kafka.cluster import Cluster, Offsets
-from nextclick.kafka.config_reader import Changes, ConfigReader
+from nextclick.kafka.config_reader import UNREADABLE, ConfigReader, decode_rule_change
 from nextclick.kafka.reader import Reader, arrivals_of
 from nextclick.kafka.topics import Topics
 from nextclick.rules import rulebook
@@ -36,16 +39,34 @@ _pack = msgspec.msgpack.Encoder().encode
 
 
 class GatewayConfig:
-    """After each change it calls `changed`, with the hashes of any visitors who were erased."""
+    """A `ChangeTarget`, as the engine is. It calls `changed` after each batch of changes."""
 
-    def __init__(self, settings: Settings, changed: Callable[[Sequence[str]], None]) -> None:
+    def __init__(self, settings: Settings, changed: Callable[[], None]) -> None:
         self.catalog = Catalog()
         self.rules: dict[str, Rule] = {}
+        # By visitor's hash: what they bought or dismissed here, which Redis lacks while the workers are down.
+        self.exclusions: OrderedDict[str, list[str]] = OrderedDict()
         self._settings, self._changed = settings, changed
-        self._follower: ConfigReader | None = None
+        self._config_reader: ConfigReader | None = None
         self._positions: Offsets = {}
-        self._thread = ThreadPoolExecutor(1, "following")
+        self._thread = ThreadPoolExecutor(1, "config")
         self._reading = asyncio.Lock()
+
+    def update_catalog(self, rows: Iterable[CatalogRow]) -> None:
+        for row in rows:
+            self.catalog.packed[row.item_id] = _pack(row)
+            self.catalog.removed.discard(row.item_id)
+
+    def remove_from_catalog(self, item_ids: Iterable[str]) -> None:
+        for item_id in item_ids:
+            self.catalog.packed.pop(item_id, None)
+            self.catalog.removed.add(item_id)
+
+    def update_rules(self, changes: Iterable[RuleChange]) -> None:
+        self.rules = rulebook.changed(self.rules, changes, find_strategy)
+
+    def erase(self, visitor_hash: str, _at: datetime) -> None:
+        self.exclusions.pop(visitor_hash, None)
 
     async def run(self) -> None:
         while True:
@@ -53,7 +74,7 @@ class GatewayConfig:
                 async with self._reading:
                     changes = await self._read(ConfigReader.poll)
                     self._apply(changes)
-                await asyncio.sleep(0 if changes.catalog else _POLL_SECONDS)
+                await asyncio.sleep(0 if changes.rows or changes.removed else _POLL_SECONDS)
             except NextclickError as error:
                 log.warning("Cannot follow the catalog and the rules", extra={"cause": str(error)})
                 await asyncio.sleep(_RETRY_SECONDS)
@@ -64,8 +85,8 @@ class GatewayConfig:
 
     async def close(self) -> None:
         await asyncio.to_thread(self._thread.shutdown)
-        if self._follower:
-            self._follower.close()
+        if self._config_reader:
+            self._config_reader.close()
 
     async def _catch_up(self) -> None:
         async with self._reading:
@@ -77,15 +98,15 @@ class GatewayConfig:
         def reading() -> Result:
             topics = Topics(self._settings.prefix)
             try:
-                self._follower = self._follower or ConfigReader(
+                self._config_reader = self._config_reader or ConfigReader(
                     self._settings, [topics.catalog, topics.rules, topics.erasures], self._positions
                 )
-                return step(self._follower)
+                return step(self._config_reader)
             except KafkaException as error:
-                if self._follower:
-                    self._positions = self._follower.positions
-                    self._follower.close()
-                self._follower = None
+                if self._config_reader:
+                    self._positions = self._config_reader.positions
+                    self._config_reader.close()
+                self._config_reader = None
                 raise Unavailable(
                     f"Cannot read the catalog and the rules from Kafka: {explain(error)}."
                 ) from None
@@ -93,26 +114,9 @@ class GatewayConfig:
         return await asyncio.wrap_future(self._thread.submit(reading))
 
     def _apply(self, changes: Changes) -> None:
-        packed, removed = self.catalog.packed, self.catalog.removed
-        for item_id, row in changes.catalog.items():
-            if row:
-                packed[item_id] = _pack(row)
-                removed.discard(item_id)
-            else:
-                packed.pop(item_id, None)
-                removed.add(item_id)
-        if changes.rules:
-            self._apply_rules(changes.rules)
-        if changes.catalog or changes.rules or changes.erasures:
-            self._changed([erasure.visitor_hash for erasure in changes.erasures])
-
-    def _apply_rules(self, changes: list[RuleChange]) -> None:
-        try:
-            self.rules = rulebook.changed(self.rules, changes, find_strategy)
-        except NextclickError:
-            for change in changes:
-                with suppress(NextclickError):  # the workers pass it over too, and say so
-                    self.rules = rulebook.changed(self.rules, [change], find_strategy)
+        if changes != Changes():
+            apply_changes(self, changes)
+            self._changed()
 
 
 def read_rule_history(settings: Settings) -> list[RuleChange]:
@@ -123,12 +127,7 @@ def read_rule_history(settings: Settings) -> list[RuleChange]:
         reader.add(cluster.starts(places))
         for messages in reader.read_to(cluster.ends(places)):
             for message, arrival in zip(messages, arrivals_of(messages), strict=True):
-                with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-                    value, key = message.value(), message.key() or b""
-                    change = (
-                        msgspec.json.decode(value, type=RuleChange) if value else RuleChange(key.decode())
-                    )
-                    history.append(
-                        change if change.at else replace(change, at=datetime.fromtimestamp(arrival, UTC))
-                    )
+                with suppress(*UNREADABLE):
+                    change = decode_rule_change(message)
+                    history.append(replace(change, at=change.at or datetime.fromtimestamp(arrival, UTC)))
     return history

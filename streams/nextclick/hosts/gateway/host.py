@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
@@ -46,9 +45,9 @@ log = logging.getLogger(__name__)
 _LINGER_MS = 2  # for requests to share a write, and with it a worker's batch
 _PUBLISH_SECONDS = 5
 _READ_SECONDS = 0.25
-_MIRROR_SECONDS = 2
+_REPLICA_SECONDS = 2
 _ROWS_AT_ONCE = 5000
-_MOST_EXCLUSIONS, _MOST_EXCLUDED = 20_000, 20
+_MAX_EXCLUSIONS, _MAX_EXCLUDED = 20_000, 20
 
 
 @asynccontextmanager
@@ -80,11 +79,10 @@ class Gateway(Backend):
     ) -> None:
         super().__init__(settings, database)
         self._publisher, self._redis = publisher, redis
-        self._following = GatewayConfig(settings, self._note_change)
-        self._mirror: ReadReplica | None = None
+        self._config = GatewayConfig(settings, self._count_change)
+        self._read_replica: ReadReplica | None = None
         self._popular: Sequence[RecommendedItem] = ()
-        # By visitor's hash: what they bought or dismissed here, which Redis lacks while the workers are down.
-        self._exclusions: OrderedDict[str, list[str]] = OrderedDict()
+        self._exclusions = self._config.exclusions
         self._tasks: list[asyncio.Task[None]] = []
         self._kafka_failed_at = -float("inf")
         self._redis_is_up = True
@@ -92,26 +90,26 @@ class Gateway(Backend):
     async def start(self) -> None:
         await self.catch_up()
         await self._read_popular()
-        self._tasks = [asyncio.create_task(job) for job in (self._following.run(), self._keep_popular())]
+        self._tasks = [asyncio.create_task(job) for job in (self._config.run(), self._refresh_popular())]
 
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        await self._following.close()
-        if self._mirror:
-            await asyncio.to_thread(self._mirror.close)
+        await self._config.close()
+        if self._read_replica:
+            await asyncio.to_thread(self._read_replica.close)
 
     @property
     def catalog(self) -> Catalog:
-        return self._following.catalog
+        return self._config.catalog
 
     @property
     def rules(self) -> Mapping[str, Rule]:
-        return self._following.rules
+        return self._config.rules
 
     async def submit(self, events: Sequence[Event], *, answer: bool = False) -> Recommendation | None:
-        self._note_exclusions(events)
+        self._record_exclusions(events)
         if not answer or not events or events[-1].type == "impression":
             await self._confirmed(self._publisher.events(events))
             return None
@@ -158,22 +156,22 @@ class Gateway(Backend):
         except RedisError as error:
             raise Unavailable(unreachable(self.settings.redis or "", error)) from None
 
-    async def inspect(self, look: Callable[[Engine], Result]) -> Result:
-        mirror = self._mirror = self._mirror or ReadReplica(self.settings)
+    async def inspect(self, read: Callable[[Engine], Result]) -> Result:
+        replica = self._read_replica = self._read_replica or ReadReplica(self.settings)
 
-        def looking() -> Result:
-            with mirror.engine() as engine:
-                return look(engine)
+        def locked() -> Result:
+            with replica.engine() as engine:
+                return read(engine)
 
-        if not await _soon(lambda: mirror.problem is None):
-            raise Unavailable(mirror.problem)
-        return await asyncio.to_thread(looking)
+        if not await _wait_until(lambda: replica.problem is None):
+            raise Unavailable(replica.problem)
+        return await asyncio.to_thread(locked)
 
     async def erase(self, visitor_id: str) -> None:
         """Workers and agents would do the rest from the topic alone, but only a moment later."""
         at = datetime.now(UTC)
         await self._confirmed(self._publisher.erasure(visitor_id, at))
-        self._exclusions.pop(visitor_hash(visitor_id), None)
+        self._config.erase(visitor_hash(visitor_id), at)
         try:
             await self._redis.erase(visitor_id, at)
             if self.database:
@@ -191,11 +189,11 @@ class Gateway(Backend):
             raise Unavailable(f"Cannot read the rules from Kafka: {explain(error)}.") from None
 
     def problems(self) -> list[str]:
-        """None: while Kafka or Redis is down, every gateway is as able as the next to give popular lists."""
+        """Never any: while Kafka or Redis is down, a gateway still serves popular lists."""
         return []
 
     async def catch_up(self) -> None:
-        await self._following.catch_up()
+        await self._config.catch_up()
 
     async def _write_catalog(self, rows: Sequence[CatalogRow], removed: Sequence[str]) -> None:
         for start in range(0, len(rows), _ROWS_AT_ONCE):
@@ -207,10 +205,10 @@ class Gateway(Backend):
     async def _write_rules(self, changes: list[RuleChange]) -> None:
         await self._confirmed(self._publisher.rules(changes))
         await self.catch_up()
-        if self._mirror and self._mirror.problem is None:
-            with self._mirror.engine() as engine:
+        if self._read_replica and self._read_replica.problem is None:
+            with self._read_replica.engine() as engine:
                 pass
-            await _soon(lambda: engine.rules == self.rules)
+            await _wait_until(lambda: engine.rules == self.rules)
 
     async def _confirmed(self, published: Future[None], *, hurried: bool = False) -> None:
         """A visitor who waits for a list does not wait long for a Kafka that has just failed."""
@@ -225,20 +223,18 @@ class Gateway(Backend):
             ) from None
         self._kafka_failed_at = -float("inf")
 
-    def _note_exclusions(self, events: Sequence[Event]) -> None:
+    def _record_exclusions(self, events: Sequence[Event]) -> None:
         for event in events:
             if event.type in EXCLUDING and event.consent:
                 earlier = self._exclusions.pop(visitor := visitor_hash(event.visitor_id), [])
-                self._exclusions[visitor] = [*earlier, *items_of(event)][-_MOST_EXCLUDED:]
-                if len(self._exclusions) > _MOST_EXCLUSIONS:
+                self._exclusions[visitor] = [*earlier, *items_of(event)][-_MAX_EXCLUDED:]
+                if len(self._exclusions) > _MAX_EXCLUSIONS:
                     self._exclusions.popitem(last=False)
 
-    def _note_change(self, erased: Sequence[str]) -> None:
+    def _count_change(self) -> None:
         self.version += 1
-        for visitor in erased:
-            self._exclusions.pop(visitor, None)
 
-    async def _keep_popular(self) -> None:
+    async def _refresh_popular(self) -> None:
         while True:
             await asyncio.sleep(1)
             await self._read_popular()
@@ -254,16 +250,16 @@ class Gateway(Backend):
 
 def _answers_with_its_id(last: Event, events: Sequence[Event]) -> int:
     """Event ids need not be unique, but an exact repeat is not answered."""
-    namesakes: list[Event] = []
+    matching: list[Event] = []
     for event in events:
         same_id = event.event_id == last.event_id and event.visitor_id == last.visitor_id
-        if same_id and event.type != "impression" and event not in namesakes:
-            namesakes.append(event)
-    return len(namesakes)
+        if same_id and event.type != "impression" and event not in matching:
+            matching.append(event)
+    return len(matching)
 
 
-async def _soon(condition: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + _MIRROR_SECONDS
+async def _wait_until(condition: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + _REPLICA_SECONDS
     while not condition() and time.monotonic() < deadline:
         await asyncio.sleep(0.02)
     return condition()

@@ -15,51 +15,51 @@ from nextclick.hosts.replica.replica import Replica
 from nextclick.hosts.replica.snapshots import LIVE, MODEL, Progress, Snapshots
 from nextclick.kafka.clients import explain
 from nextclick.kafka.cluster import Cluster
-from nextclick.kafka.config_reader import read_notes
+from nextclick.kafka.config_reader import read_control
 from nextclick.kafka.control import FIRST_GENERATION, Generation
 from nextclick.kafka.publisher import Publisher
 from nextclick.settings import Settings
 
 log = logging.getLogger(__name__)
 
-# So few events behind that the stream may wait for the rest.
-NEAR_EVENTS = 20_000
+# Once the new generation is this close, the worker stops answering while it learns the rest.
+CAUGHT_UP_EVENTS = 20_000
 
 
 def announce(settings: Settings, name: str | None) -> Generation:
     """Tells every worker to use the named generation, or with None the one before the present."""
-    notes, snapshots = read_notes(settings, Cluster(settings)), Snapshots(settings)
+    control, snapshots = read_control(settings, Cluster(settings)), Snapshots(settings)
     if name is None:
-        if not notes.generation:
+        if not control.generation:
             raise NextclickError("The workers have never switched, so there is nothing to go back to.")
-        name = notes.generation.previous
+        name = control.generation.previous
     known = sorted({FIRST_GENERATION, *(saved.generation for saved in snapshots.saved(LIVE, MODEL))})
     if name not in known:
         raise NextclickError(f"{snapshots.folder} has no generation {name}. Choose from: {', '.join(known)}.")
-    again = notes.generation if name == notes.wanted_generation else None
-    note = Generation(datetime.now(UTC), name, again.previous if again else notes.wanted_generation)
+    again = control.generation if name == control.wanted_generation else None
+    message = Generation(datetime.now(UTC), name, again.previous if again else control.wanted_generation)
     with Publisher(settings) as publisher:
-        publisher.note(note).result()
-    return note
+        publisher.control(message).result()
+    return message
 
 
 class Switcher:
-    """Watches which generation is wanted, and brings it level with the live one in a thread."""
+    """Loads the wanted generation in a thread, as a shadow that catches up with the live one."""
 
     def __init__(self, settings: Settings, cluster: Cluster, live: Replica) -> None:
         self._settings = settings
         self._cluster = cluster
         self._live = live
-        self._note: Generation | None = None
+        self._wanted: Generation | None = None
         self._shadow: _Shadow | None = None
 
     def ready(self) -> bool:
         """Whether `finish` is due."""
-        if self._note is not self._live.notes.generation:
+        if self._wanted is not self._live.control.generation:
             self.close()
-            self._note = self._live.notes.generation
-            if self._note and self._note.name != self._live.progress.generation:
-                self._shadow = _Shadow(self._settings, self._cluster, self._live, self._note.name)
+            self._wanted = self._live.control.generation
+            if self._wanted and self._wanted.name != self._live.progress.generation:
+                self._shadow = _Shadow(self._settings, self._cluster, self._live, self._wanted.name)
         if self._shadow is None or self._shadow.thread.is_alive():
             return False
         if self._shadow.replica is None:
@@ -70,7 +70,7 @@ class Switcher:
         return all(number <= self._live.number(partition) for partition, number in numbers.items())
 
     def switch_now(self) -> Iterator[None]:
-        """Waits for the wanted generation, a step for each iteration. For use before answering."""
+        """Switches before any click is answered. Yields regularly while it waits."""
         while not self.ready():
             if self._shadow is None:
                 return
@@ -79,11 +79,11 @@ class Switcher:
         self.finish()
 
     def finish(self) -> None:
-        """All that the live engine has learned must be committed."""
+        """Swaps the models. Call it only when all that the live engine has learned is committed."""
         shadow, self._shadow = self._shadow, None
         assert shadow and shadow.replica
         with closing(shadow.replica):
-            shadow.draw_level(shadow.replica)
+            shadow.catch_up(shadow.replica)
             self._live.engine.adopt(shadow.replica.engine)
         self._live.progress.generation = shadow.name
         log.info("Switched the model", extra={"generation": shadow.name})
@@ -108,7 +108,7 @@ class _Shadow:
         self.thread = threading.Thread(target=self._run, args=(settings, cluster), name="switch", daemon=True)
         self.thread.start()
 
-    def draw_level(self, replica: Replica) -> None:
+    def catch_up(self, replica: Replica) -> None:
         """Applies the batches that the live replica has had by now, and none after them."""
         goal = dict(self._live.progress.numbers)
         while not self.cancelled:
@@ -122,11 +122,11 @@ class _Shadow:
         replica = None
         try:
             replica = Replica(settings, cluster, self._load(settings))
-            list(replica.catch_up_compacted())
-            learned = -NEAR_EVENTS
-            while replica.observed_events - learned >= NEAR_EVENTS:
+            list(replica.catch_up_config())
+            learned = -CAUGHT_UP_EVENTS
+            while replica.observed_events - learned >= CAUGHT_UP_EVENTS:
                 learned = replica.observed_events
-                self.draw_level(replica)
+                self.catch_up(replica)
         except (NextclickError, KafkaException) as error:
             cause = explain(error) if isinstance(error, KafkaException) else getattr(error, "what", error)
             self.failure = (

@@ -37,7 +37,7 @@ def to_records(number: int, observation: Observation) -> Iterator[tuple[str, byt
 
 @dataclass
 class ObservationBatch:
-    """Not decoded yet, as its writer has no need to."""
+    """Decoded only on demand, since the worker that wrote it skips it."""
 
     partition: int
     number: int
@@ -57,7 +57,7 @@ class Assembler:
         partition = message.partition() or 0
         if part == 1:
             self._unfinished[partition] = ObservationBatch(partition, number)
-        # Without its first part, which retention took, a batch is missing, and the numbers will tell.
+        # If retention deleted its first part, the batch is dropped and shows as a gap in the numbers.
         if batch := self._unfinished.get(partition):
             batch.parts.append(message)
         return self._unfinished.pop(partition, None) if part == parts else None

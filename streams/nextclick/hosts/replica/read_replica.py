@@ -19,9 +19,9 @@ from nextclick.settings import Settings
 
 log = logging.getLogger(__name__)
 
-REST_SECONDS = 0.05
+PAUSE_SECONDS = 0.05
 RETRY_SECONDS = 3
-LOOK_SECONDS = 30
+CHECK_SECONDS = 30
 
 
 class ReadReplica:
@@ -36,12 +36,12 @@ class ReadReplica:
         self._engine: Engine | None = None
         self._lock = threading.Lock()
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="mirror", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="read-replica", daemon=True)
         self._thread.start()
 
     @contextmanager
     def engine(self) -> Iterator[Engine]:
-        """Keeps the engine still, so be quick. Raises `NextclickError` until the first one is loaded."""
+        """Blocks updates meanwhile, so be quick. Raises `NextclickError` until the first one is loaded."""
         with self._lock:
             if self._engine is None:
                 raise NextclickError(self.problem)
@@ -72,13 +72,13 @@ class ReadReplica:
                 if self._stopping.is_set():
                     return
             self._engine, self.problem = replica.engine, None
-            busy, look_at = False, time.monotonic() + LOOK_SECONDS
-            while not self._stopping.wait(0.001 if busy else REST_SECONDS):
+            busy, check_at = False, time.monotonic() + CHECK_SECONDS
+            while not self._stopping.wait(0.001 if busy else PAUSE_SECONDS):
                 with self._lock:
                     busy = replica.poll()
                     if switcher.ready():
                         switcher.finish()
-                if time.monotonic() >= look_at:
-                    look_at = time.monotonic() + LOOK_SECONDS
+                if time.monotonic() >= check_at:
+                    check_at = time.monotonic() + CHECK_SECONDS
                     if cluster.places(Topics(self._settings.prefix).observations) != replica.places:
                         return

@@ -6,42 +6,17 @@ from collections.abc import Iterable, Iterator
 from confluent_kafka import Message
 from msgspec.structs import replace
 
+from nextclick.changes import apply_changes
 from nextclick.engine.engine import Engine
-from nextclick.errors import NextclickError
-from nextclick.events.contract import CatalogRow
-from nextclick.events.rules import RuleChange
 from nextclick.hosts.replica.observations import Assembler, ObservationBatch
 from nextclick.hosts.replica.snapshots import LIVE, Progress, Snapshots
 from nextclick.kafka.cluster import Cluster, Offsets
-from nextclick.kafka.config_reader import Changes, ConfigReader
+from nextclick.kafka.config_reader import ConfigReader
 from nextclick.kafka.reader import Gap, Reader, offset_gap
 from nextclick.kafka.topics import Topics
 from nextclick.settings import Settings
 
 log = logging.getLogger(__name__)
-
-
-def apply_changes(engine: Engine, changes: Changes) -> None:
-    if changes.catalog:
-        # A removal must do the same whether or not compaction has left the row before it.
-        engine.update_catalog([row or CatalogRow(item_id) for item_id, row in changes.catalog.items()])
-        engine.remove_from_catalog([item_id for item_id, row in changes.catalog.items() if not row])
-    if changes.rules:
-        _apply_rules(engine, changes.rules)
-    for erasure in changes.erasures:
-        engine.erase(erasure.visitor_hash, erasure.at)
-
-
-def _apply_rules(engine: Engine, changes: list[RuleChange]) -> None:
-    """Together if they are all sound, which is much quicker."""
-    try:
-        engine.update_rules(changes)
-    except NextclickError as error:
-        if len(changes) == 1:
-            log.warning("Passed over a rule", extra={"rule": changes[0].id, "cause": str(error)})
-        else:
-            _apply_rules(engine, changes[: len(changes) // 2])
-            _apply_rules(engine, changes[len(changes) // 2 :])
 
 
 def positions_of(progress: Progress) -> Offsets:
@@ -75,10 +50,10 @@ class Replica:
         self.places = cluster.places(self._topic)
         starts = self._starts()
         self._assembler = Assembler()
-        self._follower = ConfigReader(settings, (), positions_of(self.progress), cluster)
-        self._reader = Reader(settings, most=20, queued_max_messages_kbytes=16_384)
+        self._config_reader = ConfigReader(settings, (), positions_of(self.progress), cluster)
+        self._reader = Reader(settings, batch_size=20, queued_max_messages_kbytes=16_384)
         self._reader.add(starts)
-        self.notes = self._follower.notes
+        self.control = self._config_reader.control
 
     @classmethod
     def restore(cls, settings: Settings, cluster: Cluster, *, skip_gaps: bool = False) -> "Replica":
@@ -87,16 +62,16 @@ class Replica:
         return cls(settings, cluster, snapshots.load(snapshots.saved(LIVE)), skip_gaps=skip_gaps)
 
     def catch_up(self, ends: Offsets | None = None) -> Iterator[None]:
-        """Learns up to `ends`, or all that is committed, a step for each iteration."""
-        yield from self.catch_up_compacted()
+        """Learns up to `ends`, or all that is committed, yielding after each read."""
+        yield from self.catch_up_config()
         for messages in self._reader.read_to(
             self._cluster.stable_ends(self.places) if ends is None else ends
         ):
             self.apply(self._batches(messages))
             yield
 
-    def catch_up_compacted(self) -> Iterator[None]:
-        for changes in self._follower.catch_up():
+    def catch_up_config(self) -> Iterator[None]:
+        for changes in self._config_reader.catch_up():
             apply_changes(self.engine, changes)
             yield
 
@@ -107,7 +82,7 @@ class Replica:
         return bool(batches)
 
     def fetch(self, timeout: float) -> list[ObservationBatch]:
-        apply_changes(self.engine, self._follower.poll())
+        apply_changes(self.engine, self._config_reader.poll())
         return self._batches(self._reader.read(timeout))
 
     def apply(self, batches: Iterable[ObservationBatch]) -> None:
@@ -130,7 +105,7 @@ class Replica:
         return self.progress.numbers.get(partition, 0)
 
     def count_batch(self, partition: int, next_offset: int) -> int:
-        """Notes that the engine has had the partition's next batch, and returns its number."""
+        """Records that the engine has applied the partition's next batch, and returns its number."""
         number = self.progress.numbers[partition] = self.number(partition) + 1
         self.progress.click_offsets[partition] = next_offset
         return number
@@ -146,7 +121,7 @@ class Replica:
             self.progress.numbers[partition] = number
 
     def current_progress(self) -> Progress:
-        positions = {**self._follower.positions, **self._reader.positions}
+        positions = {**self._config_reader.positions, **self._reader.positions}
         for partition, offset in self._assembler.unfinished_starts().items():
             positions[self._topic, partition] = offset
         return replace(
@@ -157,11 +132,11 @@ class Replica:
         )
 
     def close(self) -> None:
-        self._follower.close()
+        self._config_reader.close()
         self._reader.close()
 
     def _starts(self) -> Offsets:
-        """Where the saved offset was deleted, the batches' numbers tell whether anything of worth was."""
+        """Where the saved offset was deleted, the batches' numbers tell whether any batch was lost."""
         saved, starts = positions_of(self.progress), self._cluster.starts(self.places)
         for place, end in self._cluster.ends(self.places).items():
             offset = saved.get(place, 0)

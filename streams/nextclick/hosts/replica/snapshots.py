@@ -1,21 +1,20 @@
 """The snapshots folder: an engine, and how far it had read."""
 
-import gc
 import logging
 import os
 import re
-import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, NoReturn
+from typing import TYPE_CHECKING, BinaryIO
 
 import msgspec
 import xxhash
 
 from nextclick.errors import NextclickError
+from nextclick.hosts.fork import fork_writer
 from nextclick.kafka.control import FIRST_GENERATION
 from nextclick.settings import Settings
 
@@ -84,7 +83,7 @@ class Snapshots:
                     progress = _read_header(file)
                     engine = Engine.restore(file, self._settings.engine)
             except (NextclickError, OSError) as error:
-                log.warning("Passed over a snapshot", extra={"file": saved.path.name, "cause": str(error)})
+                log.warning("Skipped a snapshot", extra={"file": saved.path.name, "cause": str(error)})
             else:
                 log.info("Loaded a snapshot", extra={"file": saved.path.name})
                 return engine, progress
@@ -112,7 +111,7 @@ class Snapshots:
 
     def write_in_child(self, engine: "Engine", progress: Progress) -> None:
         """Returns as soon as the process is forked. `wait` tells how it went."""
-        self._child = os.fork() or self._write_and_exit(engine, progress)
+        self._child = fork_writer(lambda: self.write(engine, progress))
 
     @property
     def busy(self) -> bool:
@@ -127,25 +126,6 @@ class Snapshots:
             return None
         self._child = None
         return status == 0
-
-    def _write_and_exit(self, engine: "Engine", progress: Progress) -> NoReturn:
-        status = 1
-        try:
-            # A collection would copy every page, and run the finalisers of clients that have no threads here.
-            gc.disable()
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
-            # Else the parent's sockets would outlive it.
-            os.closerange(3, os.sysconf("SC_OPEN_MAX"))
-            os.nice(5)
-            self.write(engine, progress)
-            status = 0
-        except Exception as error:
-            # Another thread may have held the log's lock at the fork.
-            line = {"level": "error", "logger": __name__, "message": str(error)}
-            os.write(2, msgspec.json.encode(line) + b"\n")
-        finally:
-            os._exit(status)
 
     def _expire(self, in_use: str | None) -> None:
         """Keeps a generation's last few, and those only while the log that they need is kept too."""

@@ -1,4 +1,4 @@
-"""Building a new generation of the model from history, beside the live one. It answers nobody."""
+"""Building a new generation of the model from history, beside the live one. It makes no lists."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -10,19 +10,20 @@ from pathlib import Path
 import msgspec
 from confluent_kafka import KafkaException
 
+from nextclick.changes import apply_changes
 from nextclick.engine.engine import Engine
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Event
 from nextclick.events.files.sources import find_files
 from nextclick.events.log import read_log
-from nextclick.hosts.replica.replica import apply_changes, positions_of
+from nextclick.hosts.replica.replica import positions_of
 from nextclick.hosts.replica.snapshots import LIVE, MODEL, UNFINISHED, Progress, Snapshots
 from nextclick.hosts.worker.history import Cut, History, by_partition, find_cut, offset_for
 from nextclick.hosts.worker.keying import is_keyed
 from nextclick.kafka.cluster import Cluster, Offsets, Place
-from nextclick.kafka.config_reader import ConfigReader, read_notes
+from nextclick.kafka.config_reader import ConfigReader, read_control
 from nextclick.kafka.control import FIRST_GENERATION
-from nextclick.kafka.merge import CLOCK_SLACK, Merger, Read
+from nextclick.kafka.merge import CLOCK_SLACK, Merger, ParsedMessage
 from nextclick.kafka.reader import offset_gap
 from nextclick.kafka.topics import Topics
 from nextclick.settings import Settings
@@ -48,7 +49,7 @@ class BackfillState(msgspec.Struct):
 
 
 class Backfill:
-    """Takes up an unfinished backfill of the same history, if there is one."""
+    """Resumes an unfinished backfill of the same history, if there is one."""
 
     def __init__(self, settings: Settings, history: History, name: str | None = None) -> None:
         self._settings = settings
@@ -70,10 +71,10 @@ class Backfill:
         """Whether it finished. If not, it has saved how far it came. `report` is told of each step."""
         with closing(
             ConfigReader(self._settings, (), positions_of(self._progress), self._cluster)
-        ) as follower:
-            for changes in follower.catch_up():
+        ) as config_reader:
+            for changes in config_reader.catch_up():
                 apply_changes(self._engine, changes)
-            self._progress.positions = [(*place, offset) for place, offset in follower.positions.items()]
+            self._progress.positions = [(*place, offset) for place, offset in config_reader.positions.items()]
         every = min(SAVE_SECONDS, self._settings.worker.snapshot_seconds)
         save_at = time.monotonic() + every
         for stage, events in self._batches():
@@ -118,8 +119,8 @@ class Backfill:
         history, state = self._history, self.state
         if history.files and not state.files_done:
             yield from self._from_files()
-        for reads in self._merged(self._others, bounded=True):
-            yield ", ".join(self._others), [event for read in reads for event in read.events]
+        for parsed in self._merged(self._others, bounded=True):
+            yield ", ".join(self._others), [event for read in parsed for event in read.events]
         if state.cut is None:
             state.cut, state.clicks_after = find_cut(self._cluster, self._topics), state.latest
         if not (self._others and history.to_offsets):
@@ -140,32 +141,32 @@ class Backfill:
         history, clicks = self._history, self._topics.clicks
         if not cut.offsets and (history.files or self._others) and clicks not in history.topics:
             return
-        notes, after = read_notes(self._settings, self._cluster).unkeyed, self.state.clicks_after
+        unkeyed, after = read_control(self._settings, self._cluster).unkeyed, self.state.clicks_after
 
-        def is_new(read: Read, event: Event) -> bool:
+        def is_new(read: ParsedMessage, event: Event) -> bool:
             if after and event.timestamp and event.timestamp <= after:
                 return False
             # The re-keyer has put a wrongly keyed one on the topic again, or will.
             offset = read.message.offset() or 0
-            copied = any(offset >= note.offsets.get(read.place[1], 0) for note in notes)
+            copied = any(offset >= each.offsets.get(read.place[1], 0) for each in unkeyed)
             return not copied or is_keyed(read.message, event)
 
-        for reads in self._merged([clicks], bounded=not self._others, limits=cut.offsets):
+        for parsed in self._merged([clicks], bounded=not self._others, limits=cut.offsets):
             if not cut.offsets:
                 passed = {
-                    read.place: read for read in reads if not history.until or read.time < history.until
+                    read.place: read for read in parsed if not history.until or read.time < history.until
                 }
                 for (_, partition), read in passed.items():
                     self.state.answer_from[partition] = (read.message.offset() or 0) + 1
-            sifting = bool(notes or after)
+            filtering = bool(unkeyed or after)
             yield (
                 clicks,
-                [each for read in reads for each in read.events if not sifting or is_new(read, each)],
+                [each for read in parsed for each in read.events if not filtering or is_new(read, each)],
             )
 
     def _merged(
         self, topics: list[str], *, bounded: bool, limits: dict[int, int] | None = None
-    ) -> Iterator[list[Read]]:
+    ) -> Iterator[list[ParsedMessage]]:
         ranges = self.state.ranges
         for topic in topics:
             if topic not in ranges:
@@ -180,13 +181,13 @@ class Backfill:
         total, done = sum(end - offset for offset, end in left.values()), 0
         with closing(Merger(self._settings, {place: span[0] for place, span in left.items()})) as merger:
             stream = merger.read_to({place: span[1] for place, span in left.items()})
-            while reads := list(islice(stream, BATCH_MESSAGES)):
-                for place, message in {read.place: read.message for read in reads}.items():
+            while parsed := list(islice(stream, BATCH_MESSAGES)):
+                for place, message in {read.place: read.message for read in parsed}.items():
                     ranges[place[0]][place[1]] = (message.offset() or 0) + 1, left[place][1]
-                self.state.rejected += sum(len(read.rejects) for read in reads)
-                done += len(reads)
+                self.state.rejected += sum(len(read.rejects) for read in parsed)
+                done += len(parsed)
                 self.share_done = done / total
-                yield reads
+                yield parsed
 
     def _ranges(self, topic: str, bounded: bool, limits: dict[int, int]) -> dict[int, tuple[int, int]]:
         history, places = self._history, self._cluster.places(topic)
@@ -217,16 +218,16 @@ class Backfill:
             places = self._cluster.places(topics.clicks)
             earliest = by_partition(self._cluster.starts(places)) if self._history.until else skipped
             offsets = {**earliest, **state.answer_from}
-            self._pass_over(topics.worker_group, {(topics.clicks, at): each for at, each in offsets.items()})
+            self._skip_to(topics.worker_group, {(topics.clicks, at): each for at, each in offsets.items()})
         sources = [topic for topic in self._others if topic in self._settings.worker.sources]
         if sources and not self._cluster.committed(topics.rekey_group):
             ends = {(topic, at): span[1] for topic in sources for at, span in state.ranges[topic].items()}
-            self._pass_over(topics.rekey_group, ends)
+            self._skip_to(topics.rekey_group, ends)
         progress.numbers, progress.backfill = state.cut.numbers, None
         progress.positions += [(topics.observations, *each) for each in state.cut.log_offsets.items()]
         self._snapshots.write(self._engine, progress, MODEL)
 
-    def _pass_over(self, group: str, offsets: Offsets) -> None:
+    def _skip_to(self, group: str, offsets: Offsets) -> None:
         """The first workers must neither answer history nor learn it again."""
         try:
             if not self._cluster.committed(group):

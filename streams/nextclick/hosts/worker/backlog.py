@@ -11,11 +11,13 @@ from typing import NamedTuple
 from confluent_kafka import Message
 
 RUN_MESSAGES = 500
-MOST_MESSAGES = 100_000
-MOST_BYTES = 64_000_000
+MAX_MESSAGES = 100_000
+MAX_BYTES = 64_000_000
 
 
 class Run(NamedTuple):
+    """Consecutive messages of one partition."""
+
     arrival: int
     partition: int
     messages: list[Message]
@@ -29,7 +31,7 @@ class Backlog:
 
     @property
     def full(self) -> bool:
-        return self._messages >= MOST_MESSAGES or self._bytes >= MOST_BYTES
+        return self._messages >= MAX_MESSAGES or self._bytes >= MAX_BYTES
 
     def __bool__(self) -> bool:
         return bool(self._runs)

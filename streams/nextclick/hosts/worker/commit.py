@@ -1,4 +1,4 @@
-"""What a worker has done since its last commit, and committing it while the worker goes on."""
+"""A worker's results gather in an `Outbox`, which a thread commits to Kafka as one transaction."""
 
 import logging
 import threading
@@ -27,22 +27,22 @@ log = logging.getLogger(__name__)
 
 COMMIT_SECONDS = 0.1
 # While its coordinator is away, librdkafka waits for longer than it is told to.
-GIVE_UP_SECONDS = 20
-TELL_REJECTS_SECONDS = 60
-# Past either of these, the worker waits for the commit under way.
-MOST_EVENTS = 20_000
-MOST_BYTES = 64_000_000
+TIMEOUT_SECONDS = 20
+LOG_REJECTS_SECONDS = 60
+# Past either of these, the worker waits for the commit in flight.
+MAX_EVENTS = 20_000
+MAX_BYTES = 64_000_000
 
 
 @dataclass
 class Outbox:
-    """`observations` has an entry for each partition acted for. An empty one only commits its offset."""
+    """`observations` has an entry for each partition to commit. An empty one commits only its offset."""
 
     observations: dict[int, Observation] = field(default_factory=dict)
     recommendations: list[Records] = field(default_factory=list)
     sessions: list[Session] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
-    notes: list[ControlMessage] = field(default_factory=list)
+    control_messages: list[ControlMessage] = field(default_factory=list)
     redeliveries: int = 0
     messages: int = 0
     size: int = 0
@@ -66,23 +66,24 @@ class Committer:
         self._partitions = partitions
         self._metrics = metrics
         self._transactions = Transactions(settings, worker)
-        self._under_way: Future[None] | None = None
+        self._in_flight: Future[None] | None = None
         self._begun_at = 0.0
-        self._tell_at: dict[str, float] = {}
+        self._log_at: dict[str, float] = {}
 
     def seconds_left(self) -> float:
         """Until `begin` is due. Raises if the last commit failed."""
-        if self._under_way and (
-            self._under_way.done() or time.monotonic() > self._begun_at + GIVE_UP_SECONDS
+        if self._in_flight and (
+            self._in_flight.done() or time.monotonic() > self._begun_at + TIMEOUT_SECONDS
         ):
             self.wait()
         if not self.outbox.observations:
             return COMMIT_SECONDS
-        if self.outbox.messages >= MOST_EVENTS or self.outbox.size >= MOST_BYTES:
+        if self.outbox.messages >= MAX_EVENTS or self.outbox.size >= MAX_BYTES:
             return 0
-        return max(self._begun_at + COMMIT_SECONDS - time.monotonic(), 0.005 if self._under_way else 0)
+        return max(self._begun_at + COMMIT_SECONDS - time.monotonic(), 0.005 if self._in_flight else 0)
 
     def begin(self, group: Any, await_redis: Callable[[], object]) -> None:
+        """Waits for the previous commit, numbers the observations, and hands the outbox to a new thread."""
         self.wait()
         if not self.outbox.observations:
             return
@@ -93,13 +94,13 @@ class Committer:
                 number = replica.count_batch(partition, observation.next_offset)
                 keys, values = zip(*to_records(number, observation), strict=True)
                 outputs.append(Records(self._topics.observations, keys, values, partition))
-            claim = Ownership(
+            owner = Ownership(
                 self._worker, replica.number(partition), replica.progress.generation, self._partitions
             )
-            metadata = msgspec.json.encode(claim).decode()
+            metadata = msgspec.json.encode(owner).decode()
             offsets.append(TopicPartition(self._topics.clicks, partition, observation.next_offset, metadata))
         self._begun_at = time.monotonic()
-        done = self._under_way = Future()
+        done = self._in_flight = Future()
 
         def commit() -> None:
             try:
@@ -109,16 +110,16 @@ class Committer:
             else:
                 done.set_result(None)
 
-        # One that is given up on does no harm: the next owner fences it, or learns what it wrote.
+        # A thread that times out is harmless: the next owner fences it, or learns what it committed.
         threading.Thread(target=commit, name="commit", daemon=True).start()
 
     def wait(self) -> None:
-        if self._under_way:
+        if self._in_flight:
             try:
-                self._under_way.result(max(self._begun_at + GIVE_UP_SECONDS - time.monotonic(), 1))
+                self._in_flight.result(max(self._begun_at + TIMEOUT_SECONDS - time.monotonic(), 1))
             except TimeoutError:
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "A commit did not end")) from None
-            self._under_way = None
+            self._in_flight = None
 
     def _commit(
         self,
@@ -130,22 +131,22 @@ class Committer:
     ) -> None:
         """The order of writes, and what a crash after each would cause.
 
-        1. Redis. The clicks are answered again, and until then its lists are ones that Kafka never had.
-           If it is slow we go on: it notices the gap later, and is filled from the recommendations.
-        2. All records, and the offsets. Nobody sees them, and the next owner aborts them.
+        1. Redis, whose thread has had the lists since they were made. The clicks are answered again, and
+           until then Redis holds lists that Kafka never got. A slow Redis is not awaited, but refilled later.
+        2. All records, and the offsets. No reader sees them, and the next owner aborts them.
         3. The commit. The next owner learns the observations, and reads on from the offsets.
         """
-        topics, sessions, rejects, notes = self._topics, outbox.sessions, outbox.rejects, outbox.notes
+        topics, sessions, control = self._topics, outbox.sessions, outbox.control_messages
         outputs += [
             Records(topics.sessions, [each.visitor_id for each in sessions], encode_sessions(sessions)),
-            Records(topics.rejects, [None] * len(rejects), encode_rejects(rejects)),
-            Records(topics.control, [each.key for each in notes], list(map(msgspec.json.encode, notes))),
+            Records(topics.rejects, [None] * len(outbox.rejects), encode_rejects(outbox.rejects)),
+            Records(topics.control, [each.key for each in control], list(map(msgspec.json.encode, control))),
         ]
         await_redis()
         self._transactions.commit(outputs, offsets, group)
-        self._count(outbox)
+        self._update_metrics(outbox)
 
-    def _count(self, outbox: Outbox) -> None:
+    def _update_metrics(self, outbox: Outbox) -> None:
         metrics = self._metrics
         arrivals = [arrival for each in outbox.observations.values() for arrival in each.arrivals]
         metrics.latency.observe(arrivals, time.time())
@@ -156,7 +157,7 @@ class Committer:
         for reason, count in Counter(reject.reason for reject in outbox.rejects).items():
             metrics.rejects.labels(reason).inc(count)
         for reject in outbox.rejects:
-            if self._begun_at >= self._tell_at.get(reject.reason, 0):
-                self._tell_at[reject.reason] = self._begun_at + TELL_REJECTS_SECONDS
+            if self._begun_at >= self._log_at.get(reject.reason, 0):
+                self._log_at[reject.reason] = self._begun_at + LOG_REJECTS_SECONDS
                 fields = {"reason": reject.reason, "detail": reject.detail, "origin": reject.origin}
                 log.warning("Setting messages aside", extra=fields)

@@ -7,7 +7,7 @@ import msgspec
 
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Event
-from nextclick.hosts.worker.membership import claim_of
+from nextclick.hosts.worker.membership import ownership_of
 from nextclick.kafka.clients import REQUEST_SECONDS
 from nextclick.kafka.cluster import Cluster, Offsets, Place
 from nextclick.kafka.topics import Topics
@@ -59,11 +59,11 @@ def find_cut(cluster: Cluster, topics: Topics) -> Cut:
         # In this order, so that every batch committed after the offsets lies beyond these ends.
         log_ends = cluster.stable_ends(log)
         committed = cluster.committed(topics.worker_group)
-        claims = {place[1]: claim for place in clicks if (claim := claim_of(committed.get(place)))}
+        owners = {place[1]: owner for place in clicks if (owner := ownership_of(committed.get(place)))}
         working = cluster.members(topics.worker_group)
-        if len(claims) == len(clicks) or not (working or any(log_ends.values())):
+        if len(owners) == len(clicks) or not (working or any(log_ends.values())):
             offsets = by_partition({place: committed[place].offset for place in clicks if place in committed})
-            numbers = {partition: claim.number for partition, claim in claims.items() if claim.number}
+            numbers = {partition: owner.number for partition, owner in owners.items() if owner.number}
             return Cut(offsets, numbers, by_partition(log_ends))
         if not working or time.monotonic() > deadline:
             raise NextclickError(

@@ -1,4 +1,4 @@
-"""Finding clicks that are not where their visitor belongs."""
+"""Detecting clicks that are not in their visitor's partition."""
 
 import logging
 import time
@@ -22,19 +22,19 @@ def is_keyed(message: Message, event: Event) -> bool:
     return message.key() == event.visitor_id.encode()
 
 
-class Keying:
-    """Its `notes` belong in the same transaction as the clicks that they are about."""
+class KeyChecker:
+    """Its `control_messages` belong in the same transaction as the clicks that they are about."""
 
     def __init__(
         self, topics: Topics, cluster: Cluster, worker: str, replica: Replica, metrics: WorkerMetrics
     ) -> None:
-        self.notes: list[ControlMessage] = []
+        self.control_messages: list[ControlMessage] = []
         self._topics = topics
         self._cluster = cluster
         self._worker = worker
         self._replica = replica
         self._metrics = metrics
-        self._told: dict[str, float] = {}
+        self._log_at: dict[str, float] = {}
         self._asked_for_rekeying = False
 
     def keyed(self, messages: list[Message], events: list[Event], indexes: list[int]) -> list[int] | None:
@@ -54,11 +54,11 @@ class Keying:
         self._ask_for_rekeying()
         return kept
 
-    def check_homes(self, partition: int, events: list[Event]) -> None:
-        homes = list(map(self._replica.engine.partition_of, [event.visitor_id for event in events]))
+    def check_partitions(self, partition: int, events: list[Event]) -> None:
+        open_in = list(map(self._replica.engine.partition_of, [event.visitor_id for event in events]))
         self.report(
             "two_partitions",
-            len(homes) - homes.count(None) - homes.count(partition),
+            len(open_in) - open_in.count(None) - open_in.count(partition),
             f"Visitors have sessions open in two partitions of {self._topics.clicks}. "
             "Give every producer the same partitioner: murmur2_random, as Java's default and ours.",
         )
@@ -75,15 +75,15 @@ class Keying:
         if not count:
             return
         self._metrics.miskeyed.labels(name).inc(count)
-        if time.monotonic() >= self._told.get(name, 0):
-            self._told[name] = time.monotonic() + REPEAT_SECONDS
+        if time.monotonic() >= self._log_at.get(name, 0):
+            self._log_at[name] = time.monotonic() + REPEAT_SECONDS
             log.warning(text, extra={"problem": name})
-            self.notes.append(ProblemReport(datetime.now(UTC), name, text))
+            self.control_messages.append(ProblemReport(datetime.now(UTC), name, text))
 
     def _ask_for_rekeying(self) -> None:
-        """Whoever commits past an unkeyed click leaves a note, so the first note lies before them all."""
-        if not self._asked_for_rekeying and not self._replica.notes.unkeyed:
+        """Sent with the first unkeyed click's commit, so that its offsets lie before every such click."""
+        if not self._asked_for_rekeying and not self._replica.control.unkeyed:
             committed = self._cluster.committed(self._topics.worker_group, stable=False)
             offsets = {partition: each.offset for (_, partition), each in committed.items()}
-            self.notes.append(Unkeyed(datetime.now(UTC), self._worker, offsets))
+            self.control_messages.append(Unkeyed(datetime.now(UTC), self._worker, offsets))
         self._asked_for_rekeying = True

@@ -1,4 +1,7 @@
-"""A worker from one restore to the next failure: the loop that answers clicks."""
+"""The loop that answers clicks, from one restore until a stop or a failure.
+
+`step` reads clicks, `_answer` runs them through the engine, and commit.py commits the results.
+"""
 
 import logging
 import secrets
@@ -9,12 +12,13 @@ from collections.abc import Callable
 from confluent_kafka import KafkaError, KafkaException
 
 from nextclick.events.parse import Parser
+from nextclick.hosts import IDLE_SECONDS
 from nextclick.hosts.replica.generations import Switcher
 from nextclick.hosts.replica.replica import Replica
 from nextclick.hosts.worker.backlog import Run
 from nextclick.hosts.worker.commit import Committer
-from nextclick.hosts.worker.keying import Keying
-from nextclick.hosts.worker.membership import Membership, claim_of
+from nextclick.hosts.worker.keying import KeyChecker
+from nextclick.hosts.worker.membership import Membership, ownership_of
 from nextclick.hosts.worker.metrics import WorkerMetrics
 from nextclick.hosts.worker.redis_feed import RedisFeed
 from nextclick.hosts.worker.takeover import take_over
@@ -28,11 +32,9 @@ from nextclick.stores.redis_writer import RedisWriter
 
 log = logging.getLogger(__name__)
 
-# A shorter pause is part of the traffic, and must change no list.
-IDLE_SECONDS = 5.0
-LEARN_SECONDS = 0.02
-FEW_MESSAGES = 100
-LONGEST_REST_SECONDS = 0.002
+LEARN_SECONDS = 0.02  # between polls for other workers' observations
+SMALL_BATCH = 100
+MAX_PAUSE_SECONDS = 0.002
 
 
 class WorkerLoop:
@@ -46,7 +48,7 @@ class WorkerLoop:
         switcher: Switcher,
         metrics: WorkerMetrics,
         redis: RedisWriter | None,
-        checkpoint: Callable[[], None],
+        heartbeat: Callable[[], None],
     ) -> None:
         self.name = f"{settings.prefix}.worker.{socket.gethostname()}.{secrets.token_hex(4)}"
         self._settings = settings
@@ -54,10 +56,10 @@ class WorkerLoop:
         self._cluster = cluster
         self._replica = replica
         self._switcher = switcher
-        self._checkpoint = checkpoint
+        self._heartbeat = heartbeat
         self._parser = Parser(settings.input)
         self._partitions = len(cluster.places(self._topics.clicks))
-        self._keying = Keying(self._topics, cluster, self.name, replica, metrics)
+        self._keys = KeyChecker(self._topics, cluster, self.name, replica, metrics)
         self._learn_at = 0.0
         self._redis = RedisFeed(settings, cluster, replica.engine, redis) if redis else None
         self._committer = Committer(settings, self.name, replica, self._partitions, metrics)
@@ -69,11 +71,12 @@ class WorkerLoop:
         self.membership.close()
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         """The owner of partition 0 does the jobs that need doing only once."""
         return 0 in self.membership.owned
 
     def step(self) -> None:
+        """Reads clicks, learns other workers' clicks, answers ours, and begins a commit if one is due."""
         refilling = self._redis is not None and self._redis.refill(self.commit)
         timeout = min(self._committer.seconds_left(), 0.002 if refilling else LEARN_SECONDS * 2)
         runs = self.membership.read(timeout)
@@ -84,23 +87,23 @@ class WorkerLoop:
             self._answer(run)
         if self._redis:
             self._redis.send()
-        if runs and sum(len(run.messages) for run in runs) < FEW_MESSAGES:
-            # A call costs as much as ten events: let a few gather, and Redis's thread run meanwhile.
-            time.sleep(min(time.monotonic() - began, LONGEST_REST_SECONDS))
-        if self.membership.offered is not None:
-            self._take_over(self.membership.offered)
+        if runs and sum(len(run.messages) for run in runs) < SMALL_BATCH:
+            # An engine call costs as much as ten events, so wait for more. Redis's thread runs meanwhile.
+            time.sleep(min(time.monotonic() - began, MAX_PAUSE_SECONDS))
+        if self.membership.assigned is not None:
+            self._take_over(self.membership.assigned)
         if not self._committer.seconds_left():
             self._begin_commit()
 
-    def tend(self) -> None:
+    def run_periodic(self) -> None:
         """The jobs that are due twice a second."""
         self._tick()
         if self._redis and self.membership.owned:
-            self._redis.refresh(popular=self.leads)
+            self._redis.refresh(popular=self.is_leader)
         if self._switcher.ready():
             self.commit()
             self._switcher.finish()
-            self._claim()
+            self._record_ownership()
 
     def commit(self) -> None:
         """Returns when all that the engine has learned is committed."""
@@ -110,17 +113,18 @@ class WorkerLoop:
     def _begin_commit(self) -> None:
         outbox = self._committer.outbox
         if outbox.observations:
-            outbox.notes, self._keying.notes = self._keying.notes, []
+            outbox.control_messages, self._keys.control_messages = self._keys.control_messages, []
         self._committer.begin(self.membership.group, self._redis.waiter() if self._redis else tuple)
 
     def _answer(self, run: Run) -> None:
+        """Parses the messages, runs the engine, and queues the results for Redis and for the next commit."""
         partition, messages = run.partition, run.messages
         values = [message.value() for message in messages]
         events, indexes, rejects = self._parser.parse_messages(values, lambda at: origin_of(messages[at]))
         if self._partitions > 1:
-            if (kept := self._keying.keyed(messages, events, indexes)) is not None:
+            if (kept := self._keys.keyed(messages, events, indexes)) is not None:
                 events, indexes = [events[at] for at in kept], [indexes[at] for at in kept]
-            self._keying.check_homes(partition, events)
+            self._keys.check_partitions(partition, events)
         arrivals = arrivals_of([messages[index] for index in indexes])
         output = self._replica.engine.process(events, partition=partition, arrivals=arrivals)
         answers = encode_recommendations(output.recommendations)
@@ -143,7 +147,7 @@ class WorkerLoop:
         outbox.size += sum(map(len, answers)) + run.size
 
     def _tick(self) -> None:
-        """Time passes for a partition only while Kafka confirms that it has nothing more."""
+        """Advances the stream time of idle partitions, but only where Kafka confirms that no click waits."""
         now, engine, clicks = time.monotonic(), self._replica.engine, self._topics.clicks
         idle = {
             at: owned for at, owned in self.membership.owned.items() if now - owned.idle_since >= IDLE_SECONDS
@@ -160,7 +164,7 @@ class WorkerLoop:
             if positions[partition] != ends.get((clicks, partition)):
                 continue
             if positions[partition] > owned.next_offset:
-                # Past the last transaction markers, or their expiry would look like a gap.
+                # Commit past trailing transaction markers, or their expiry would look like a gap.
                 owned.next_offset = positions[partition]
                 outbox.observation(partition, owned.next_offset)
                 if self._redis:
@@ -169,23 +173,23 @@ class WorkerLoop:
             if any(engine.open_sessions(partition)):
                 outbox.sessions += engine.tick(seconds, partition=partition).sessions
                 outbox.observation(partition, owned.next_offset).idle_seconds = seconds
-        # A tick is the last thing in its batch.
+        # Replicas apply a batch's tick after its events, so no later event may join this batch.
         self._begin_commit()
 
     def _take_over(self, partitions: list[int]) -> None:
         if len(self._cluster.places(self._topics.clicks)) != self._partitions:
             raise KafkaException(KafkaError(KafkaError._UNKNOWN_PARTITION, "The partition count has changed"))
         first = self._cluster.committed(self._topics.worker_group, stable=False).get((self._topics.clicks, 0))
-        if 0 in partitions and (claim := claim_of(first)):
-            self._keying.check_count(claim.partitions, self._partitions)
-        offsets = take_over(self._settings, self._cluster, self._replica, partitions, self._checkpoint)
+        if 0 in partitions and (owner := ownership_of(first)):
+            self._keys.check_count(owner.partitions, self._partitions)
+        offsets = take_over(self._settings, self._cluster, self._replica, partitions, self._heartbeat)
         self.membership.start(offsets)
         if self._redis:
             self._redis.start(offsets)
-        self._claim()
+        self._record_ownership()
         log.info("Answering", extra={"worker": self.name, "partitions": partitions})
 
-    def _claim(self) -> None:
-        """Commits our name, so that the next owner knows whom to fence."""
+    def _record_ownership(self) -> None:
+        """Makes the next commit write our name with each offset, so that the next owner can fence us."""
         for partition, owned in self.membership.owned.items():
             self._committer.outbox.observation(partition, owned.next_offset)

@@ -1,4 +1,4 @@
-"""A worker's place in the consumer group: which partitions of the clicks are its to answer."""
+"""A worker's membership of the consumer group: which partitions of the clicks it owns."""
 
 import time
 from collections import defaultdict
@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from nextclick.hosts.worker.backlog import Backlog, Run
 from nextclick.kafka.clients import make_consumer
-from nextclick.kafka.reader import fetch, place_of, raise_if_lasting
+from nextclick.kafka.reader import fetch, place_of, raise_unless_transient
 from nextclick.kafka.topics import Topics
 from nextclick.settings import Settings
 
@@ -27,7 +27,7 @@ class Ownership(msgspec.Struct, tag="claim/1", tag_field="kind"):
     partitions: int
 
 
-def claim_of(committed: TopicPartition | None) -> Ownership | None:
+def ownership_of(committed: TopicPartition | None) -> Ownership | None:
     """None also where an operator has set the offset."""
     try:
         return msgspec.json.decode(committed.metadata or "", type=Ownership) if committed else None
@@ -36,18 +36,18 @@ def claim_of(committed: TopicPartition | None) -> Ownership | None:
 
 
 @dataclass
-class Owned:
+class OwnedPartition:
     next_offset: int
     idle_since: float = field(default_factory=time.monotonic)
 
 
 class Membership:
-    """After a rebalance `offered` lists the partitions to take over, and nothing is read until `start`."""
+    """After a rebalance `assigned` lists the partitions to take over, and nothing is read until `start`."""
 
     def __init__(self, settings: Settings, worker: str, commit: Callable[[], None]) -> None:
-        self.owned: dict[int, Owned] = {}
-        self.offered: list[int] | None = None
-        self.spare = False
+        self.owned: dict[int, OwnedPartition] = {}
+        self.assigned: list[int] | None = None
+        self.standby = False
         self.group: Any = None
         self._topics = Topics(settings.prefix)
         self._commit = commit
@@ -59,18 +59,18 @@ class Membership:
             {"client.id": worker},
             session_timeout_ms=6000,
             heartbeat_interval_ms=500,
-            # Small shares keep the partitions of a backlog in step, and `Backlog` is the real queue.
+            # Small fetches keep the partitions of a backlog in step, and `Backlog` is the real queue.
             max_partition_fetch_bytes=131_072,
             queued_min_messages=20_000,
             topic_metadata_refresh_interval_ms=10_000,
         )
         self._consumer.subscribe(
-            [self._topics.clicks], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost
+            [self._topics.clicks], on_assign=self._on_assign, on_revoke=self._on_revoke, on_lost=self._on_lost
         )
 
     def start(self, offsets: dict[int, int]) -> None:
-        self.owned = {partition: Owned(offset) for partition, offset in offsets.items()}
-        self.offered, self.spare = None, not offsets
+        self.owned = {partition: OwnedPartition(offset) for partition, offset in offsets.items()}
+        self.assigned, self.standby = None, not offsets
         self._consumer.assign([TopicPartition(self._topics.clicks, *each) for each in offsets.items()])
 
     def read(self, timeout: float) -> list[Run]:
@@ -109,30 +109,30 @@ class Membership:
         batches = defaultdict(list)
         for message in messages:
             if error := message.error():
-                raise_if_lasting(error, place_of(message))
+                raise_unless_transient(error, place_of(message))
             else:
                 batches[message.partition() or 0].append(message)
         for partition, batch in batches.items():
-            # What was fetched before a revocation is for the next owner to read.
+            # What was fetched before a revocation is left to the next owner.
             if partition in self.owned:
                 self._backlog.add(partition, batch)
         return len(messages) == BATCH_MESSAGES
 
-    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+    def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         # Taken now and never later: once expelled we would get empty metadata, which Kafka lets through.
         self.group = consumer.consumer_group_metadata()
-        self.offered = sorted(each.partition for each in partitions)
+        self.assigned = sorted(each.partition for each in partitions)
         consumer.assign([])
 
-    def _revoked(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
+    def _on_revoke(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
         try:
             if self.owned:
                 self._commit()
         except Exception as error:
             # Raised from here, it would leave the rebalance unanswered.
             self._failure = error
-        self.owned, self.offered, self._backlog = {}, None, Backlog()
+        self.owned, self.assigned, self._backlog = {}, None, Backlog()
 
-    def _lost(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
-        self.owned, self.offered, self._backlog = {}, None, Backlog()
+    def _on_lost(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
+        self.owned, self.assigned, self._backlog = {}, None, Backlog()
         self._failure = KafkaException(KafkaError(KafkaError._ASSIGNMENT_LOST, "Our partitions were lost"))

@@ -1,6 +1,5 @@
 """The worker: restores, answers until something fails, and restores again."""
 
-import gc
 import logging
 import time
 from collections.abc import Iterator
@@ -8,10 +7,10 @@ from contextlib import ExitStack, closing, suppress
 
 from confluent_kafka import KafkaException
 
-from nextclick.engine.engine import Engine
-from nextclick.events.contract import CatalogRow, Event
+from nextclick.hosts.garbage import collect_frozen_heap, freeze_heap
 from nextclick.hosts.replica.generations import Switcher
 from nextclick.hosts.replica.replica import Replica
+from nextclick.hosts.warm_up import warm_up
 from nextclick.hosts.worker.loop import WorkerLoop
 from nextclick.hosts.worker.metrics import WorkerMetrics
 from nextclick.hosts.worker.rekey import Rekeyer, check_sources
@@ -20,17 +19,18 @@ from nextclick.kafka.clients import Unreachable, connect, explain
 from nextclick.kafka.cluster import Cluster
 from nextclick.kafka.topics import ensure_topics
 from nextclick.monitoring.server import Monitor
+from nextclick.rules.rulebook import strategies_named
 from nextclick.settings import Settings
 from nextclick.stores.redis_writer import RedisWriter
 
 log = logging.getLogger(__name__)
 
-TEND_SECONDS = 0.5
+PERIODIC_SECONDS = 0.5
 STUCK_SECONDS = 600
 
 
 class _Stopped(Exception):
-    """Leaves a restore or a takeover, where there is nothing to commit."""
+    """Interrupts a restore or a takeover, where there is nothing to commit."""
 
 
 class Worker:
@@ -66,7 +66,7 @@ class Worker:
                 self._faults,
             )
             stack.callback(monitor.close)
-            _load_compiled_code(settings)
+            warm_up(settings.engine)
             log.info("Started", extra={"monitor": monitor.address})
             while not self._stopping:
                 try:
@@ -82,8 +82,7 @@ class Worker:
     def _work(self, redis: RedisWriter | None, snapshots: SnapshotSchedule) -> None:
         settings = self._settings
         self._unready = "Restoring."
-        gc.unfreeze()
-        gc.collect()
+        collect_frozen_heap()
         ensure_topics(settings)
         cluster = Cluster(settings)
         with (
@@ -91,42 +90,43 @@ class Worker:
             closing(Switcher(settings, cluster, replica)) as switcher,
         ):
             for _ in replica.catch_up():
-                self._checkpoint()
+                self._heartbeat()
             for _ in switcher.switch_now():
-                self._checkpoint()
-            # The collector need never walk through what was restored.
-            gc.freeze()
+                self._heartbeat()
+            if strategies := strategies_named(replica.engine.rules.values()):
+                warm_up(settings.engine, *strategies)
+            freeze_heap()
             self._unready = "Joining the consumer group."
-            shift = WorkerLoop(settings, cluster, replica, switcher, self._metrics, redis, self._checkpoint)
-            with closing(shift):
+            loop = WorkerLoop(settings, cluster, replica, switcher, self._metrics, redis, self._heartbeat)
+            with closing(loop):
                 try:
-                    self._answer(shift, replica, snapshots)
+                    self._answer(loop, replica, snapshots)
                 finally:
                     self._unready = "Leaving the consumer group."
                     self._rekey(None)
             snapshots.take_last(replica)
 
-    def _answer(self, shift: WorkerLoop, replica: Replica, snapshots: SnapshotSchedule) -> None:
+    def _answer(self, loop: WorkerLoop, replica: Replica, snapshots: SnapshotSchedule) -> None:
         self._metrics.restart(replica)
-        tend_at = 0.0
+        periodic_at = 0.0
         while not self._stopping:
-            shift.step()
-            if shift.membership.owned or shift.membership.spare:
+            loop.step()
+            if loop.membership.owned or loop.membership.standby:
                 self._unready = None
-            if (now := time.monotonic()) >= tend_at:
-                self._alive_at, tend_at = now, now + TEND_SECONDS
-                shift.tend()
-                if shift.membership.owned or shift.membership.spare:
-                    self._rekey(replica if shift.leads else None)
-                if snapshots.due(replica, leads=shift.leads):
-                    shift.commit()
+            if (now := time.monotonic()) >= periodic_at:
+                self._alive_at, periodic_at = now, now + PERIODIC_SECONDS
+                loop.run_periodic()
+                if loop.membership.owned or loop.membership.standby:
+                    self._rekey(replica if loop.is_leader else None)
+                if snapshots.due(replica, is_leader=loop.is_leader):
+                    loop.commit()
                     snapshots.take(replica)
-                self._metrics.measure(replica, shift.membership.lags())
-        shift.commit()
+                self._metrics.measure(replica, loop.membership.lags())
+        loop.commit()
 
     def _rekey(self, replica: Replica | None) -> None:
         """Starts or stops the re-keyer. Only the leader passes its replica."""
-        unkeyed = replica.notes.unkeyed if replica else []
+        unkeyed = replica.control.unkeyed if replica else []
         wanted = replica is not None and bool(unkeyed or self._settings.worker.sources)
         if self._rekeyer and (not wanted or self._rekeyer.reads_clicks != bool(unkeyed)):
             self._rekeyer.close()
@@ -147,7 +147,8 @@ class Worker:
             else:
                 return
 
-    def _checkpoint(self) -> None:
+    def _heartbeat(self) -> None:
+        """Called during long waits, to keep /healthz passing and to notice a stop."""
         self._alive_at = time.monotonic()
         if self._stopping:
             raise _Stopped
@@ -158,17 +159,3 @@ class Worker:
     def _faults(self) -> Iterator[str]:
         if time.monotonic() - self._alive_at > STUCK_SECONDS:
             yield f"The worker has made no step for {STUCK_SECONDS} s."
-
-
-def _load_compiled_code(settings: Settings) -> None:
-    """So that the first click does not wait for it."""
-    engine = Engine(settings.engine)
-    engine.update_catalog([CatalogRow("a", "Tent", price=1.0, attributes={"category": "camping"})])
-    events = [Event("visitor", "search", event_id="first", query="tent", facets={"size": ("2",)})]
-    events += [Event("visitor", "view", item_id=item_id) for item_id in "abca"]
-    events += [Event("visitor", "purchase", item_id="b"), Event("visitor", "request")]
-    # A day later, when old counts are swept.
-    for day in (1, 2):
-        engine.process(events, arrivals=[day * 86_400.0] * len(events))
-    engine.popular(1)
-    engine.close_sessions()

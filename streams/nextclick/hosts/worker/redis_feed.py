@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
 from datetime import datetime
 from functools import partial
 
@@ -14,7 +13,7 @@ from nextclick.engine.engine import Engine
 from nextclick.events.contract import EXCLUDING, Event, Profile, Recommendation, visitor_hash
 from nextclick.events.rules import LONGEST_LIST
 from nextclick.kafka.cluster import Cluster, Offsets
-from nextclick.kafka.config_reader import ConfigReader
+from nextclick.kafka.config_reader import read_erasures
 from nextclick.kafka.reader import Reader
 from nextclick.kafka.topics import Topics
 from nextclick.settings import Settings
@@ -72,7 +71,7 @@ class RedisFeed:
         return partial(self._writer.settled, self._writer.ticket, COMMIT_WAITS_SECONDS)
 
     def refresh(self, *, popular: bool) -> None:
-        """Its empty writes find out when Redis has come back, or has lost its keys."""
+        """Sends empty writes, whose replies show when Redis has come back or has lost its keys."""
         writes = [self._write(partition, offset, offset) for partition, offset in self._offsets.items()]
         if writes and popular:
             writes[0].popular = packed(_encoder.encode(self._engine.popular(LONGEST_LIST)))
@@ -80,7 +79,7 @@ class RedisFeed:
             self._writer.submit(writes)
 
     def refill(self, commit: Callable[[], None]) -> bool:
-        """Takes one step in filling what Redis has missed, and tells whether there are more."""
+        """Writes the next part of what Redis has missed, and tells whether more is left."""
         writer = self._writer
         if self._refill and self._refill.losses != writer.losses:
             self.close()
@@ -113,13 +112,8 @@ class RedisFeed:
         oldest_ms = int(time.time() - self._settings.worker.redis_minutes * 60) * 1000
         places = [(self._topics.recommendations, partition) for partition in since]
         starts = self._cluster.offsets_at(places, max(min(since.values()) - CLOCK_SLACK_MS, oldest_ms))
-        with closing(
-            ConfigReader(self._settings, [self._topics.erasures], cluster=self._cluster)
-        ) as follower:
-            erased = {
-                each.visitor_hash: each.at for changes in follower.catch_up() for each in changes.erasures
-            }
-        reader = Reader(self._settings, most=1000)
+        erased = read_erasures(self._settings, self._cluster)
+        reader = Reader(self._settings, batch_size=1000)
         reader.add(starts)
         offsets = {partition: self._offsets[partition] for partition in since}
         self._refill = _Refill(reader, self._cluster.ends(places), offsets, erased, losses)

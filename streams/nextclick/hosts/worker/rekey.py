@@ -18,7 +18,7 @@ from nextclick.hosts.worker.keying import is_keyed
 from nextclick.kafka.clients import Unreachable, explain, make_consumer
 from nextclick.kafka.cluster import Cluster, Offsets, Place, topic_partitions
 from nextclick.kafka.control import Unkeyed
-from nextclick.kafka.merge import Merger, Read
+from nextclick.kafka.merge import Merger, ParsedMessage
 from nextclick.kafka.outputs import encode_rejects
 from nextclick.kafka.reader import Gap, offset_gap
 from nextclick.kafka.topics import Topics
@@ -28,8 +28,8 @@ from nextclick.settings import Settings
 log = logging.getLogger(__name__)
 
 TRANSACTION_MESSAGES = 5000
-REST_SECONDS = 0.05
-LOOK_SECONDS = 10
+PAUSE_SECONDS = 0.05
+CHECK_SECONDS = 10
 
 
 class Rekeyer:
@@ -46,7 +46,7 @@ class Rekeyer:
 
     def close(self) -> None:
         self._stopping.set()
-        # One that lingers does no harm: its successor fences it.
+        # A thread that outlives this does no harm: its successor fences it.
         self._thread.join(5)
 
     def _run(self) -> None:
@@ -67,35 +67,35 @@ class Rekeyer:
         transactions = Transactions(self._settings, name)
         with closing(make_consumer(self._settings, name)) as consumer:
             group = consumer.consumer_group_metadata()
-        places, look_at = self._places(cluster), 0.0
+        places, check_at = self._places(cluster), 0.0
         offsets = self._starts(cluster, places)
         with closing(Merger(self._settings, offsets)) as merger:
-            while not self._stopping.wait(REST_SECONDS):
+            while not self._stopping.wait(PAUSE_SECONDS):
                 ends = cluster.stable_ends(places)
                 stream = merger.read_to(ends)
-                while reads := list(islice(stream, TRANSACTION_MESSAGES)):
-                    offsets |= {read.place: (read.message.offset() or 0) + 1 for read in reads}
-                    transactions.commit(self._records(reads), topic_partitions(offsets), group)
+                while parsed := list(islice(stream, TRANSACTION_MESSAGES)):
+                    offsets |= {read.place: (read.message.offset() or 0) + 1 for read in parsed}
+                    transactions.commit(self._records(parsed), topic_partitions(offsets), group)
                     if self._stopping.is_set():
                         return
-                if time.monotonic() >= look_at:
+                if time.monotonic() >= check_at:
                     # Even when idle: Kafka forgets old offsets, and the last markers expire.
                     offsets = {place: max(offset, ends[place]) for place, offset in offsets.items()}
                     transactions.commit([], topic_partitions(offsets), group)
-                    look_at = time.monotonic() + LOOK_SECONDS
+                    check_at = time.monotonic() + CHECK_SECONDS
                     if self._places(cluster) != places:
                         return
 
-    def _records(self, reads: list[Read]) -> list[Records]:
+    def _records(self, parsed: list[ParsedMessage]) -> list[Records]:
         clicks = self._topics.clicks
         events = [
             event
-            for read in reads
+            for read in parsed
             for event in read.events
             if read.place[0] != clicks or not is_keyed(read.message, event)
         ]
         # Workers report the clicks topic's own rejects.
-        rejects = [reject for read in reads if read.place[0] != clicks for reject in read.rejects]
+        rejects = [reject for read in parsed if read.place[0] != clicks for reject in read.rejects]
         return [
             Records(clicks, [event.visitor_id for event in events], list(map(msgspec.json.encode, events))),
             Records(self._topics.rejects, [None] * len(rejects), encode_rejects(rejects)),
@@ -113,7 +113,7 @@ class Rekeyer:
             if place in committed:
                 offset = committed[place].offset
             elif place[0] == self._topics.clicks:
-                offset = max(offset, min(note.offsets.get(place[1], 0) for note in self._unkeyed))
+                offset = max(offset, min(each.offsets.get(place[1], 0) for each in self._unkeyed))
             if gap := offset_gap(place, offset, starts[place], ends[place]):
                 if not self._skip_gaps:
                     raise Gap(gap)

@@ -10,39 +10,39 @@ from nextclick.settings import Settings
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS = 10
+CHECK_SECONDS = 10
 # Even with nothing new, so that snapshots from before an erasure expire.
-LONGEST_SECONDS = 86_400
+MAX_INTERVAL_SECONDS = 86_400
 
 
 class SnapshotSchedule:
-    """Goes by the newest in the folder, so that neither restarts nor new leaders put the next one off."""
+    """Counts from the newest file in the folder, so that a restart or a new leader delays no snapshot."""
 
     def __init__(self, settings: Settings, metrics: WorkerMetrics) -> None:
         self._snapshots = Snapshots(settings)
         self._snapshots.prepare()
         self._seconds = settings.worker.snapshot_seconds
         self._metrics = metrics
-        self._look_at = 0.0
+        self._check_at = 0.0
         self._tried_at = time.time()
         self._failed = False
         self._taken: Progress | None = None
 
-    def due(self, replica: Replica, *, leads: bool) -> bool:
-        self._note(self._snapshots.wait())
+    def due(self, replica: Replica, *, is_leader: bool) -> bool:
+        self._record_result(self._snapshots.wait())
         if self._snapshots.busy:
             return False
         if replica.skipped_gaps:
             return True
-        if time.monotonic() < self._look_at:
+        if time.monotonic() < self._check_at:
             return False
-        self._look_at = time.monotonic() + min(LOOK_SECONDS, self._seconds / 2)
+        self._check_at = time.monotonic() + min(CHECK_SECONDS, self._seconds / 2)
         saved = self._snapshots.saved(LIVE)
         if saved:
             self._metrics.snapshot_time.set(saved[0].time_ns / 1e9)
         age = saved[0].age_seconds if saved and not self._failed else time.time() - self._tried_at
         changed = replica.current_progress() != self._taken
-        return leads and age >= (self._seconds if changed else LONGEST_SECONDS)
+        return is_leader and age >= (self._seconds if changed else MAX_INTERVAL_SECONDS)
 
     def take(self, replica: Replica) -> None:
         """Only between transactions."""
@@ -52,18 +52,18 @@ class SnapshotSchedule:
         self._metrics.snapshot_pause.set(time.perf_counter() - began)
 
     def take_last(self, replica: Replica) -> None:
-        self._note(self._snapshots.wait(block=True))
+        self._record_result(self._snapshots.wait(block=True))
         # Our own last batches too, or their expiry would look like a gap after a long stop.
         list(replica.catch_up())
         progress = replica.current_progress()
         if progress != self._taken and (progress.numbers or replica.engine.catalog):
             self._snapshots.write(replica.engine, progress)
-            self._note(True)
+            self._record_result(True)
 
-    def _note(self, written: bool | None) -> None:
+    def _record_result(self, written: bool | None) -> None:
         if written is None:
             return
-        self._failed, self._look_at = not written, 0.0
+        self._failed, self._check_at = not written, 0.0
         if written:
             log.info("Wrote a snapshot")
         else:

@@ -1,4 +1,4 @@
-"""Looking over an installation, and saying what is wrong."""
+"""The checks of `nextclick status`."""
 
 import time
 from collections import Counter
@@ -14,10 +14,10 @@ from redis import Redis, RedisError
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Reject
 from nextclick.hosts.replica.snapshots import LIVE, MODEL, Snapshots
-from nextclick.hosts.worker.membership import claim_of
+from nextclick.hosts.worker.membership import ownership_of
 from nextclick.kafka.clients import explain
 from nextclick.kafka.cluster import Cluster, Offsets
-from nextclick.kafka.config_reader import read_notes
+from nextclick.kafka.config_reader import read_control
 from nextclick.kafka.control import ControlState
 from nextclick.kafka.reader import Reader, offset_gap, place_of
 from nextclick.kafka.topics import Topics, topic_problems
@@ -27,7 +27,7 @@ from nextclick.stores.redis_layout import open_redis, unreachable
 
 BEHIND_SECONDS = 30
 SWITCH_SECONDS = 120
-LATELY = timedelta(hours=1)
+RECENT = timedelta(hours=1)
 REJECTS_SAMPLED = 1000
 TOLERATED_REJECTS = 0.05
 
@@ -41,7 +41,7 @@ class Finding(NamedTuple):
 def examine(settings: Settings) -> Iterator[Finding]:
     """Changes nothing."""
     try:
-        yield from _Examination(settings).findings()
+        yield from _KafkaChecks(settings).findings()
     except NextclickError as error:
         yield Finding("Kafka", str(error), True)
     except KafkaException as error:
@@ -50,7 +50,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
     yield _database(settings.database)
 
 
-class _Examination:
+class _KafkaChecks:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._topics = Topics(settings.prefix)
@@ -63,9 +63,9 @@ class _Examination:
         if missing := [topic for topic in topics.all if topic not in present]:
             yield Finding("Topics", f"Missing: {', '.join(missing)}. `nextclick worker` makes them.", True)
             return
-        notes = read_notes(self._settings, cluster)
+        control = read_control(self._settings, cluster)
         problems = [*topic_problems(cluster.admin, topics)]
-        problems += [each.text for each in notes.problems.values() if datetime.now(UTC) - each.at < LATELY]
+        problems += [each.text for each in control.problems.values() if datetime.now(UTC) - each.at < RECENT]
         yield from (Finding("Topics", problem, True) for problem in problems)
         if not problems:
             yield Finding(
@@ -74,7 +74,7 @@ class _Examination:
         yield self._group("Workers", "worker", topics.worker_group, topics.clicks)
         if sources := self._settings.worker.sources:
             yield self._progress("Sources", ", ".join(sources), topics.rekey_group, *sources)
-        yield self._generation(notes)
+        yield self._generation(control)
         yield self._snapshots()
         yield self._rejects()
         if self._settings.database:
@@ -115,19 +115,19 @@ class _Examination:
                     break
         return max(time.time() - min(times.values()) / 1000, 0) if times else None
 
-    def _generation(self, notes: ControlState) -> Finding:
+    def _generation(self, control: ControlState) -> Finding:
         wanted, committed = (
-            notes.wanted_generation,
+            control.wanted_generation,
             self._cluster.committed(self._topics.worker_group, stable=False),
         )
-        others = {claim.generation for each in committed.values() if (claim := claim_of(each))} - {wanted}
+        others = {owner.generation for each in committed.values() if (owner := ownership_of(each))} - {wanted}
         kept = {saved.generation for saved in Snapshots(self._settings).saved(LIVE, MODEL)} - {wanted}
-        if not others or not notes.generation:
+        if not others or not control.generation:
             return Finding(
                 "Model", f"Generation {wanted}." + (f" Also kept: {', '.join(sorted(kept))}." if kept else "")
             )
         text = f"Switching from generation {', '.join(sorted(others))} to {wanted}."
-        seconds = (datetime.now(UTC) - notes.generation.at).total_seconds()
+        seconds = (datetime.now(UTC) - control.generation.at).total_seconds()
         if seconds > SWITCH_SECONDS:
             return Finding(
                 "Model", f"{text} That was asked {_span(seconds)} ago: see the workers' logs.", True
@@ -150,7 +150,7 @@ class _Examination:
         return Finding("Snapshots", text)
 
     def _rejects(self) -> Finding:
-        cluster, since_ms = self._cluster, int((datetime.now(UTC) - LATELY).timestamp() * 1000)
+        cluster, since_ms = self._cluster, int((datetime.now(UTC) - RECENT).timestamp() * 1000)
         places, inputs = cluster.places(self._topics.rejects), cluster.places(self._topics.clicks)
         starts, ends = cluster.offsets_at(places, since_ms), cluster.stable_ends(places)
         sample = {place: max(starts[place], end - REJECTS_SAMPLED) for place, end in ends.items()}

@@ -1,9 +1,9 @@
-"""What a worker does between being offered partitions and answering their first click."""
+"""What a worker does between being assigned partitions and answering their first click."""
 
 from collections.abc import Callable
 
 from nextclick.hosts.replica.replica import Replica
-from nextclick.hosts.worker.membership import claim_of
+from nextclick.hosts.worker.membership import ownership_of
 from nextclick.kafka.cluster import Cluster, Place
 from nextclick.kafka.reader import offset_gap
 from nextclick.kafka.topics import Topics
@@ -16,21 +16,21 @@ def take_over(
     cluster: Cluster,
     replica: Replica,
     partitions: list[int],
-    checkpoint: Callable[[], None],
+    heartbeat: Callable[[], None],
 ) -> dict[int, int]:
-    """Brings the replica level with each partition's last commit, and returns the offsets to read from."""
+    """Catches the replica up with each partition's last commit, and returns the offsets to read from."""
     topics = Topics(settings.prefix)
     places = [(topics.clicks, partition) for partition in partitions]
-    _fence_the_departed(settings, cluster, places)
+    _fence_former_owners(settings, cluster, places)
     committed = cluster.committed(topics.worker_group)
     # To the very end: an open transaction would hide later commits from the committed end.
     for _ in replica.catch_up(cluster.ends((topics.observations, partition) for partition in partitions)):
-        checkpoint()
+        heartbeat()
     starts, ends, offsets = cluster.starts(places), cluster.ends(places), {}
     for place in places:
         partition = place[1]
-        if claim := claim_of(committed.get(place)):
-            replica.require(partition, claim.number)
+        if owner := ownership_of(committed.get(place)):
+            replica.require(partition, owner.number)
         # Kafka forgets the offsets of a group that stays empty for a week.
         logged = replica.progress.click_offsets.get(partition, starts[place])
         offset = committed[place].offset if place in committed else logged
@@ -41,10 +41,10 @@ def take_over(
     return offsets
 
 
-def _fence_the_departed(settings: Settings, cluster: Cluster, places: list[Place]) -> None:
+def _fence_former_owners(settings: Settings, cluster: Cluster, places: list[Place]) -> None:
     """Ends a dead owner's open transaction now, rather than when it times out."""
     group = Topics(settings.prefix).worker_group
     committed = cluster.committed(group, stable=False)
-    owners = {claim.worker for place in places if (claim := claim_of(committed.get(place)))}
-    for worker in owners - set(cluster.members(group)):
+    workers = {owner.worker for place in places if (owner := ownership_of(committed.get(place)))}
+    for worker in workers - set(cluster.members(group)):
         Transactions(settings, worker)
