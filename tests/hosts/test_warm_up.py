@@ -22,7 +22,7 @@ def compiled():
 warm_up(EngineSettings(), *STRATEGIES)
 warm = compiled()
 assert warm
-for strategy in STRATEGIES:
+for strategy in (*STRATEGIES, "weighted(markov:3, content)", "mixed(cosine, recent)"):
     site, engine = TravelSite(1), Engine(EngineSettings(strategy=strategy))
     rows = list(site.catalog())
     engine.update_catalog(rows[::2])

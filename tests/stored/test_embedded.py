@@ -19,7 +19,7 @@ def test_a_server_applies_the_journal_and_goes_on(release, tmp_path):
     def stop():
         host.server.terminate()
         assert host.server.wait() == 0, host.log(host.server)
-        assert "Passed over" not in host.log(host.server)
+        assert "Skipped" not in host.log(host.server)
 
     with Embedded(tmp_path) as host:
         host.serve()

@@ -126,4 +126,4 @@ def test_a_worker_the_agents_and_the_manuals_programs_go_on(release, environment
         site.logged(consumer, r"kayak \['paddle'")
         orders = tmp_path / "large-orders.txt"
         site.eventually(lambda: orders.exists() and orders.read_text().endswith(" 1200.0\n"), own_agent)
-        assert "Passed over" not in site.log(worker)
+        assert "Skipped" not in site.log(worker)
