@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from nextclick_models.base.candidates import ListSpecs, end, is_eligible, put
-from nextclick_models.base.compiled import ONE, ZERO, Array, Float, kernel
-from nextclick_models.base.pool import CandidatePool, clear, offer, take_shortlist
+from nextclick_models.base.arithmetic import ONE, ZERO
+from nextclick_models.base.candidates import end, is_eligible, put
+from nextclick_models.base.compiled import Array, Float, kernel
+from nextclick_models.base.pool import SourceInput, clear, offer, take_shortlist
 
 CASCADED = 10
 
 
 @kernel
-def rank(states: Array, specs: ListSpecs, wanted: Array, offered: Array, ranked: Array) -> None:
+def rank(batch: SourceInput, offered: Array, ranked: Array) -> None:
     """Copies the best eligible candidates, in order. Equals keep the order that they had."""
+    states, specs, wanted, _ = batch
     for index in range(len(wanted)):
         if not wanted[index]:
             continue
@@ -32,16 +34,9 @@ def rank(states: Array, specs: ListSpecs, wanted: Array, offered: Array, ranked:
 
 
 @kernel
-def weigh(
-    states: Array,
-    specs: ListSpecs,
-    wanted: Array,
-    stack: Array,
-    weights: Array,
-    pool: CandidatePool,
-    rows: Array,
-) -> None:
+def weigh(batch: SourceInput, stack: Array, weights: Array, rows: Array) -> None:
     """Sums each part's weight times the item's score as a share of that part's best."""
+    _, _, wanted, pool = batch
     for index in range(len(wanted)):
         if not wanted[index]:
             continue
@@ -52,17 +47,16 @@ def weigh(
                     break
                 score = weights[part] * (candidate.score / best)
                 offer(pool, candidate.item, score, candidate.reason, candidate.cause)
-        take_shortlist(pool, specs, index, states[index].item, rows[index])
+        take_shortlist(batch, index, rows[index])
 
 
 @kernel
-def interleave(
-    wanted: Array, stack: Array, shares: Array, taken: Array, pool: CandidatePool, rows: Array
-) -> None:
+def interleave(batch: SourceInput, stack: Array, shares: Array, taken: Array, rows: Array) -> None:
     """Gives each place to the part with the most share / (places taken + ½), the Sainte-Laguë rule.
 
     `taken` is scratch: for each part, the places that it took and the candidates that it used up.
     """
+    _, _, wanted, pool = batch
     for index in range(len(wanted)):
         if not wanted[index]:
             continue

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from nextclick_models.base.arithmetic import ZERO, as_int, exp2
 from nextclick_models.base.candidates import ListSpecs, fits, is_buried, is_eligible, put
-from nextclick_models.base.compiled import ZERO, Array, Float, Record, as_int, exp2, inner, kernel
+from nextclick_models.base.compiled import Array, Float, Record, inner, kernel
 
 _TAKEN: Float = np.float32(-3e38)
 

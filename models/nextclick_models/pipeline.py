@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick_models import lists
+from nextclick_models.base.arithmetic import ZERO, as_int
 from nextclick_models.base.candidates import CANDIDATE, SHORTLIST, ListSpecs, end, passes, put
-from nextclick_models.base.compiled import ZERO, Array, Record, as_int, inline, inner, kernel
+from nextclick_models.base.compiled import Array, Record, inline, inner, kernel
 from nextclick_models.base.pool import CandidatePool, clear, draw_shortlist
 from nextclick_models.base.steps import MOVED, NEW_SESSION, SEARCH, TEACHES
 from nextclick_models.ranker import network

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from nextclick_models.base.compiled import Array, as_int, kernel
+from nextclick_models.base.arithmetic import as_int
+from nextclick_models.base.compiled import Array, kernel
 
 WINDOW = 500_000
 _SLOTS = 1 << 20

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextclick_models.base.arithmetic import ONE, ZERO, as_int
 from nextclick_models.base.candidates import SHORTLIST, ListSpecs, end, is_eligible, put
-from nextclick_models.base.compiled import ONE, ZERO, Array, Float, as_int, inline, inner
+from nextclick_models.base.compiled import Array, Float, inline, inner
 from nextclick_models.base.rows import Rows, decays
 
 # Channels of evidence. Each has two columns: the shares of the slow and of the fast counts.
@@ -138,11 +139,21 @@ def clear(pool: CandidatePool) -> None:
     pool.size[0] = 1
 
 
+class SourceInput(NamedTuple):
+    """What a source's kernel is given: a batch, which of its steps want candidates, and an empty pool."""
+
+    states: Array
+    specs: ListSpecs
+    wanted: Array
+    pool: CandidatePool
+
+
 @inner
-def take_shortlist(pool: CandidatePool, specs: ListSpecs, index: int, viewed: int, row: Array) -> None:
-    """Moves the pool's best eligible items into a row of candidates, and clears the pool."""
+def take_shortlist(given: SourceInput, index: int, row: Array) -> None:
+    """Moves the best items that are eligible at a step into a row of candidates, and clears the pool."""
+    states, specs, _, pool = given
     for place in range(1, pool.size[0]):
-        if not is_eligible(specs, specs.rows[index], viewed, pool.items[place]):
+        if not is_eligible(specs, specs.rows[index], states[index].item, pool.items[place]):
             pool.prescore[place] = ZERO
     size = draw_shortlist(pool, as_int(1), as_int(SHORTLIST))
     for lane in range(size):

@@ -8,19 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextclick_models.base.compiled import (
-    DAY,
-    HOUR,
-    ZERO,
-    Array,
-    Float,
-    as_int,
-    exp2,
-    inline,
-    kernel,
-    record,
-    zero,
-)
+from nextclick_models.base.arithmetic import DAY, HOUR, ZERO, as_int, exp2
+from nextclick_models.base.compiled import Array, Float, inline, kernel, record, zero
 
 SLOW_HALF_LIFE = 30 * DAY
 FAST_HALF_LIFE = HOUR

@@ -1,6 +1,7 @@
 """A step is one event, or one item of it, as numbers. A state is what is known of its visitor just after."""
 
-from nextclick_models.base.compiled import Array, Record, as_int, inline, record
+from nextclick_models.base.arithmetic import as_int
+from nextclick_models.base.compiled import Array, Record, inline, record
 
 RECENT_ITEMS = 32
 TERMS = 16

@@ -5,9 +5,9 @@ An item scores its share of each of the visitor's cohorts, summed. It needs two 
 
 import numpy as np
 
-from nextclick_models.base.candidates import ListSpecs
-from nextclick_models.base.compiled import ONE, Array, Record, contains, inline, inner, kernel, record
-from nextclick_models.base.pool import CandidatePool, offer, take_shortlist
+from nextclick_models.base.arithmetic import ONE, contains
+from nextclick_models.base.compiled import Array, Record, inline, inner, kernel, record
+from nextclick_models.base.pool import CandidatePool, SourceInput, offer, take_shortlist
 from nextclick_models.base.rows import add, decays
 from nextclick_models.base.steps import COUNTS, SEEN_BEFORE, session_record
 from nextclick_models.methods.hashed_rows import HashedRows, Key, find, find_or_add
@@ -70,17 +70,9 @@ def _learn(table: HashedRows, codes: Array, state: Record) -> None:
 
 
 @kernel
-def run(
-    table: HashedRows,
-    records: Array,
-    given: Array,
-    states: Array,
-    specs: ListSpecs,
-    wanted: Array,
-    pool: CandidatePool,
-    rows: Array,
-) -> None:
+def run(batch: SourceInput, table: HashedRows, records: Array, given: Array, rows: Array) -> None:
     """`given` holds the codes that each step's event declares."""
+    states, _, wanted, pool = batch
     for index in range(len(states)):
         state = states[index]
         codes = session_record(records, state).codes
@@ -91,4 +83,4 @@ def run(
             for place in range(MOST if output == ALL else REFERRER + 1):
                 if codes[place]:
                     _offer_cohort(table, pool, place, codes[place], state.now)
-            take_shortlist(pool, specs, index, state.item, rows[output, index])
+            take_shortlist(batch, index, rows[output, index])

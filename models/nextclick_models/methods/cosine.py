@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextclick_models.base.arithmetic import as_int
 from nextclick_models.base.candidates import end, put
-from nextclick_models.base.compiled import Array, Float, Record, as_int, inline, inner, kernel
+from nextclick_models.base.compiled import Array, Float, Record, inline, inner, kernel
+from nextclick_models.base.pool import SourceInput
 from nextclick_models.base.rows import Rows, add, decay_of, total_of
 from nextclick_models.base.steps import CLOSES, TEACHES, WEEKEND
 from nextclick_models.methods.interest import MOST_CLICKS
@@ -93,16 +95,11 @@ def _neighbours(
 
 @kernel
 def run(
-    cosine: CosineTables,
-    day_types: int,
-    shortest: int,
-    states: Array,
-    wanted: Array,
-    seeds: Array,
-    flagged: Array,
-    pairs: Array,
+    batch: SourceInput, cosine: CosineTables, day_types: int, shortest: int, seeds: Array, pairs: Array
 ) -> None:
-    """Lists each seed's similar items, with the seed as their cause. `flagged` is zeroed scratch, by item."""
+    """Lists each seed's similar items, with the seed as their cause."""
+    states, _, wanted, pool = batch
+    flagged = pool.places  # zeroed, and by item
     for index in range(len(states)):
         state = states[index]
         if state.flags & CLOSES and state.flags & TEACHES and state.current >= shortest:

@@ -11,21 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextclick_models.base.candidates import ListSpecs
-from nextclick_models.base.compiled import (
-    ONE,
-    ZERO,
-    Array,
-    Float,
-    Record,
-    as_int,
-    exp2,
-    inline,
-    inner,
-    kernel,
-    record,
-)
-from nextclick_models.base.pool import CandidatePool, offer, take_shortlist
+from nextclick_models.base.arithmetic import ONE, ZERO, as_int, exp2
+from nextclick_models.base.compiled import Array, Float, Record, inline, inner, kernel, record
+from nextclick_models.base.pool import CandidatePool, SourceInput, offer, take_shortlist
 from nextclick_models.base.rows import Rows, add
 from nextclick_models.base.steps import COUNTS
 
@@ -154,17 +142,9 @@ def _propose(factors: FactorTables, state: Record, pool: CandidatePool, query: A
 
 
 @kernel
-def run(
-    factors: FactorTables,
-    query: Array,
-    axes: Array,
-    states: Array,
-    specs: ListSpecs,
-    wanted: Array,
-    pool: CandidatePool,
-    rows: Array,
-) -> None:
+def run(batch: SourceInput, factors: FactorTables, query: Array, axes: Array, rows: Array) -> None:
     """`query` and `axes` are scratch."""
+    states, _, wanted, pool = batch
     for index in range(len(states)):
         state = states[index]
         if state.flags & COUNTS:
@@ -172,4 +152,4 @@ def run(
         if wanted[index]:
             if state.current and factors.items[state.items[0]].squares > 1:  # else its vector is mere chance
                 _propose(factors, state, pool, query, axes)
-            take_shortlist(pool, specs, index, state.item, rows[index])
+            take_shortlist(batch, index, rows[index])

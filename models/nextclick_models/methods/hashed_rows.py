@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextclick_models.base.compiled import ZERO, Array, as_int, inline, inner
+from nextclick_models.base.arithmetic import ZERO, as_int
+from nextclick_models.base.compiled import Array, inline, inner
 from nextclick_models.base.rows import Rows, total_of
 
 Key = tuple[int, int, int, int]  # the first is never 0

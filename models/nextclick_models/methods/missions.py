@@ -5,7 +5,8 @@ Two items serve one goal if their content is alike or, where either has no conte
 
 import numpy as np
 
-from nextclick_models.base.compiled import ZERO, Array, Record, inner, kernel
+from nextclick_models.base.arithmetic import ZERO
+from nextclick_models.base.compiled import Array, Record, inner, kernel
 from nextclick_models.methods.interest import LATEST
 from nextclick_models.methods.similar import likeness
 

@@ -18,20 +18,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextclick_models.base.candidates import ListSpecs
-from nextclick_models.base.compiled import (
-    ONE,
-    ZERO,
-    Array,
-    Float,
-    Record,
-    as_int,
-    inline,
-    inner,
-    kernel,
-    record,
-)
-from nextclick_models.base.pool import CandidatePool, offer_row, take_shortlist
+from nextclick_models.base.arithmetic import ONE, ZERO, as_int
+from nextclick_models.base.compiled import Array, Float, Record, inline, inner, kernel, record
+from nextclick_models.base.pool import CandidatePool, SourceInput, offer_row, take_shortlist
 from nextclick_models.base.rows import add, count_of, total_of
 from nextclick_models.base.steps import COUNTS, MOVED, session_record
 from nextclick_models.methods.hashed_rows import HashedRows, Key, find, find_or_add
@@ -194,15 +183,8 @@ def _match(paths: PathTrees, pool: CandidatePool, walk: Record, now: float) -> N
 
 
 @kernel
-def run(
-    paths: PathTrees,
-    walks: Array,
-    states: Array,
-    specs: ListSpecs,
-    wanted: Array,
-    pool: CandidatePool,
-    rows: Array,
-) -> None:
+def run(batch: SourceInput, paths: PathTrees, walks: Array, rows: Array) -> None:
+    states, _, wanted, pool = batch
     start = (as_int(0), as_int(0), as_int(0))
     for index in range(len(states)):
         state = states[index]
@@ -215,9 +197,9 @@ def run(
             _move(paths, walk, state)
         if wanted[index]:
             _predict(paths, pool, walk, state.now)
-            take_shortlist(pool, specs, index, state.item, rows[MARKOV, index])
+            take_shortlist(batch, index, rows[MARKOV, index])
             _match(paths, pool, walk, state.now)
-            take_shortlist(pool, specs, index, state.item, rows[BEST_PATH, index])
+            take_shortlist(batch, index, rows[BEST_PATH, index])
             for kind in range(KINDS):
                 _travel(paths, pool, kind, start, paths.mixture[kind], state.now)
-            take_shortlist(pool, specs, index, state.item, rows[TOP_PATHS, index])
+            take_shortlist(batch, index, rows[TOP_PATHS, index])

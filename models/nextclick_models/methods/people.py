@@ -8,20 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextclick_models.base.candidates import ListSpecs
-from nextclick_models.base.compiled import (
-    DAY,
-    ONE,
-    ZERO,
-    Array,
-    Record,
-    as_int,
-    contains,
-    inner,
-    kernel,
-    record,
+from nextclick_models.base.arithmetic import DAY, ONE, ZERO, as_int, contains
+from nextclick_models.base.compiled import Array, Record, inner, kernel, record
+from nextclick_models.base.pool import (
+    CandidatePool,
+    SourceInput,
+    clear,
+    draw_shortlist,
+    offer,
+    offer_row,
+    take_shortlist,
 )
-from nextclick_models.base.pool import CandidatePool, clear, draw_shortlist, offer, offer_row, take_shortlist
 from nextclick_models.base.rows import Rows, add, count_of
 from nextclick_models.base.steps import COUNTS
 
@@ -88,16 +85,10 @@ def _offer_theirs(
 
 @kernel
 def run(
-    people: PeopleTables,
-    who: Array,
-    people_pool: CandidatePool,
-    states: Array,
-    specs: ListSpecs,
-    wanted: Array,
-    pool: CandidatePool,
-    rows: Array,
+    batch: SourceInput, people: PeopleTables, who: Array, people_pool: CandidatePool, rows: Array
 ) -> None:
     """`people_pool` holds people where others hold items."""
+    states, _, wanted, pool = batch
     none = as_int(0)
     for index in range(len(states)):
         state, devices = states[index], who[index].devices
@@ -114,6 +105,6 @@ def run(
             for device in devices:
                 offer_row(pool, people.histories, as_int(device), now, none, ONE, ONE, as_int(OWN), none)
             _find_neighbours(people, pool, people_pool, devices, now)
-            take_shortlist(pool, specs, index, state.item, rows[OWN, index])
+            take_shortlist(batch, index, rows[OWN, index])
             _offer_theirs(people, pool, people_pool, state, devices)
-            take_shortlist(pool, specs, index, state.item, rows[OF_NEIGHBOURS, index])
+            take_shortlist(batch, index, rows[OF_NEIGHBOURS, index])

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextclick_models.base.arithmetic import ONE, ZERO, as_int, contains
 from nextclick_models.base.candidates import ListSpecs, is_eligible
-from nextclick_models.base.compiled import ONE, ZERO, Array, Record, as_int, contains, inner, kernel, record
-from nextclick_models.base.pool import CandidatePool, offer, take_shortlist
+from nextclick_models.base.compiled import Array, Record, inner, kernel, record
+from nextclick_models.base.pool import CandidatePool, SourceInput, offer, take_shortlist
 from nextclick_models.base.rows import Rows, add, decay_of, total_of
 from nextclick_models.base.steps import COUNTS_FOR_SEARCH, FACET, QUERY, SEARCH, TEACHES, session_record
 from nextclick_models.signals.keywords import MAX_KEYWORDS
@@ -72,15 +73,8 @@ def _best_item(
 
 
 @kernel
-def run(
-    searches: SearchPaths,
-    records: Array,
-    states: Array,
-    specs: ListSpecs,
-    wanted: Array,
-    pool: CandidatePool,
-    rows: Array,
-) -> None:
+def run(batch: SourceInput, searches: SearchPaths, records: Array, rows: Array) -> None:
+    states, specs, wanted, pool = batch
     then = searches.then
     for index in range(len(states)):
         state = states[index]
@@ -99,4 +93,4 @@ def run(
                     item = _best_item(searches, pool, specs, specs.rows[index], state.item, cell.item)
                     if item:
                         offer(pool, item, cell.slow * left / total, 0, cell.item)
-        take_shortlist(pool, specs, index, state.item, rows[index])
+        take_shortlist(batch, index, rows[index])

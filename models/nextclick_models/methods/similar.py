@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from nextclick_models.base.candidates import POPULAR, SIMILAR, ListSpecs
-from nextclick_models.base.compiled import ONE, ZERO, Array, Float, Record, inner, kernel
-from nextclick_models.base.pool import CandidatePool, clear, offer, take_shortlist
+from nextclick_models.base.arithmetic import ONE, ZERO
+from nextclick_models.base.candidates import POPULAR, SIMILAR
+from nextclick_models.base.compiled import Array, Float, Record, inner, kernel
+from nextclick_models.base.pool import CandidatePool, SourceInput, clear, offer, take_shortlist
 from nextclick_models.signals.content import CODES, has_code
 
 
@@ -55,20 +56,18 @@ def _offer_pairs(
 
 @kernel
 def gather(
-    states: Array,
-    specs: ListSpecs,
-    wanted: Array,
+    batch: SourceInput,
     seeds: Array,
-    pairs: tuple[Array, Array],
+    pairs: tuple[Array, ...],
     pair_share: float,
     content_share: float,
     extra: Array,
     only_extra: bool,
     facts: Array,
-    pool: CandidatePool,
     rows: Array,
 ) -> None:
     """Scores the items of `pairs` and `extra`, or of `extra` alone, by their similarity to the seeds."""
+    states, _, wanted, pool = batch
     for index in range(len(states)):
         if not wanted[index]:
             continue
@@ -86,20 +85,13 @@ def gather(
             pool.prescore[place] += (
                 content_share * _like_seeds(facts, state, seeds[index], pool.items[place])[0]
             )
-        take_shortlist(pool, specs, index, state.item, rows[index])
+        take_shortlist(batch, index, rows[index])
 
 
 @kernel
-def rerank(
-    states: Array,
-    wanted: Array,
-    seeds: Array,
-    learned: Array,
-    facts: Array,
-    pool: CandidatePool,
-    given: Array,
-) -> None:
+def rerank(batch: SourceInput, seeds: Array, learned: Array, facts: Array, given: Array) -> None:
     """Each given item gains twice its mean likeness to the seeds, and 3 √(its chance by `learned`)."""
+    states, _, wanted, pool = batch
     for index in range(len(states)):
         if not wanted[index]:
             continue

@@ -2,19 +2,9 @@
 
 import numpy as np
 
+from nextclick_models.base.arithmetic import HOUR, MINUTE, ONE, ZERO, as_int, squash
 from nextclick_models.base.candidates import SHORTLIST
-from nextclick_models.base.compiled import (
-    HOUR,
-    MINUTE,
-    ONE,
-    ZERO,
-    Array,
-    Record,
-    as_int,
-    inline,
-    inner,
-    squash,
-)
+from nextclick_models.base.compiled import Array, Record, inline, inner
 from nextclick_models.base.pool import CandidatePool
 from nextclick_models.base.rows import decays
 from nextclick_models.base.steps import EARLIER, SEARCH, WEEKEND

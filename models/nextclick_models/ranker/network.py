@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextclick_models.base.arithmetic import ONE, ZERO, as_int, exp2
 from nextclick_models.base.candidates import SHORTLIST
-from nextclick_models.base.compiled import ONE, ZERO, Array, Record, as_int, exp2, inner, record
+from nextclick_models.base.compiled import Array, Record, inner, record
 from nextclick_models.base.signal import Expired, Sizes
 from nextclick_models.base.simd import dot, loader, multiply, multiply_add, store, where_positive
 from nextclick_models.ranker.features import CONTEXT, CONTEXT_COUNT, FEATURE_COUNT, FEATURES

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextclick_models.base.candidates import ListSpecs
-from nextclick_models.base.compiled import ONE, Array, Record, as_int, contains, inner, kernel, record
-from nextclick_models.base.pool import CandidatePool, offer, take_shortlist
+from nextclick_models.base.arithmetic import ONE, as_int, contains
+from nextclick_models.base.compiled import Array, Record, inner, kernel, record
+from nextclick_models.base.pool import CandidatePool, SourceInput, offer, take_shortlist
 from nextclick_models.base.rows import Rows, add, decay_of, total_of
 from nextclick_models.base.signal import Expired, Sizes
 from nextclick_models.base.steps import CONTINUES, PASSING, TEACHES, session_record
@@ -68,16 +68,9 @@ def _offer_rules(counts: BasketCounts, pool: CandidatePool, item: int, now: floa
 
 
 @kernel
-def run(
-    counts: BasketCounts,
-    baskets: Array,
-    states: Array,
-    specs: ListSpecs,
-    wanted: Array,
-    pool: CandidatePool,
-    rows: Array,
-) -> None:
+def run(batch: SourceInput, counts: BasketCounts, baskets: Array, rows: Array) -> None:
     """Proposes for the session's basket and the item in view; or, for a request with items, for those."""
+    states, _, wanted, pool = batch
     for index in range(len(states)):
         state = states[index]
         basket, given = session_record(baskets, state), state.flags & PASSING and state.level
@@ -95,4 +88,4 @@ def run(
                 _offer_rules(counts, pool, state.item, state.now)
             for item in basket.items[: basket.size]:
                 _offer_rules(counts, pool, item, state.now)
-            take_shortlist(pool, specs, index, state.item, rows[index])
+            take_shortlist(batch, index, rows[index])

@@ -8,19 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick_models.base import pool as pools
+from nextclick_models.base.arithmetic import ONE, as_int
 from nextclick_models.base.candidates import MATCHES_SEARCH, SIMILAR
-from nextclick_models.base.compiled import (
-    ONE,
-    Array,
-    Float,
-    Record,
-    as_int,
-    inline,
-    inner,
-    kernel,
-    record,
-    zero,
-)
+from nextclick_models.base.compiled import Array, Float, Record, inline, inner, kernel, record, zero
 from nextclick_models.base.pool import CandidatePool, offer
 from nextclick_models.base.rows import Rows, add, decays
 from nextclick_models.base.signal import Expired, Sizes

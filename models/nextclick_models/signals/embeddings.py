@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextclick_models.base.compiled import ONE, ZERO, Array, Float, Record, inline, inner, record, zero
+from nextclick_models.base.arithmetic import ONE, ZERO
+from nextclick_models.base.compiled import Array, Float, Record, inline, inner, record, zero
 from nextclick_models.base.signal import Expired, Sizes
 from nextclick_models.base.simd import dot, loader, multiply, multiply_add, store
 from nextclick_models.base.steps import COUNTS

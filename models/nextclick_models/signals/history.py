@@ -2,24 +2,11 @@
 
 import numpy as np
 
-from nextclick_models.base.compiled import Array, Record, as_int, inner, kernel, zero
+from nextclick_models.base import steps
+from nextclick_models.base.arithmetic import as_int
+from nextclick_models.base.compiled import Array, Record, inner, kernel, zero
 from nextclick_models.base.signal import Expired, Sizes
-from nextclick_models.base.steps import (
-    CLOSES,
-    CONTINUES,
-    COUNTS,
-    COUNTS_FOR_SEARCH,
-    DISMISS,
-    MOVED,
-    NEW_SESSION,
-    NEW_VISITOR,
-    PASSING,
-    RECENT_ITEMS,
-    SEARCH,
-    SEEN_BEFORE,
-    SESSION_STATE,
-    TEACHES,
-)
+from nextclick_models.base.steps import MOVED, NEW_SESSION, RECENT_ITEMS, SESSION_STATE, TEACHES
 
 MOST_RUNS = 3  # a session's later returns to one item teach nothing
 MOST_CLICKS_A_SEARCH = 10
@@ -41,10 +28,10 @@ class History:
             self.states = larger
         self.end = end
 
-    def follow(self, steps: Array, terms: Array) -> Array:
+    def follow(self, taken: Array, terms: Array) -> Array:
         """The state after each step, copied out so that a batch looks just as its events would one by one."""
-        states = np.empty(len(steps), SESSION_STATE)
-        _follow(self.states, self.clock, steps, terms, states)
+        states = np.empty(len(taken), SESSION_STATE)
+        _follow(self.states, self.clock, taken, terms, states)
         return states
 
     def arrays(self, used: Sizes) -> dict[str, Array]:
@@ -92,7 +79,7 @@ def _click(state: Record) -> None:
     else:
         if place < state.size:
             sessions += state.item_sessions[place]
-        if state.flags & SEEN_BEFORE:  # it has left the recent items, and its count with it
+        if state.flags & steps.SEEN_BEFORE:  # it has left the recent items, and its count with it
             runs = MOST_RUNS
     moved = place > 0 or state.current == 0
     if place >= state.current:
@@ -110,16 +97,16 @@ def _click(state: Record) -> None:
         state.flags |= MOVED
         state.clicks = min(state.clicks + 1, 60000)
     if state.flags & TEACHES and ((fresh and runs <= MOST_RUNS) or 0 < level < state.level):
-        state.flags |= COUNTS
+        state.flags |= steps.COUNTS
         if state.since_search < MOST_CLICKS_A_SEARCH:
-            state.flags |= COUNTS_FOR_SEARCH
+            state.flags |= steps.COUNTS_FOR_SEARCH
     state.since_search = min(state.since_search + fresh, 60000)
 
 
 @inner
 def _apply(state: Record, step: Record, terms: Array) -> None:
     state.slot, state.item, state.flags, state.level = step.slot, step.item, step.flags, step.level
-    if step.flags & NEW_VISITOR:
+    if step.flags & steps.NEW_VISITOR:
         state.size, state.sessions, state.time = 0, 0, step.time
     elif step.flags & NEW_SESSION:
         state.sessions = min(state.sessions + 1, 60000)
@@ -127,14 +114,14 @@ def _apply(state: Record, step: Record, terms: Array) -> None:
         state.current, state.term_count, state.clicks, state.searches, state.since_search = 0, 0, 0, 0, 0
     state.gap = max(step.time - state.time, 0.0)
     state.time = step.time
-    if step.flags & SEARCH:
+    if step.flags & steps.SEARCH:
         state.searches = min(state.searches + 1, 60000)
         state.since_search, state.term_count = 0, step.term_count
         for place in range(step.term_count):
             term = terms[step.first_term + place]
             state.keywords[place], state.codes[place] = term.keyword, term.code
             state.weights[place], state.kinds[place] = term.weight, term.kind
-    if step.flags & DISMISS:
+    if step.flags & steps.DISMISS:
         place = _find(state, step.item)
         if place < state.size:
             _remove(state, place)
@@ -143,18 +130,18 @@ def _apply(state: Record, step: Record, terms: Array) -> None:
 
 
 @kernel
-def _follow(visitors: Array, clock: Array, steps: Array, terms: Array, states: Array) -> None:
-    for index in range(len(steps)):
-        step = steps[index]
-        if step.flags & CONTINUES:
+def _follow(visitors: Array, clock: Array, taken: Array, terms: Array, states: Array) -> None:
+    for index in range(len(taken)):
+        step = taken[index]
+        if step.flags & steps.CONTINUES:
             states[index] = states[index - 1]
         else:
             states[index] = visitors[step.slot]
         _apply(states[index], step, terms)
-        if step.flags & TEACHES and not step.flags & CLOSES:
+        if step.flags & TEACHES and not step.flags & steps.CLOSES:
             clock[0] = max(clock[0], step.time)
         states[index].now = clock[0]
-        if not step.flags & PASSING:
+        if not step.flags & steps.PASSING:
             visitors[step.slot] = states[index]
 
 

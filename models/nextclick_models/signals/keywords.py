@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick_models.base import pool as pools
+from nextclick_models.base.arithmetic import ONE, as_int
 from nextclick_models.base.candidates import CHOSEN_AFTER_SEARCH, RELATED_TO_SEARCH
-from nextclick_models.base.compiled import ONE, Array, Record, as_int, inner, zero
+from nextclick_models.base.compiled import Array, Record, inner, zero
 from nextclick_models.base.pool import CandidatePool, offer, offer_row
 from nextclick_models.base.rows import Rows, add, decays
 from nextclick_models.base.signal import Expired, Sizes

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick_models.base import pool as pools
+from nextclick_models.base.arithmetic import ONE, as_int
 from nextclick_models.base.candidates import RELATED, VIEWED, VIEWED_ON_EARLIER_VISIT, VIEWED_TOGETHER
-from nextclick_models.base.compiled import ONE, Array, Record, as_int, inner
+from nextclick_models.base.compiled import Array, Record, inner
 from nextclick_models.base.pool import CandidatePool, draw_shortlist, offer, offer_row
 from nextclick_models.base.rows import Rows, add
 from nextclick_models.base.signal import Expired, Sizes

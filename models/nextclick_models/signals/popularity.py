@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextclick_models.base.arithmetic import DAY, HOUR, MINUTE, ONE, as_int, exp2
 from nextclick_models.base.candidates import (
     IN_CATALOG,
     POPULAR,
@@ -19,20 +20,7 @@ from nextclick_models.base.candidates import (
     passes,
     put,
 )
-from nextclick_models.base.compiled import (
-    DAY,
-    HOUR,
-    MINUTE,
-    ONE,
-    Array,
-    Record,
-    as_int,
-    exp2,
-    inline,
-    inner,
-    record,
-    zero,
-)
+from nextclick_models.base.compiled import Array, Record, inline, inner, record, zero
 from nextclick_models.base.pool import CandidatePool, offer
 from nextclick_models.base.signal import Expired, Sizes
 from nextclick_models.base.steps import COUNTS, MOVED, TEACHES

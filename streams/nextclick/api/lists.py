@@ -18,14 +18,7 @@ from nextclick.engine.reasons import BUILT_IN
 from nextclick.engine.sessions.profiles import in_cart
 from nextclick.engine.strategies import running_strategy, sources_in_use
 from nextclick.events.contract import Event, Recommendation, RecommendedItem
-from nextclick.events.rules import (
-    EXTERNAL,
-    HOLDOUT,
-    LONGEST_LIST,
-    Experiment,
-    ListOptions,
-    Variant,
-)
+from nextclick.events.rules import EXTERNAL, HOLDOUT, LONGEST_LIST, Experiment, ListOptions, Variant
 from nextclick.hosts.backend import Backend, Stored
 from nextclick.rules.eligibility import Eligibility
 from nextclick.rules.resolver import ListSpec, Resolver
@@ -35,14 +28,9 @@ _MOST_ROWS_TRIED = 10_000
 _SPARES_SECONDS = 1.0
 
 
-class ServedItem(Struct, omit_defaults=True, gc=False):
+class ServedItem(RecommendedItem, omit_defaults=True, gc=False):
     """An item of a list, with the catalog's title, link, image and price where it has them."""
 
-    item_id: str
-    score: float
-    source: str
-    reason: str
-    rule_id: str | None = None
     title: str | None = None
     url: str | None = None
     image: str | None = None
@@ -57,27 +45,16 @@ class Refused(Struct):
     detail: str
 
 
-class ServedList(Struct, omit_defaults=True, gc=False):
+class ServedList(Recommendation, omit_defaults=True, gc=False):
     """A recommendation event, best item first."""
 
-    recommendation_id: str
-    event_id: str
-    visitor_id: str
-    session_id: str
-    timestamp: datetime
-    scenario: str
-    items: list[ServedItem]
-    experiment: str | None = None
-    variant: str | None = None
-    notice: str | None = None
+    items: list[ServedItem]  # type: ignore[assignment]
     control: Annotated[
         str | None,
         Meta(description="In an experiment: `holdout` (show nothing) or `external` (show your own)."),
     ] = None
-    fallback: Annotated[bool, Meta(description="Popular items, because no personal list was at hand.")] = (
-        False
-    )
-    rejected: list[Refused] = []
+    fallback: Annotated[bool, Meta(description="Popular items, as no personal list was at hand.")] = False
+    rejected: list[Refused] = msgspec.field(default_factory=list)
 
 
 class _Shown(Struct, gc=False):

@@ -15,7 +15,7 @@ AHEAD = 1e3  # a share this many times another's gets all its places first
 def ranked(batch: Batch, wanted: Array, parts: Sequence[Array]) -> Array:
     stack = rows_for(wanted, len(parts))
     for part, rows in zip(parts, stack, strict=True):
-        hybrids.rank(batch.states, batch.specs, wanted, part, rows)
+        hybrids.rank(batch.input(wanted), part, rows)
     return stack
 
 
@@ -24,14 +24,14 @@ def interleaved(batch: Batch, wanted: Array, stack: Array, shares: Array | Seque
     rows, taken = rows_for(wanted, width=2 * SHORTLIST), np.empty((len(stack), 2), np.intp)
     each = np.empty((len(wanted), len(stack)), np.float32)
     each[:] = shares
-    hybrids.interleave(wanted, stack, each, taken, batch.model.pool, rows)
+    hybrids.interleave(batch.input(wanted), stack, each, taken, rows)
     return rows
 
 
 def weighted(batch: Batch, wanted: Array, parts: Sequence[Array], weights: Sequence[float]) -> Array:
     rows, shares = rows_for(wanted), np.array(weights, np.float32) / np.float32(sum(weights))
     stack = ranked(batch, wanted, parts)
-    hybrids.weigh(batch.states, batch.specs, wanted, stack, shares, batch.model.pool, rows)
+    hybrids.weigh(batch.input(wanted), stack, shares, rows)
     return rows
 
 

@@ -13,8 +13,8 @@ from nextclick.engine.state import State
 from nextclick.engine.strategies import Strategy, find_strategy
 from nextclick.events.rules import Pin
 from nextclick.rules.resolver import ListSpec
+from nextclick_models.base.arithmetic import DAY
 from nextclick_models.base.candidates import LIST_SPEC, UNAVAILABLE
-from nextclick_models.base.compiled import DAY
 from nextclick_models.pipeline import OUTPUTS
 
 _NEW_FOR = 7 * DAY

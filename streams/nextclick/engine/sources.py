@@ -11,6 +11,7 @@ from nextclick.engine.reasons import Reason
 from nextclick.events.contract import CatalogRow, Event
 from nextclick_models.base.candidates import CANDIDATE, SHORTLIST, ListSpecs
 from nextclick_models.base.compiled import Array
+from nextclick_models.base.pool import SourceInput
 from nextclick_models.base.signal import Expired, Sizes
 
 
@@ -64,6 +65,9 @@ class Batch(NamedTuple):
     specs: ListSpecs
     events: Sequence[Event | None]  # None at a step that only begins or closes a session
     model: Model
+
+    def input(self, wanted: Array) -> SourceInput:
+        return SourceInput(self.states, self.specs, wanted, self.model.pool)
 
 
 class Source(ABC):

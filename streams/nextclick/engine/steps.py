@@ -14,32 +14,18 @@ from nextclick.engine.sessions.tracker import TIMEOUT, OpenSession
 from nextclick.engine.sources import Batch
 from nextclick.engine.state import State
 from nextclick.events.contract import EXCLUDING, FUNNEL, Event
+from nextclick_models.base import steps
 from nextclick_models.base.candidates import LIST_SPEC, PLACEMENT, ListSpecs
 from nextclick_models.base.compiled import Array, packer
-from nextclick_models.base.steps import (
-    CLOSES,
-    CONTINUES,
-    DISMISS,
-    EARLIER,
-    EQUAL_FACET,
-    NEW_SESSION,
-    NEW_VISITOR,
-    PASSING,
-    SEARCH,
-    SEEN_BEFORE,
-    STEM,
-    STEP,
-    TEACHES,
-    TERM,
-    TERMS,
-    WEEKEND,
-)
+from nextclick_models.base.steps import CONTINUES, NEW_SESSION, NEW_VISITOR, PASSING, SEARCH, TEACHES
 
 NO_LIST = bytes(LIST_SPEC.itemsize)
 
 # The types whose item counts. A page that the visitor enters on, or asks from, shows its item.
 _LEVELS = {**FUNNEL, "enter": 1, "request": 1, "dismiss": 0}
-_pack_step, _pack_term, _pack_placement = (packer(dtype).pack for dtype in (STEP, TERM, PLACEMENT))
+_pack_step, _pack_term, _pack_placement = (
+    packer(dtype).pack for dtype in (steps.STEP, steps.TERM, PLACEMENT)
+)
 _SPEC_TAIL = packer(LIST_SPEC, "first_barred")  # what differs between lists of one plan
 _QUARTER_HOUR = 900  # every time zone's midnight falls on one
 
@@ -142,27 +128,17 @@ class StepBuffer:
             if self._state.wants_closings:
                 self._find_day(current.started)
                 teaches = 0 if current.session.bot else TEACHES
-                self._add_bare(current.slot, time, CLOSES | PASSING | teaches | self._day_flag)
+                self._add_bare(current.slot, time, steps.CLOSES | PASSING | teaches | self._day_flag)
             self._model.visitors.release(current.key, current.slot)
 
     def take(self) -> Batch:
-        model = self._model
-        specs = ListSpecs(
-            _joined(self._specs, LIST_SPEC),
-            np.array(self._barred, np.uint32),
-            _joined(self._placements, PLACEMENT),
-            model.filters.bits,
-            model.filters.groups,
-            model.filters.classes,
-            model.filters.log_boosts,
-        )
-        steps, terms, events = (
-            _joined(self._steps, STEP),
-            _joined(self._terms, TERM),
-            self.events,
-        )
+        model, filters, events = self._model, self._model.filters, self.events
+        rows, placements = _joined(self._specs, LIST_SPEC), _joined(self._placements, PLACEMENT)
+        by_item = filters.bits, filters.groups, filters.classes, filters.log_boosts
+        specs = ListSpecs(rows, np.array(self._barred, np.uint32), placements, *by_item)
+        states = model.history.follow(_joined(self._steps, steps.STEP), _joined(self._terms, steps.TERM))
         self._reset()
-        return Batch(model.history.follow(steps, terms), specs, events, model)
+        return Batch(states, specs, events, model)
 
     def _add_bare(self, slot: int, time: float, flags: int) -> None:
         self._steps.append(_pack_step(time, slot, 0, flags, 0, 0, 0))
@@ -181,7 +157,7 @@ class StepBuffer:
                 self._exclusions.add(current.key, item_id, max(time, current.deadline - TIMEOUT))
             if kind == "dismiss":
                 interest.pop(item_id, None)
-                return item, flags | DISMISS
+                return item, flags | steps.DISMISS
         if not item and flags & TEACHES:
             item = self._model.item_number(item_id)
         if item_id in interest:
@@ -189,7 +165,7 @@ class StepBuffer:
         elif len(interest) < profiles.MOST_ITEMS:
             interest[item_id] = level
             return item, flags
-        return item, flags | SEEN_BEFORE
+        return item, flags | steps.SEEN_BEFORE
 
     def _add_search(self, current: OpenSession, event: Event, time: float, flags: int) -> int:
         """Notes the event's search and origin, and says how many terms that adds.
@@ -212,21 +188,21 @@ class StepBuffer:
         terms = search.keywords()
         for name in model.facet_names if search.query else ():
             if (name, search.query) in known and (name, search.query) not in terms:
-                terms[name, search.query] = EQUAL_FACET
+                terms[name, search.query] = steps.EQUAL_FACET
                 weights.setdefault((name, search.query), weights.get((QUERY, search.query), 0))
-        terms |= {(SPELLING, stem): STEM for stem in search.stems()}
-        terms |= {key: EARLIER for key in weights if key not in terms}
-        for key, kind in list(terms.items())[:TERMS]:
+        terms |= {(SPELLING, stem): steps.STEM for stem in search.stems()}
+        terms |= {key: steps.EARLIER for key in weights if key not in terms}
+        for key, kind in list(terms.items())[: steps.TERMS]:
             number = model.use_keyword(*key, time) if teaches else known.get(key, 0)
-            code = 0 if kind == STEM else code_of(*key)
+            code = 0 if kind == steps.STEM else code_of(*key)
             self._terms.append(_pack_term(number, code, weights.get(key, 0), kind))
-        return min(len(terms), TERMS)
+        return min(len(terms), steps.TERMS)
 
     def _find_day(self, time: float) -> None:
         self._day_from = time // _QUARTER_HOUR * _QUARTER_HOUR
         self._day_until = self._day_from + _QUARTER_HOUR
         weekday = datetime.fromtimestamp(max(time, 0), self._zone).weekday()
-        self._day_flag = WEEKEND if weekday >= 5 else 0
+        self._day_flag = steps.WEEKEND if weekday >= 5 else 0
 
 
 def _joined(records: list[bytes], dtype: np.dtype[np.void]) -> Array:

@@ -23,10 +23,10 @@ class Baskets(SessionSource):
         self._has_carts = False
 
     def run(self, batch: Batch, wanted: Array) -> Array:
-        found, pool = rows_for(wanted), self.model.pool
+        found = rows_for(wanted)
         self._has_carts = self._has_carts or bool(batch.states["level"].max() >= baskets.IN_CART)
         if self._has_carts:
-            baskets.run(self._counts, self.records, batch.states, batch.specs, wanted, pool, found)
+            baskets.run(batch.input(wanted), self._counts, self.records, found)
         else:
             found["item"][:, 0] = 0
         return found

@@ -35,8 +35,8 @@ class Cosine(Source):
 
     def run(self, batch: Batch, wanted: Array) -> Array:
         pairs, shortest = rows_for(wanted, width=cosine.MOST_PAIRS), self.model.settings.shortest_session
-        seeds, flagged = interest.seed_weights(batch.states[: len(pairs)]), self.model.pool.places
-        cosine.run(self._tables, self.day_types, shortest, batch.states, wanted, seeds, flagged, pairs)
+        seeds = interest.seed_weights(batch.states[: len(pairs)])
+        cosine.run(batch.input(wanted), self._tables, self.day_types, shortest, seeds, pairs)
         return pairs
 
     def arrays(self, used: Sizes) -> dict[str, Array]:
@@ -65,22 +65,11 @@ def _similar(
     only_extra: bool = False,
 ) -> Array:
     """The mean of one or two tables of pairs. With `extra` candidates, that is averaged with content."""
-    nothing = np.zeros((len(wanted), 1), CANDIDATE)
+    nothing, facts = np.zeros((len(wanted), 1), CANDIDATE), batch.model.signals.content.facts
     rows, content = np.empty((len(wanted), SHORTLIST), CANDIDATE), 0.0 if extra is None else 0.5
-    similar.gather(
-        batch.states,
-        batch.specs,
-        wanted,
-        seeds,
-        (pairs[0], pairs[1] if len(pairs) > 1 else nothing),
-        (1 - content) / len(pairs),
-        content,
-        nothing if extra is None else extra,
-        only_extra,
-        batch.model.signals.content.facts,
-        batch.model.pool,
-        rows,
-    )
+    tables, shares = (*pairs, nothing)[:2], ((1 - content) / len(pairs), content)
+    extra = nothing if extra is None else extra
+    similar.gather(batch.input(wanted), seeds, tables, *shares, extra, only_extra, facts, rows)
     return rows
 
 

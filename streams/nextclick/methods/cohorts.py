@@ -50,8 +50,8 @@ class Cohorts(SessionSource):
         for index, event in enumerate(batch.events):
             if event is not None and (event.traits or event.referrer or event.user_agent):
                 given[index] = _cohorts_of(event)
-        found, pool = rows_for(wanted, len(cohorts.OUTPUTS)), self.model.pool
-        cohorts.run(self._table, self.records, given, batch.states, batch.specs, wanted, pool, found)
+        found = rows_for(wanted, len(cohorts.OUTPUTS))
+        cohorts.run(batch.input(wanted), self._table, self.records, given, found)
         return found
 
     def arrays(self, used: Sizes) -> dict[str, Array]:

@@ -20,11 +20,9 @@ class Factors(Source):
         self._factors = factors.FactorTables.empty(model.settings.max_items)
 
     def run(self, batch: Batch, wanted: Array) -> Array:
-        found, scratch = (
-            rows_for(wanted),
-            (np.empty(factors.SIZE, np.float32), np.empty(factors.SIZE, np.intp)),
-        )
-        factors.run(self._factors, *scratch, batch.states, batch.specs, wanted, self.model.pool, found)
+        found = rows_for(wanted)
+        query, axes = np.empty(factors.SIZE, np.float32), np.empty(factors.SIZE, np.intp)
+        factors.run(batch.input(wanted), self._factors, query, axes, found)
         return found
 
     def arrays(self, used: Sizes) -> dict[str, Array]:

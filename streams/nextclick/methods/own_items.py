@@ -58,7 +58,7 @@ class Given(Source):
 def reranked(batch: Batch, wanted: Array, parts: Sequence[Array]) -> Array:
     (given, learned), model = parts, batch.model
     seeds = interest.seed_weights(batch.states)
-    similar.rerank(batch.states, wanted, seeds, learned, model.signals.content.facts, model.pool, given)
+    similar.rerank(batch.input(wanted), seeds, learned, model.signals.content.facts, given)
     return given
 
 

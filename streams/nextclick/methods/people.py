@@ -55,9 +55,7 @@ class People(Source):
                 found, fresh[index] = self._identify(event, flags[index])
                 devices[index, : len(found)] = found
         found_rows = rows_for(wanted, len(people.OUTPUTS))
-        people.run(
-            self._people, who, self._people_pool, states, batch.specs, wanted, self.model.pool, found_rows
-        )
+        people.run(batch.input(wanted), self._people, who, self._people_pool, found_rows)
         return found_rows
 
     def _identify(self, event: Event, flags: int) -> tuple[list[int], bool]:

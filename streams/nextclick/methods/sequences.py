@@ -26,7 +26,7 @@ class Paths(SessionSource):
 
     def run(self, batch: Batch, wanted: Array) -> Array:
         found = rows_for(wanted, len(paths.OUTPUTS))
-        paths.run(self._paths, self.records, batch.states, batch.specs, wanted, self.model.pool, found)
+        paths.run(batch.input(wanted), self._paths, self.records, found)
         return found
 
     def arrays(self, used: Sizes) -> dict[str, Array]:
@@ -52,8 +52,8 @@ class NextSearch(SessionSource):
         self._tables = searches.SearchPaths.empty()
 
     def run(self, batch: Batch, wanted: Array) -> Array:
-        found, pool = rows_for(wanted), self.model.pool
-        searches.run(self._tables, self.records, batch.states, batch.specs, wanted, pool, found)
+        found = rows_for(wanted)
+        searches.run(batch.input(wanted), self._tables, self.records, found)
         return found
 
     def arrays(self, used: Sizes) -> dict[str, Array]:

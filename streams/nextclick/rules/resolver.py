@@ -8,15 +8,7 @@ from xxhash import xxh3_64_intdigest
 
 from nextclick.catalog.filters import Selection
 from nextclick.events import rules as kinds
-from nextclick.events.rules import (
-    DEFAULT_SCENARIO,
-    LONGEST_LIST,
-    Experiment,
-    ListOptions,
-    Rule,
-    Scenario,
-    Variant,
-)
+from nextclick.events.rules import DEFAULT_SCENARIO, Experiment, ListOptions, Rule, Scenario, Variant
 from nextclick.rules.rulebook import CART, SHIPPED_SCENARIOS
 from nextclick.settings import EngineSettings
 
@@ -141,7 +133,7 @@ class Resolver(Generic[Prepared]):
             notice=None if strategy == first else notice,
             experiment=arm[0] if arm else None,
             variant=arm[1].name if arm else None,
-            top=options.top or scenario.top or (LONGEST_LIST if traits.reranks else self._settings.top),
+            top=options.top or scenario.top or (kinds.LONGEST_LIST if traits.reranks else self._settings.top),
             closed=traits.closed,
             reranks=traits.reranks,
             skips_cart=traits.skips_cart or name == CART,

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from numba import njit
 
+from nextclick_models.base.arithmetic import exp2
 from nextclick_models.base.candidates import PLACEMENT
-from nextclick_models.base.compiled import exp2, kernel, packer
+from nextclick_models.base.compiled import kernel, packer
 from nextclick_models.base.steps import STEP, TERM
 
 

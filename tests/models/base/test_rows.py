@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numba import njit
 
 from nextclick_models.base import rows
-from nextclick_models.base.compiled import DAY
+from nextclick_models.base.arithmetic import DAY
 
 
 @njit

@@ -14,7 +14,7 @@ from nextclick.engine.sessions.visitors import Visitors
 from nextclick.errors import NextclickError
 from nextclick.events.contract import CatalogRow
 from nextclick.settings import EngineSettings
-from nextclick_models.base.compiled import DAY
+from nextclick_models.base.arithmetic import DAY
 from nextclick_models.base.pool import CandidatePool
 from nextclick_models.base.signal import Expired, Signal, Sizes
 from nextclick_models.pipeline import Signals

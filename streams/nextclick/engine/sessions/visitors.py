@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 
-from nextclick_models.base.compiled import DAY
+from nextclick_models.base.arithmetic import DAY
 from nextclick_models.base.steps import NEW_SESSION, NEW_VISITOR
 from nextclick_models.signals.history import History
 
