@@ -75,7 +75,7 @@ def new_engine():
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):
-    monkeypatch.setattr(background, "PATIENCE_SECONDS", 300)
+    monkeypatch.setattr(background, "WAIT_SECONDS", 300)
     site = Site(tmp_path / "figures.db")
     yield site
     site.database.close()

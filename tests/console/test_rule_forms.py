@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextclick.console import wording
-from nextclick.console.rule_forms import Mistake, RuleForm, form_of, joined, kind_of, rule_of, split
+from nextclick.console.rule_forms import FormError, RuleForm, form_of, joined, kind_of, rule_of, split
 from nextclick.engine.strategies import find_strategy
 from nextclick.events import rules
 from nextclick.events.rules import Filter, Range
@@ -85,7 +85,7 @@ def condition(test, value):
     ],
 )
 def test_a_mistake_names_its_field_and_what_to_do(kind, fields, field, words):
-    with pytest.raises(Mistake, match=words) as raised:
+    with pytest.raises(FormError, match=words) as raised:
         rule_of(kind, RuleForm({"items": "one", "item_id": "a", **fields}), ROME)
     assert raised.value.field == field
 

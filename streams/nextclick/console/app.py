@@ -49,19 +49,19 @@ _POSTING: dict[str, View] = {
 
 
 def console_routes(backend: Backend, token: str, *, demo: bool = False) -> list[BaseRoute]:
-    gate = _Gate(Console(backend, demo), Access(token))
+    guard = _SignInGuard(Console(backend, demo), Access(token))
     static = StaticFiles(directory=Path(__file__).parent / "static", packages=[(pages.__name__, "static")])
     return [
-        *(gate.route(path, "GET", view) for path, view in _READING.items()),
-        *(gate.route(path, "POST", view) for path, view in _POSTING.items()),
-        gate.route("/logout", "POST", gate.logout),
-        Route(url("/login"), gate.login, methods=["GET", "POST"]),
+        *(guard.route(path, "GET", view) for path, view in _READING.items()),
+        *(guard.route(path, "POST", view) for path, view in _POSTING.items()),
+        guard.route("/logout", "POST", guard.logout),
+        Route(url("/login"), guard.login, methods=["GET", "POST"]),
         Mount(url("/static"), static),
-        gate.route("/{rest:path}", "GET", _missing),
+        guard.route("/{rest:path}", "GET", _missing),
     ]
 
 
-class _Gate:
+class _SignInGuard:
     def __init__(self, console: Console, access: Access) -> None:
         self._console, self._access = console, access
 

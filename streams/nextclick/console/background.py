@@ -1,4 +1,4 @@
-"""Long work on the event loop that serves clicks: in short slices, and with nobody waiting long for it."""
+"""Long work on the event loop that serves clicks. It runs in short slices, and pages wait only briefly."""
 
 import asyncio
 import time
@@ -8,20 +8,20 @@ from typing import TypeVar
 T = TypeVar("T")
 
 SLICE_SECONDS = 0.001
-PATIENCE_SECONDS = 0.25
+WAIT_SECONDS = 0.25
 
 
-async def politely(things: Iterable[T]) -> AsyncIterator[T]:
+async def time_sliced(items: Iterable[T]) -> AsyncIterator[T]:
     """Lets other requests run after every millisecond that the caller spends."""
     due = time.perf_counter() + SLICE_SECONDS
-    for thing in things:
-        yield thing
+    for item in items:
+        yield item
         if time.perf_counter() > due:
             await asyncio.sleep(0)
             due = time.perf_counter() + SLICE_SECONDS
 
 
-class Chore:
+class SingleFlight:
     """Runs one at a time, however many pages want it."""
 
     def __init__(self, work: Callable[[], Awaitable[None]]) -> None:
@@ -30,10 +30,10 @@ class Chore:
         self._failure: Exception | None = None
 
     async def run(self) -> bool:
-        """Whether it finished in good time; if not, it goes on. Raises what the last finished run raised."""
+        """Whether it ended within `WAIT_SECONDS`; if not, it goes on. Raises the last ended run's error."""
         if self._task is None or self._task.done():
             self._task = asyncio.ensure_future(self._attempt())
-        done, _ = await asyncio.wait([self._task], timeout=PATIENCE_SECONDS)
+        done, _ = await asyncio.wait([self._task], timeout=WAIT_SECONDS)
         if self._failure:
             raise self._failure
         return bool(done)

@@ -17,7 +17,7 @@ from nextclick.console.catalog_index import CatalogIndex
 from nextclick.console.figures import Figures
 from nextclick.console.open_sessions import OpenSessions
 from nextclick.console.rule_forms import RuleForm, spelled
-from nextclick.events.contract import CatalogRow
+from nextclick.events.contract import FUNNEL, CatalogRow
 from nextclick.hosts.backend import Backend
 from nextclick.pages import environment
 from nextclick.report.insights import HELPERS, duration
@@ -52,6 +52,8 @@ class Console:
             HELPERS,
             demo=demo,
             zone=self.zone,
+            settings=backend.settings.engine,
+            depths={depth: step for step, depth in FUNNEL.items()},
             url=url,
             item_url=lambda item_id: url("/item", id=item_id),
             row_of=self.row_of,

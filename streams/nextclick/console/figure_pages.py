@@ -1,7 +1,5 @@
 """The pages of figures."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from datetime import UTC, datetime, time, timedelta
 from typing import NamedTuple, get_args
 
@@ -22,36 +20,34 @@ from nextclick.stores.rejects import LoggedReject
 from nextclick.stores.rollups import day_of
 from nextclick.stores.tables import key_text
 
-PERIODS = {"1": "24 hours", "7": "7 days", "30": "30 days", "all": "All"}
 LIVE_MINUTES = 30  # no session closes sooner, so the open ones hold every event of these minutes
 _HIT_RATE_MINUTES = 5
 _MOST_ROWS = 50
 
 
 class ResultRow(NamedTuple):
-    """`when_seen` counts only the lists that were seen, and so gives a fair click rate."""
+    """`click_rate` counts only the lists that were seen."""
 
     name: str
     result: ItemCounts
-    when_seen: ItemCounts
+    click_rate: float | None
 
 
 async def overview(call: PageCall) -> Response:
     period, since = _period(call)
     summary = await call.figures.summary(since, results=True)
-    line, listed = _timeline(call, summary, since), _total(summary.results.values())
+    line = _timeline(call, summary, since)
     hit_rate = line.series("Hit rate", lambda traffic: ratio(traffic.hits, traffic.lists_judged))
     actions, live_hit_rate = _live_charts(call)
     stored_period = await call.figures.read(SqlReader.period, None)
     return await call.render(
         "overview.html",
-        **_period_values(period),
+        period=period,
         insights=Insights(summary, call.console.zone, call.console.title_of),
         any_traffic=bool(stored_period or call.figures.open.counted),
         origin=str(call.request.base_url).rstrip("/"),
         open_count=call.figures.open.open_count,
-        listed=listed,
-        seen=_total(result for placement, result in summary.results.items() if placement.was_seen),
+        listed=summary.results_by().get((), ItemCounts()),
         reasons=rows_by(summary, "source"),
         timeline=line,
         hit_rate=Chart("line", list(line.periods), [hit_rate], "percent"),
@@ -65,7 +61,7 @@ async def results(call: PageCall) -> Response:
     summary = await call.figures.summary(since, results=True)
     return await call.render(
         "results.html",
-        **_period_values(period),
+        period=period,
         scenarios=rows_by(summary, "scenario")[:_MOST_ROWS],
         reasons=rows_by(summary, "source"),
         campaigns=[row for row in rows_by(summary, "rule_id") if row.name][:_MOST_ROWS],
@@ -79,7 +75,7 @@ async def behaviour(call: PageCall) -> Response:
     summary = await call.figures.summary(since, kinds=[kind for kind in get_args(Kind) if kind != "reject"])
     return await call.render(
         "behaviour.html",
-        **_period_values(period),
+        period=period,
         insights=Insights(summary, call.console.zone, call.console.title_of),
         since=None if period == "all" else since,
     )
@@ -103,24 +99,18 @@ async def rejects(call: PageCall) -> Response:
         (Summary(), list[LoggedReject]()),
     )
     counts = summary.top("reject", _MOST_ROWS)
-    return await call.render("rejects.html", **_period_values(period), counts=counts, latest=latest)
+    return await call.render("rejects.html", period=period, counts=counts, latest=latest)
 
 
 def rows_by(summary: Summary, name: str) -> list[ResultRow]:
     """The most listed first."""
-    seen = defaultdict(ItemCounts, summary.results_by(name, seen_only=True))
-    return [ResultRow(key[0], result, seen[key]) for key, result in summary.results_by(name).items()]
-
-
-def _total(results: Iterable[ItemCounts]) -> ItemCounts:
-    total = ItemCounts()
-    for result in results:
-        total.add(result)
-    return total
+    seen = summary.results_by(name, seen_only=True)
+    rates = {key: ratio(result.clicked, result.seen) for key, result in seen.items()}
+    return [ResultRow(key[0], result, rates.get(key)) for key, result in summary.results_by(name).items()]
 
 
 def _period(call: PageCall) -> tuple[str, datetime]:
-    period = call.query("days") if call.query("days") in PERIODS else "7"
+    period = call.query("days") if call.query("days") in wording.PERIODS else "7"
     if period == "all":
         return period, EVER
     if period == "1":
@@ -128,10 +118,6 @@ def _period(call: PageCall) -> tuple[str, datetime]:
     first_day = call.now.astimezone(call.console.zone).date() - timedelta(int(period) - 1)
     midnight = datetime.combine(first_day, time(), call.console.zone).astimezone(UTC)
     return period, midnight + timedelta(minutes=-midnight.minute % 60)
-
-
-def _period_values(period: str) -> dict[str, object]:
-    return {"period": period, "periods": PERIODS}
 
 
 def _timeline(call: PageCall, summary: Summary, since: datetime) -> TrafficSeries:

@@ -11,15 +11,14 @@ from sqlalchemy import select
 
 from nextclick.analytics.facts import Activity, Kind
 from nextclick.analytics.summary import Summary, VariantSums
-from nextclick.console.background import politely
-from nextclick.console.open_sessions import Counted, OpenSessions
+from nextclick.console.background import time_sliced
+from nextclick.console.open_sessions import OpenSessions, SessionCounts, rows_with
 from nextclick.errors import NextclickError
 from nextclick.events.contract import visitor_hash
 from nextclick.hosts.backend import Backend
 from nextclick.stores import tables
 from nextclick.stores.database import Database
 from nextclick.stores.reader import SqlReader
-from nextclick.stores.sql import IDS_PER_QUERY
 from nextclick.stores.tables import key_text
 
 T = TypeVar("T")
@@ -55,7 +54,7 @@ class Figures:
     ) -> Summary:
         await self.refresh()
         summary = await self.read(lambda sql: sql.summary(since, results=results, kinds=kinds), Summary())
-        async for hour in politely(list(self.open.hours)):
+        async for hour in time_sliced(list(self.open.hours)):
             if hour >= since and (part := self.open.hours.get(hour)):
                 summary.traffic[hour].add(part.traffic[hour])
                 for placement, result in part.results.items() if results else ():
@@ -70,17 +69,19 @@ class Figures:
         database = self._backend.database
 
         def with_stored(reader: SqlReader) -> dict[str, dict[str, VariantSums]]:
-            return _count_in(reader.experiments(), taking_part, database)
+            return _add_open_sessions(reader.experiments(), taking_part, database)
 
-        return await self.read(with_stored, None) or await asyncio.to_thread(_count_in, {}, taking_part, None)
+        return await self.read(with_stored, None) or await asyncio.to_thread(
+            _add_open_sessions, {}, taking_part, None
+        )
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
 
-def _count_in(
-    experiments: dict[str, dict[str, VariantSums]], sessions: list[Counted], database: Database | None
+def _add_open_sessions(
+    experiments: dict[str, dict[str, VariantSums]], sessions: list[SessionCounts], database: Database | None
 ) -> dict[str, dict[str, VariantSums]]:
     """The unit is the visitor, so an open session adds to what the visitor's closed ones hold."""
     added: Totals = defaultdict(Activity)
@@ -98,11 +99,8 @@ def _count_in(
 
 
 def _stored_totals(database: Database, visitors: list[str]) -> Totals:
-    table, totals = tables.experiment_visitors, {}
-    query = select(*table.primary_key, *(table.c[name] for name in Activity.__struct_fields__))
-    with database.reading() as connection:
-        for start in range(0, len(visitors), IDS_PER_QUERY):
-            some = query.where(table.c.visitor_hash.in_(visitors[start:][:IDS_PER_QUERY]))
-            for visitor, experiment, variant, *counts in connection.execute(some):
-                totals[visitor, experiment, variant] = Activity(*counts)
-    return totals
+    columns = tables.experiment_visitors.c
+    query = select(
+        *(columns[name] for name in ("visitor_hash", "experiment", "variant", *Activity.__struct_fields__))
+    )
+    return {tuple(row[:3]): Activity(*row[3:]) for row in rows_with(database, query, visitors)}

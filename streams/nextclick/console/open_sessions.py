@@ -6,14 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
-from sqlalchemy import select
+from sqlalchemy import Select, select
 
 from nextclick.analytics.facts import Facts, ItemCounts, Traffic, analyse
 from nextclick.analytics.summary import Summary
-from nextclick.console.background import Chore, politely
+from nextclick.console.background import SingleFlight, time_sliced
 from nextclick.engine.engine import Engine
 from nextclick.events.contract import Session
 from nextclick.hosts.backend import Backend
@@ -26,7 +27,7 @@ _KEPT_SECONDS = 600  # after the last page
 _STORED_WITHIN_SECONDS = 60  # a closed session that is not in SQL by then was erased, or the agents are down
 
 
-class Counted(Struct, gc=False):
+class SessionCounts(Struct, gc=False):
     """`minutes` counts actions, judged lists and hits, by that name and the minute since the epoch."""
 
     visitor_id: str
@@ -41,30 +42,30 @@ class OpenSessions:
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self.refresh = Chore(self._sweep).run
-        self._forgetting: asyncio.TimerHandle | None = None
-        self._forget()
+        self.refresh = SingleFlight(self._refresh).run
+        self._expiry: asyncio.TimerHandle | None = None
+        self._reset()
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         self.open_count = 0
-        self.counted: dict[str, Counted] = {}
+        self.counted: dict[str, SessionCounts] = {}
         self.closed_at: dict[str, float] = {}  # those of `counted` that are on their way to SQL
         self.hours: defaultdict[datetime, Summary] = defaultdict(Summary)
         self.minutes: Counter[tuple[str, int]] = Counter()
 
-    async def _sweep(self) -> None:
-        if self._forgetting:
-            self._forgetting.cancel()
+    async def _refresh(self) -> None:
+        if self._expiry:
+            self._expiry.cancel()
         try:
-            await self._catch_up()
+            await self._update()
         finally:
-            self._forgetting = asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._forget)
+            self._expiry = asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._reset)
 
-    async def _catch_up(self) -> None:
+    async def _update(self) -> None:
         sessions = await self._backend.inspect(lambda engine: list(engine.open_sessions()))
         self.open_count = len(sessions)
         gone, changed = set(self.counted), []
-        async for start in politely(range(0, len(sessions), _COPIED_AT_ONCE)):
+        async for start in time_sliced(range(0, len(sessions), _COPIED_AT_ONCE)):
             for session in sessions[start : start + _COPIED_AT_ONCE]:
                 gone.discard(session.session_id)
                 known = self.counted.get(session.session_id)
@@ -72,29 +73,32 @@ class OpenSessions:
                     changed.append(session)
         for start in range(0, len(changed), _COPIED_AT_ONCE):
             copies = await self._backend.inspect(partial(_copies, changed[start : start + _COPIED_AT_ONCE]))
-            async for session in politely(copies):
+            async for session in time_sliced(copies):
                 self._drop(session.session_id)
                 self.counted[session.session_id] = counted = _count(session)
                 self._add(counted, 1)
             await asyncio.sleep(0)
-        await self._hand_over(gone)
+        await self._drop_closed(gone)
 
-    async def _hand_over(self, gone: set[str]) -> None:
+    async def _drop_closed(self, gone: set[str]) -> None:
         """A closed session counts here until SQL counts it, so that no figure dips in between."""
         now, database = time.monotonic(), self._backend.database
         self.closed_at = {session_id: self.closed_at.get(session_id, now) for session_id in gone}
         done = [each for each, at in self.closed_at.items() if now - at > _STORED_WITHIN_SECONDS]
-        async for session_id in politely(done):
+        async for session_id in time_sliced(done):
             self._drop(session_id)
         if gone and database:
-            async for session_id in politely(await asyncio.to_thread(_stored, database, list(gone))):
-                self._drop(session_id)
+            stored = await asyncio.to_thread(
+                rows_with, database, select(tables.sessions.c.session_id), [*gone]
+            )
+            async for row in time_sliced(stored):
+                self._drop(row.session_id)
 
     def _drop(self, session_id: str) -> None:
         if counted := self.counted.pop(session_id, None):
             self._add(counted, -1)
 
-    def _add(self, counted: Counted, sign: int) -> None:
+    def _add(self, counted: SessionCounts, sign: int) -> None:
         facts, summary = counted.facts, self.hours[counted.facts.hour]
         for key, count in counted.minutes.items():
             self.minutes[key] += sign * count
@@ -127,24 +131,25 @@ def _copies(sessions: Sequence[Session], _engine: Engine) -> list[Session]:
     return [copy_of(session) for session in sessions]
 
 
-def _count(session: Session) -> Counted:
-    facts, marks = analyse(session), []
+def _count(session: Session) -> SessionCounts:
+    facts, keys = analyse(session), []
     if not session.bot:
         acts = (event for event in session.events if event.type not in ("impression", "request"))
-        marks += [("actions", minute_of(event.timestamp)) for event in acts if event.timestamp]
-        marks += [("judged", minute_of(each.at)) for each in facts.lists if each.hit is not None]
-        marks += [("hits", minute_of(each.at)) for each in facts.lists if each.hit]
+        keys += [("actions", minute_of(event.timestamp)) for event in acts if event.timestamp]
+        keys += [("judged", minute_of(each.at)) for each in facts.lists if each.hit is not None]
+        keys += [("hits", minute_of(each.at)) for each in facts.lists if each.hit]
     facts.lists, facts.keywords = [], []
-    return Counted(session.visitor_id, session.event_count, session.ended_at, facts, Counter(marks))
+    return SessionCounts(session.visitor_id, session.event_count, session.ended_at, facts, Counter(keys))
 
 
 def minute_of(moment: datetime) -> int:
     return int(moment.timestamp() // 60)
 
 
-def _stored(database: Database, session_ids: list[str]) -> list[str]:
-    column, found = tables.sessions.c.session_id, list[str]()
+def rows_with(database: Database, query: Select[*tuple[Any, ...]], ids: list[str]) -> list[Any]:
+    """The rows of `query` whose first column is one of `ids`, however many those are."""
+    column, rows = query.selected_columns[0], list[Any]()
     with database.reading() as connection:
-        for start in range(0, len(session_ids), IDS_PER_QUERY):
-            found += connection.scalars(select(column).where(column.in_(session_ids[start:][:IDS_PER_QUERY])))
-    return found
+        for start in range(0, len(ids), IDS_PER_QUERY):
+            rows += connection.execute(query.where(column.in_(ids[start : start + IDS_PER_QUERY])))
+    return rows

@@ -1,4 +1,4 @@
-"""A rule as the text of the editor's fields, and back. Mistakes are told in the editor's own words."""
+"""A rule as the text of the editor's fields, and back. Errors name the editor's fields."""
 
 import csv
 import io
@@ -31,7 +31,7 @@ _ROWS = {
 _LONGEST_NAME = 256
 
 
-class Mistake(NextclickError):
+class FormError(NextclickError):
     def __init__(self, field: str, message: str) -> None:
         super().__init__(message)
         self.field = field
@@ -89,12 +89,12 @@ def form_of(rule: Rule, zone: tzinfo) -> RuleForm:
 
 
 def rule_of(kind: str, form: RuleForm, zone: tzinfo) -> Rule:
-    """Raises `Mistake`."""
+    """Raises `FormError`."""
     starts_at, ends_at = (_moment(form, name, zone) for name in ("starts_at", "ends_at"))
     if starts_at and ends_at and ends_at <= starts_at:
-        raise Mistake("ends_at", "The end must come after the start.")
+        raise FormError("ends_at", "The end must come after the start.")
     if len(form.text("name")) > _LONGEST_NAME:
-        raise Mistake("name", f"A name may have at most {_LONGEST_NAME} characters.")
+        raise FormError("name", f"A name may have at most {_LONGEST_NAME} characters.")
     fields: dict[str, Any] = {
         "kind": kind,
         "name": form.text("name") or None,
@@ -107,18 +107,18 @@ def rule_of(kind: str, form: RuleForm, zone: tzinfo) -> Rule:
     try:
         rule: Rule = msgspec.convert(fields, Rule)
     except msgspec.ValidationError as error:
-        raise Mistake("", f"This rule is beyond a limit: {error}.") from None
+        raise FormError("", f"This rule is beyond a limit: {error}.") from None
     return rule
 
 
 def _items(form: RuleForm, kind: str) -> dict[str, Any]:
     if form.text("items") == "one":
         if not form.text("item_id"):
-            raise Mistake("item_id", "Choose an item: type its title or its id.")
+            raise FormError("item_id", "Choose an item: type its title or its id.")
         return {"item_id": form.text("item_id")}
     filters = _filters(form)
     if not filters and not (kind == "boost" and form.text("by")):
-        raise Mistake("filter_attribute", "Give at least one condition that the items must meet.")
+        raise FormError("filter_attribute", "Give at least one condition that the items must meet.")
     return {"filters": filters}
 
 
@@ -126,7 +126,7 @@ def _own_fields(form: RuleForm, kind: str) -> dict[str, Any]:
     def whole(name: str, label: str) -> int:
         number = _number(form.text(name), name, label, 1, rules.LONGEST_LIST)
         if not number.is_integer():
-            raise Mistake(name, f"{label} must be a whole number.")
+            raise FormError(name, f"{label} must be a whole number.")
         return int(number)
 
     match kind:
@@ -141,7 +141,7 @@ def _own_fields(form: RuleForm, kind: str) -> dict[str, Any]:
             return {"factor": factor, "by": form.text("by") or None}
         case "cap":
             if not form.text("attribute"):
-                raise Mistake("attribute", "Name the attribute to cap, such as category or brand.")
+                raise FormError("attribute", "Name the attribute to cap, such as category or brand.")
             return {"attribute": form.text("attribute"), "most": whole("most", "The number of items")}
         case "scenario":
             top = whole("top", "The length") if form.text("top") else None
@@ -160,7 +160,7 @@ def _facets(form: RuleForm) -> dict[str, Any]:
     facets = {}
     for name, test, text in form.rows("facet"):
         if name in facets:
-            raise Mistake("facet_attribute", f"The filter “{name}” comes twice. Put its values in one row.")
+            raise FormError("facet_attribute", f"The filter “{name}” comes twice. Put its values in one row.")
         condition = _condition("facet", name, test, text)
         facets[name] = condition.get("any_of", condition)
     return facets
@@ -169,17 +169,17 @@ def _facets(form: RuleForm) -> dict[str, Any]:
 def _condition(table: str, name: str, test: str, text: str) -> dict[str, Any]:
     field = f"{table}_value"
     if not name:
-        raise Mistake(f"{table}_attribute", f"Say which attribute the value “{text}” is of.")
+        raise FormError(f"{table}_attribute", f"Say which attribute the value “{text}” is of.")
     if test in ("min", "max"):
         return {test: _number(text, field, f"The limit on “{name}”")}
     if test == "between":
         low, word, high = text.partition(" and ")
         if not word:
-            raise Mistake(field, f"Write the range of “{name}” as two numbers, like 50 and 150.")
+            raise FormError(field, f"Write the range of “{name}” as two numbers, like 50 and 150.")
         ends = sorted(_number(end, field, f"Each end of the range of “{name}”") for end in (low, high))
         return {"min": ends[0], "max": ends[1]}
     if not (values := split(text, field)):
-        raise Mistake(field, f"Give a value for “{name}”.")
+        raise FormError(field, f"Give a value for “{name}”.")
     return {test: values}
 
 
@@ -187,7 +187,7 @@ def _variants(form: RuleForm) -> list[dict[str, Any]]:
     rows = form.rows("variant")
     names = {name for name, _, _ in rows if name}
     if not 2 <= len(rows) <= 8 or len(names) < len(rows):
-        raise Mistake("variant_name", "An experiment needs two to eight variants, each with its own name.")
+        raise FormError("variant_name", "An experiment needs two to eight variants, each with its own name.")
     return [
         {
             "name": name,
@@ -202,7 +202,7 @@ def _strategy(name: str, field: str) -> str:
     try:
         find_strategy(name)
     except NextclickError as error:
-        raise Mistake(field, str(error)) from None
+        raise FormError(field, str(error)) from None
     return name
 
 
@@ -212,9 +212,9 @@ def _number(text: str, field: str, label: str, least: float = -math.inf, most: f
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
-        raise Mistake(field, f"{label} must be a number, written like 1200 or 1.5.")
+        raise FormError(field, f"{label} must be a number, written like 1200 or 1.5.")
     if not least <= number <= most:
-        raise Mistake(field, f"{label} must be from {spelled(least)} to {spelled(most)}.")
+        raise FormError(field, f"{label} must be from {spelled(least)} to {spelled(most)}.")
     return number
 
 
@@ -225,7 +225,7 @@ def _moment(form: RuleForm, field: str, zone: tzinfo) -> datetime | None:
         moment = datetime.fromisoformat(form.text(field))
         return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)
     except (ValueError, OverflowError):
-        raise Mistake(field, "Write the date and time like 2026-05-31 18:00.") from None
+        raise FormError(field, "Write the date and time like 2026-05-31 18:00.") from None
 
 
 def conditions(test: rules.Filter | Range) -> Iterator[tuple[str, str]]:
@@ -268,5 +268,7 @@ def split(text: str, field: str) -> list[str]:
     try:
         lines = list(csv.reader(io.StringIO(text, newline=""), skipinitialspace=True))
     except csv.Error:
-        raise Mistake(field, "Put commas between values, and quotes around one that holds a comma.") from None
+        raise FormError(
+            field, "Put commas between values, and quotes around one that holds a comma."
+        ) from None
     return [value.strip() for line in lines for value in line if value.strip()]

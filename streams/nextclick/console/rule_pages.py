@@ -10,7 +10,7 @@ from starlette.responses import Response
 from nextclick.console import wording
 from nextclick.console.call import NotFound, PageCall, redirect
 from nextclick.console.figure_pages import rows_by
-from nextclick.console.rule_forms import TESTS, Mistake, RuleForm, blank_form, form_of, kind_of, rule_of
+from nextclick.console.rule_forms import TESTS, FormError, RuleForm, blank_form, form_of, kind_of, rule_of
 from nextclick.engine.strategies import STRATEGIES
 from nextclick.errors import NextclickError
 from nextclick.events.contract import CatalogRow
@@ -39,7 +39,6 @@ async def scenarios(call: PageCall) -> Response:
         scenarios=scenarios_of(call.backend.rules),
         changed=set(call.backend.rules),
         shipped=SHIPPED_SCENARIOS,
-        settings=call.backend.settings.engine,
         done=call.query("done"),
     )
 
@@ -86,7 +85,7 @@ async def save(call: PageCall) -> Response:
         await _keep_variants(call, change)
         await call.backend.change_rules([change])
     except NextclickError as error:
-        mistake = error if isinstance(error, Mistake) else Mistake("", str(error))
+        mistake = error if isinstance(error, FormError) else FormError("", str(error))
         status = 503 if isinstance(error, Unavailable) else 400
         return await _editor(call, kind, rule_id, call.form, mistake, status)
     return redirect(f"/{wording.KINDS[kind].section}", done="saved")
@@ -108,11 +107,11 @@ async def delete(call: PageCall) -> Response:
 
 
 async def change_of(call: PageCall) -> RuleChange:
-    """What the posted form asks for. Raises `Mistake`."""
+    """What the posted form asks for. Raises `FormError`."""
     form, kind, rule_id = call.form, _kind(call.form.text("kind")), call.form.get("id", "")
     earlier = call.backend.rules.get(rule_id)
     if earlier and kind_of(earlier) != kind:
-        raise Mistake("", "Someone has made this into a rule of another kind. Open it again from its list.")
+        raise FormError("", "Someone has made this into a rule of another kind. Open it again from its list.")
     if form.text("items") == "one" and form.text("item_id") not in ("", getattr(earlier, "item_id", None)):
         form["item_id"] = await find_item(call, form.text("item_id"), "item_id")
     rule = rule_of(kind, form, call.console.zone)
@@ -122,7 +121,7 @@ async def change_of(call: PageCall) -> RuleChange:
 
 
 async def find_item(call: PageCall, text: str, field: str) -> str:
-    """By id or title. A slip must not become an item, for a campaign would show it to visitors."""
+    """By id or title. A typo must not become an item id, because a campaign would show it to visitors."""
     catalog = call.backend.catalog
     if text in catalog or not catalog:
         return text
@@ -134,7 +133,7 @@ async def find_item(call: PageCall, text: str, field: str) -> str:
     if not named and await call.backend.inspect(lambda engine: bool(engine.neighbours(text))):
         return text
     problem = "Several items are" if named else "No item is"
-    raise Mistake(field, f"{problem} called “{text}”. Choose one of the suggestions, or type its id.")
+    raise FormError(field, f"{problem} called “{text}”. Choose one of the suggestions, or type its id.")
 
 
 def _check_attributes(attributes: list[str], rule: Rule, earlier: Rule | None) -> None:
@@ -148,7 +147,7 @@ def _check_attributes(attributes: list[str], rule: Rule, earlier: Rule | None) -
     for name, field in named(rule).items():
         if name not in named(earlier) and name.casefold() not in map(str.casefold, known):
             offered = ", ".join(["price", *attributes][:20])
-            raise Mistake(field, f"The catalog has no attribute “{name}”. It has: {offered}.")
+            raise FormError(field, f"The catalog has no attribute “{name}”. It has: {offered}.")
 
 
 def _new_id(call: PageCall, rule: Rule) -> str:
@@ -158,11 +157,11 @@ def _new_id(call: PageCall, rule: Rule) -> str:
         return f"{'-'.join(words)[:60]}-{secrets.token_hex(3)}"
     key = call.form.text("key")
     if not re.fullmatch(r"[\w.-]{1,64}", key):
-        raise Mistake(
+        raise FormError(
             "key", "Give a key of up to 64 letters, digits, dashes and underscores, like blog_post."
         )
     if key in call.backend.rules or key in SHIPPED_SCENARIOS:
-        raise Mistake("key", f"The key “{key}” is taken. Choose another, or edit that one.")
+        raise FormError("key", f"The key “{key}” is taken. Choose another, or edit that one.")
     return key
 
 
@@ -172,7 +171,7 @@ async def _keep_variants(call: PageCall, change: RuleChange) -> None:
         isinstance(earlier, Experiment) and isinstance(rule, Experiment) and earlier.variants != rule.variants
     )
     if differs and key_text(change.id) in await call.figures.experiments():
-        raise Mistake(
+        raise FormError(
             "variant_name",
             "Visitors are already in these variants, and a change would mix their results. "
             "End this experiment and start a new one.",
@@ -180,7 +179,12 @@ async def _keep_variants(call: PageCall, change: RuleChange) -> None:
 
 
 async def _editor(
-    call: PageCall, kind: str, rule_id: str, form: RuleForm, mistake: Mistake | None = None, status: int = 200
+    call: PageCall,
+    kind: str,
+    rule_id: str,
+    form: RuleForm,
+    mistake: FormError | None = None,
+    status: int = 200,
 ) -> Response:
     await call.console.index.refresh()
     places = {name: each.name or name for name, each in scenarios_of(call.backend.rules).items()}
@@ -199,7 +203,6 @@ async def _editor(
         strategies=list(dict.fromkeys(strategies)),
         attributes=call.console.index.values,
         tests=TESTS,
-        settings=call.backend.settings.engine,
     )
 
 

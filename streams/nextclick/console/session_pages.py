@@ -9,13 +9,11 @@ from starlette.responses import Response
 from nextclick.analytics.outcomes import ListOutcome, list_outcomes
 from nextclick.console.call import NotFound, PageCall
 from nextclick.console.open_sessions import copy_of
-from nextclick.engine.engine import Engine
 from nextclick.errors import NextclickError
-from nextclick.events.contract import FUNNEL, Event, Session
+from nextclick.events.contract import Event, Session
 
 ROWS = 20
 MOST_STEPS = 100
-DEPTHS = {depth: step for step, depth in FUNNEL.items()}
 
 
 class SessionStep(NamedTuple):
@@ -36,7 +34,6 @@ async def sessions(call: PageCall) -> Response:
         open_sessions=await _open(call, visitors),
         open_count=call.figures.open.open_count,
         closed_sessions=await call.figures.read(lambda sql: sql.sessions(visitor or None, ROWS), []),
-        depths=DEPTHS,
     )
 
 
@@ -63,16 +60,14 @@ async def session(call: PageCall) -> Response:
         step_count=len(steps),
         latest=latest if latest and latest.session_id == found[0].session_id else None,
         rules=dict(call.backend.rules),
-        depths=DEPTHS,
     )
 
 
 async def _open(call: PageCall, visitors: list[str]) -> list[Session]:
-    def copies(engine: Engine) -> list[Session]:
-        return [copy_of(found) for visitor in visitors if (found := engine.session(visitor))]
-
     try:
-        return await call.backend.inspect(copies)
+        return await call.backend.inspect(
+            lambda engine: [copy_of(found) for found in map(engine.session, visitors) if found]
+        )
     except NextclickError as error:
         call.figures.warn(f"Open sessions are not up to date. {error}")
         return []

@@ -1,4 +1,4 @@
-"""The console's words for rules, strategies and sources."""
+"""The console's words for periods, rules, strategies and sources."""
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
@@ -15,6 +15,7 @@ class Kind(NamedTuple):
     section: str
 
 
+PERIODS = {"1": "24 hours", "7": "7 days", "30": "30 days", "all": "All"}
 KINDS = {
     "campaign": Kind(
         "Campaign", "Gives an item one slot when a visitor searches for something.", "campaigns"
