@@ -89,9 +89,8 @@ class Agents:
                     await self._handle(name, handler, list(self._decode(name, decoder, batch)))
                     event.ack()
 
-            self.faust.agent(self.faust.topic(topic, value_serializer="raw", schema=_AsItIs()), name=name)(
-                agent
-            )
+            channel = self.faust.topic(topic, value_serializer="raw", schema=_AsItIs())
+            self.faust.agent(channel, name=name)(agent)
             return handler
 
         return register

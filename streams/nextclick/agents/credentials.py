@@ -10,7 +10,7 @@ from faust.auth import Credentials, GSSAPICredentials, SASLCredentials, SSLCrede
 from nextclick.errors import NextclickError
 
 PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
-# To ignore one of these would connect with less proof, or less care, than was asked for.
+# To ignore one of these would make the connection less secure than was asked for.
 UNSUPPORTED = ("ssl.keystore.location", "ssl.crl.location", "ssl.engine.location")
 
 

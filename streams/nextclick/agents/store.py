@@ -31,7 +31,7 @@ def store_agents(settings: Settings) -> Agents:
     store = SqlStore(database)
 
     def write(agent: str, records: list[Record[T]], add: Callable[[list[Record[T]]], object]) -> None:
-        """Waits out a failing database, but narrows any other error down to its record and passes it by."""
+        """Raises if the database is down. On any other error, bisects to the bad record and skips it."""
         try:
             add(records)
         except DatabaseUnavailable:

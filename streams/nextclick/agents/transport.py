@@ -100,9 +100,8 @@ class BatchConsumer(driver.Consumer):
         await self.can_resume_flow.wait()
         async with self._between_fetches:
             flow = self._flow_changes
-            records: Mapping[Any, Sequence[ConsumerRecord]] = (await self._wait_next_records(timeout))[
-                0
-            ] or {}
+            fetched, _ = await self._wait_next_records(timeout)
+            records: Mapping[Any, Sequence[ConsumerRecord]] = fetched or {}
             messages = self._messages(records)
             for message in messages:
                 if flow == self._flow_changes:

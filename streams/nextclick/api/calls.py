@@ -76,7 +76,7 @@ class Call:
 
     @property
     def browser(self) -> str | None:
-        """The visitor's user agent, by which crawlers are known. A developer's own browser tests are none."""
+        """The visitor's user agent, by which crawlers are known. None for local headless tests."""
         agent = self.header(b"user-agent")
         if not agent.startswith("Mozilla/") or (
             "HeadlessChrome" in agent and is_loopback(self.scope["client"][0])

@@ -91,7 +91,7 @@ class Endpoint:
         if seconds := rates.seconds_to_wait(address):
             advice = "Wait, or send the admin token"
             if b"x-forwarded-for" in call.headers and not self._site.settings.serve.trusted_proxies:
-                advice = _tell_of_proxy()
+                advice = _warn_of_proxy()
             raise Refusal(
                 429,
                 f"Too many requests from this address. {advice}.",
@@ -120,7 +120,7 @@ def check_origin(call: Call, origin: str) -> None:
 
 
 def unavailable(call: Call, error: Unavailable) -> Refusal:
-    """The cause names our servers and files, so strangers get none."""
+    """The cause names our servers and files, so only callers with the admin token see it."""
     _log_once(str(error), int(time.monotonic() / 10))
     return Refusal(
         503, str(error) if call.trusted else "The service is unavailable. Try again.", {"Retry-After": "1"}
@@ -133,7 +133,7 @@ def _log_once(cause: str, _period: int) -> None:
 
 
 @cache
-def _tell_of_proxy() -> str:
+def _warn_of_proxy() -> str:
     advice = "If it is a proxy's, add it to serve.trusted_proxies"
     log.warning("An address that forwards requests is over the rate limit. %s.", advice)
     return advice

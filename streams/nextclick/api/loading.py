@@ -21,7 +21,7 @@ async def load_catalog(backend: Backend, path: Path, data: Path) -> None:
 
 
 async def load_rules(backend: Backend, path: Path, data: Path) -> None:
-    """Of a history, the rules that it ends with."""
+    """If the file changes a rule several times, only the last change is applied."""
     changes, now = read_rules(path), datetime.now(UTC)
     for change in changes:
         if change.at and change.at > now:
@@ -35,15 +35,15 @@ async def load_rules(backend: Backend, path: Path, data: Path) -> None:
 
 
 @contextmanager
-def _unless_loaded(path: Path, mark: Path, has_any: bool) -> Iterator[bool]:
+def _unless_loaded(path: Path, digest_file: Path, has_any: bool) -> Iterator[bool]:
     """Tells whether the file is new. An unchanged one would undo, at each start, what was changed since."""
     digest = loaded = ""
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
-        loaded = mark.read_text()
+        loaded = digest_file.read_text()
     yield not (has_any and digest and digest == loaded)
     with suppress(OSError):  # a gateway may have nowhere to write
-        mark.parent.mkdir(0o700, parents=True, exist_ok=True)
-        mark.write_text(digest)
+        digest_file.parent.mkdir(0o700, parents=True, exist_ok=True)
+        digest_file.write_text(digest)

@@ -11,7 +11,7 @@ MOST_ADDRESSES = 100_000
 
 
 class Rates:
-    """Each address has a debt that time pays off. So one large request passes, and delays the next."""
+    """A leaky bucket for each address. One large request passes, and delays the next."""
 
     def __init__(self, per_second: float, clock: Callable[[], float] = time.monotonic) -> None:
         self._per_second, self._clock = per_second, clock

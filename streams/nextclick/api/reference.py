@@ -65,11 +65,9 @@ def document() -> Schema:
 
 
 def _described(operation: Operation, schemas: _Schemas) -> Schema:
-    done = (
-        {"200": {"description": "Done", "content": schemas.content(operation.answer)}}
-        if operation.answer
-        else {}
-    )
+    done: Schema = {"204": {"description": "Done"}}
+    if operation.answer:
+        done = {"200": {"description": "Done", "content": schemas.content(operation.answer)}}
     refused = {"description": "Refused, or unavailable for now", "content": schemas.content(Problem)}
     parameters = [
         {
@@ -88,12 +86,11 @@ def _described(operation: Operation, schemas: _Schemas) -> Schema:
         "description": inspect.getdoc(operation.handler) or "",
         "security": _SECURITY[operation.access],
         "parameters": [_ID, *parameters] if "{id}" in operation.path else parameters,
-        "responses": {**(done or {"204": {"description": "Done"}}), "default": refused},
+        "responses": {**done, "default": refused},
     }
     if operation.body:
-        body = {"schema": schemas.of(operation.body)} | (
-            {"example": operation.example} if operation.example else {}
-        )
+        example = {"example": operation.example} if operation.example else {}
+        body = {"schema": schemas.of(operation.body), **example}
         described["requestBody"] = {"required": True, "content": {"application/json": body}}
     return described
 

@@ -40,16 +40,16 @@ class Crowd:
         for hour in self._random.choices(hours, busy, k=visitors):
             self._arrive(hour + timedelta(seconds=self._random.randrange(3600)))
 
-    def history(self, rehearsal: Engine, until: datetime) -> list[Event]:
+    def history(self, engine: Engine, until: datetime) -> list[Event]:
         """Visitors need each list before their next step, which a server would give too slowly.
 
-        Any engine with the catalog and rules of `rehearsal` makes the same lists from these events.
+        Any engine with the catalog and rules of `engine` makes the same lists from these events.
         """
         events: list[Event] = []
         impressions: list[Event] = []
         while due := self._due(until):
             batch = impressions + [event for event, _ in due]
-            lists = rehearsal.process(batch).lists
+            lists = engine.process(batch).lists
             seen = (self._show(*each, shown) for each, shown in zip(due, lists, strict=True))
             events += batch
             impressions = [impression for impression in seen if impression]
@@ -80,7 +80,7 @@ class Crowd:
 
     def _arrive(self, at: datetime) -> None:
         visitor = self._site.visitor(next(self._numbers), weekend=at.weekday() >= 5)
-        self._go_on(self._site.visit(visitor, at))
+        self._schedule_next(self._site.visit(visitor, at))
 
     def _show(
         self, event: Event, visit: SimulatedVisit, answer: ShownList | Recommendation | None
@@ -95,10 +95,10 @@ class Crowd:
             )
         else:
             visit.offer("", ())
-        self._go_on(visit)
+        self._schedule_next(visit)
         return impression
 
-    def _go_on(self, visit: SimulatedVisit) -> None:
+    def _schedule_next(self, visit: SimulatedVisit) -> None:
         if (event := next(visit, None)) and event.timestamp:
             if event.type in _SCENARIOS:
                 event.scenario = APP if visit.visitor.traits["device"] == "mobile" else _SCENARIOS[event.type]

@@ -62,22 +62,22 @@ class Demo:
     """Making one simulates the history. `check` raises if a process that the demo needs has ended."""
 
     def __init__(self, visitors: int, check: Callable[[], None] = lambda: None) -> None:
-        travel, rehearsal, now = TravelSite(), Engine(), datetime.now(UTC)
+        travel, engine, now = TravelSite(), Engine(), datetime.now(UTC)
         self._catalog = [
             replace(row, url=f"/shop/hotels/{row.item_id}", image=f"/shop/hotels/{row.item_id}/picture.svg")
             for row in travel.catalog()
         ]
-        rehearsal.update_catalog(self._catalog)
-        rehearsal.update_rules(EXAMPLES)
+        engine.update_catalog(self._catalog)
+        engine.update_rules(EXAMPLES)
         self._crowd, self._check = Crowd(travel, visitors, now), check
-        self._history = self._crowd.history(rehearsal, now)
-        self._closed = len({event.visitor_id for event in self._history}) - rehearsal.stats().open_sessions
+        self._history = self._crowd.history(engine, now)
+        self._closed = len({event.visitor_id for event in self._history}) - engine.stats().open_sessions
 
     async def extend(self, site: Site) -> Extension:
         backend = site.backend
         await backend.change_catalog(self._catalog)
         await backend.change_rules(EXAMPLES)
-        await self._until(partial(self._is_followed, site))
+        await self._until(partial(self._worker_is_ready, site))
         while self._history:
             await backend.submit(self._history[:_EVENTS_AT_ONCE])
             del self._history[:_EVENTS_AT_ONCE]
@@ -86,7 +86,7 @@ class Demo:
         await self._until(partial(asyncio.to_thread, self._is_stored, backend.reader))
         return Extension(shop_routes(backend), [partial(self._crowd.live, backend)], demo=True)
 
-    async def _is_followed(self, site: Site) -> bool:
+    async def _worker_is_ready(self, site: Site) -> bool:
         """On Kafka, a worker takes a moment to start and to read the rules."""
         asking = Event("demo-start", "request", scenario=APP, consent=False)
         answer = await site.backend.submit([asking], answer=True)

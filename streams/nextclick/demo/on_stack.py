@@ -13,7 +13,7 @@ from nextclick.settings import PREFIX, Settings, load_settings
 from nextclick.stack.stack import temporary_stack
 
 # Runs a command, and ends its process group when the demo's end of the pipe closes, even by `kill -9`.
-_TETHER = '"$@" </dev/null & child=$!; exec 3<&0; { cat <&3; kill -9 0; } & wait $child'
+_WATCHDOG = '"$@" </dev/null & child=$!; exec 3<&0; { cat <&3; kill -9 0; } & wait $child'
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def on_stack(folder: Path) -> Iterator[tuple[Settings, Callable[[], None]]]:
         for command in ("worker", "agents"):
             children[command] = running.enter_context(
                 subprocess.Popen(
-                    ["sh", "-c", _TETHER, "sh", sys.executable, "-m", "nextclick", command],
+                    ["sh", "-c", _WATCHDOG, "sh", sys.executable, "-m", "nextclick", command],
                     stdin=subprocess.PIPE,
                     stdout=running.enter_context((folder / command).open("w")),
                     stderr=subprocess.STDOUT,
@@ -43,7 +43,7 @@ def on_stack(folder: Path) -> Iterator[tuple[Settings, Callable[[], None]]]:
         def check() -> None:
             for command, child in children.items():
                 if child.poll() is not None:
-                    last_words = (folder / command).read_text().strip().rpartition("\n")[2]
-                    raise NextclickError(f"The demo's {command} ended: {last_words}")
+                    last_line = (folder / command).read_text().strip().rpartition("\n")[2]
+                    raise NextclickError(f"The demo's {command} ended: {last_line}")
 
         yield settings, check

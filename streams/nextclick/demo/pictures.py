@@ -5,7 +5,7 @@ from random import Random
 from typing import NamedTuple
 
 
-class Light(NamedTuple):
+class Palette(NamedTuple):
     sky: str
     horizon: str
     sun: str
@@ -16,12 +16,12 @@ class Light(NamedTuple):
     window: str
 
 
-_LIGHTS = (
-    Light("#5db4ea", "#d8f1fb", "#fff6cf", "#93b8d6", "#1c9bbd", "#f4e2b8", "#2c8560", "#3b6b8f"),
-    Light("#7ec8d9", "#fdf1d2", "#ffffff", "#9fc0c4", "#27aeb0", "#f6e7c4", "#3a8f63", "#407484"),
-    Light("#ee8f7c", "#fde0a8", "#fff3d0", "#c78b94", "#4d89a8", "#efcd9f", "#3b6657", "#7a5468"),
-    Light("#5560a8", "#f6b7a3", "#ffe9c9", "#8579ab", "#41629b", "#d9b8a0", "#2b4f55", "#ffd27a"),
-    Light("#a9c4f0", "#fde4e0", "#fffaf0", "#adb2d6", "#54a5c9", "#f3dfc6", "#45866c", "#55709b"),
+_PALETTES = (
+    Palette("#5db4ea", "#d8f1fb", "#fff6cf", "#93b8d6", "#1c9bbd", "#f4e2b8", "#2c8560", "#3b6b8f"),
+    Palette("#7ec8d9", "#fdf1d2", "#ffffff", "#9fc0c4", "#27aeb0", "#f6e7c4", "#3a8f63", "#407484"),
+    Palette("#ee8f7c", "#fde0a8", "#fff3d0", "#c78b94", "#4d89a8", "#efcd9f", "#3b6657", "#7a5468"),
+    Palette("#5560a8", "#f6b7a3", "#ffe9c9", "#8579ab", "#41629b", "#d9b8a0", "#2b4f55", "#ffd27a"),
+    Palette("#a9c4f0", "#fde4e0", "#fffaf0", "#adb2d6", "#54a5c9", "#f3dfc6", "#45866c", "#55709b"),
 )
 _WALLS = ("#fffaf0", "#fbe8cd", "#f7d6c4", "#f5f0e6", "#f6dfa4", "#dcebe8", "#f2c9c0")
 _ACCENTS = ("#d4613f", "#2d6f9e", "#c94f5c", "#e0993a", "#2f8577")
@@ -29,7 +29,7 @@ _ACCENTS = ("#d4613f", "#2d6f9e", "#c94f5c", "#e0993a", "#2f8577")
 
 def picture(item_id: str, setting: str) -> str:
     random = Random(item_id)
-    light = random.choice(_LIGHTS)
+    light = random.choice(_PALETTES)
     scene = {"city": _city, "mountain": _mountain}.get(setting, _beach)
     return (
         '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 400 300" preserveAspectRatio="xMidYMid slice">'
@@ -39,7 +39,7 @@ def picture(item_id: str, setting: str) -> str:
     )
 
 
-def _sky(random: Random, light: Light) -> Iterator[str]:
+def _sky(random: Random, light: Palette) -> Iterator[str]:
     yield _box(0, 0, 400, 300, "url(#sky)")
     x, y = random.randint(50, 350), random.randint(55, 110)
     yield f'<circle cx="{x}" cy="{y}" r="38" fill="{light.sun}" opacity=".3"/>'
@@ -50,7 +50,7 @@ def _sky(random: Random, light: Light) -> Iterator[str]:
         yield f'<g opacity=".55">{puffs}</g>'
 
 
-def _beach(random: Random, light: Light) -> Iterator[str]:
+def _beach(random: Random, light: Palette) -> Iterator[str]:
     side, accent = random.choice((-1, 1)), random.choice(_ACCENTS)
     yield _shape(f"M{200 - side * 210} 166q{side * 60} -50 {side * 105} -24t{side * 80} 24z", light.far)
     yield _box(0, 165, 400, 135, light.water)
@@ -68,7 +68,7 @@ def _beach(random: Random, light: Light) -> Iterator[str]:
         yield from _palm(x, random.randint(95, 135), random.randint(-18, 18), light)
 
 
-def _city(random: Random, light: Light) -> Iterator[str]:
+def _city(random: Random, light: Palette) -> Iterator[str]:
     for x in range(-10, 400, 34):
         height = random.randint(90, 150)
         yield _box(x, 260 - height, 36, height, light.far)
@@ -86,7 +86,7 @@ def _city(random: Random, light: Light) -> Iterator[str]:
         yield _box(x - 1.5, 248, 3, 22, "#6b4f3d") + _box(x - 14, 222, 28, 32, light.leaves, 14)
 
 
-def _mountain(random: Random, light: Light) -> Iterator[str]:
+def _mountain(random: Random, light: Palette) -> Iterator[str]:
     for x in random.sample((40, 150, 260, 370), 4):
         top = random.randint(45, 115)
         yield _shape(f"M{x} {top}l170 200h-340z", light.far) + _shape(f"M{x} {top}l170 200h-140z", "#0002")
@@ -106,7 +106,7 @@ def _mountain(random: Random, light: Light) -> Iterator[str]:
 
 
 def _house(
-    centre: float, ground: float, columns: int, floors: int, wall: str, accent: str, light: Light, roof: int
+    centre: float, ground: float, columns: int, floors: int, wall: str, accent: str, light: Palette, roof: int
 ) -> Iterator[str]:
     width, height = columns * 22 + 14, floors * 23 + 14
     left, top = centre - width / 2, ground - height
@@ -121,7 +121,7 @@ def _house(
     yield _box(centre - 7, ground - 19, 14, 19, accent, 2)
 
 
-def _palm(x: int, height: int, lean: int, light: Light) -> Iterator[str]:
+def _palm(x: int, height: int, lean: int, light: Palette) -> Iterator[str]:
     top = f"{x + lean - 2} {286 - height}h4"
     yield _shape(f"M{x - 4} 286Q{x - 4} 220 {top}Q{x + 3} 220 {x + 4} 286z", "#7b5b45")
     for reach, drop in ((46, 22), (44, -8), (22, -28)):

@@ -29,7 +29,7 @@ FACETS = {
 }
 _RESULTS = 24
 _LONGEST_QUERY = 200
-_IDLE_WORDS = {"a", "in", "the", "with", "and", "hotel", "hotels"}
+_STOP_WORDS = {"a", "in", "the", "with", "and", "hotel", "hotels"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -87,7 +87,7 @@ class _Shop:
         raise HTTPException(404, "There is no such hotel.")
 
     def _find(self, query: str, chosen: Mapping[str, str]) -> list[CatalogRow]:
-        words = set(re.findall(r"\w+", query.casefold())) - _IDLE_WORDS
+        words = set(re.findall(r"\w+", query.casefold())) - _STOP_WORDS
         hotels = [
             hotel
             for hotel in self._backend.catalog.values()

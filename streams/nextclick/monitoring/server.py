@@ -25,7 +25,7 @@ def new_registry() -> CollectorRegistry:
 class Monitor:
     """Serves from the moment it is made. With no `port` it takes the first free one from 9464.
 
-    `/readyz` fails while `problems` lists any, and `/healthz` while `faults` does: a restart cures those.
+    `/readyz` fails while `problems` lists any, and `/healthz` while `faults` does: a restart fixes those.
     """
 
     def __init__(
@@ -75,7 +75,7 @@ def _handler(registry: CollectorRegistry, checks: dict[str, Problems]) -> type[B
             self.wfile.write(body)
 
         def log_message(self, format: str, *args: object) -> None:
-            """Probes come every few seconds and say nothing."""
+            """Probes come every few seconds, so requests are not logged."""
 
     return Handler
 

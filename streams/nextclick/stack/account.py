@@ -1,4 +1,4 @@
-"""Whom the servers run as, and where they live.
+"""The user that the servers run as, and the folder that holds them.
 
 PostgreSQL refuses to run as root, and the others should not. Root therefore runs all three as `nobody`, who
 cannot enter root's home, from the machine's cache folder.
@@ -30,7 +30,7 @@ def process_options(folder: Path) -> dict[str, Any]:
     return {**options, "user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
-def hand_over(folder: Path) -> None:
+def make_private(folder: Path) -> None:
     """Makes a new folder and the files in it private to the servers' account."""
     folder.chmod(0o700)
     if os.geteuid() == 0:

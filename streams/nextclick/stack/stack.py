@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -62,15 +62,15 @@ class Stack:
                 return cls(folder)
             shutil.rmtree(folder, ignore_errors=True)  # of an attempt that was cut short
             (folder / "snapshots").mkdir(mode=0o700, parents=True)
-            for passage in (folder.parent, folder):
-                passage.chmod(0o711)
+            for parent in (folder.parent, folder):
+                parent.chmod(0o711)
             ports = dict(zip([*SERVERS, "controller"], _free_ports(folder.parent), strict=False))
             plan = StackPlan(str(installed), ports, secrets.token_hex(16))
             for server_name, server in plan.servers().items():
                 (folder / server_name).mkdir(mode=0o700)
                 for file, text in server.files().items():
                     (folder / server_name / file).write_text(text)
-                account.hand_over(folder / server_name)
+                account.make_private(folder / server_name)
             draft = folder / "plan.draft"
             draft.touch(0o600)
             draft.write_bytes(msgspec.json.encode(plan))
@@ -89,10 +89,9 @@ class Stack:
     def start(self, *names: str) -> None:
         """Starts those that are not running, and waits until they answer."""
         with FileLock(self.folder / "start.lock"):
-            self._start(names or list(SERVERS))
+            self._start([name for name in names or SERVERS if not self._process(name)])
 
-    def _start(self, names: Sequence[str]) -> None:
-        stopped = [name for name in names if not self._process(name)]
+    def _start(self, stopped: list[str]) -> None:
         set_ups = {
             name: self._spawn(name, command)
             for name in stopped
@@ -202,12 +201,12 @@ def _folder(name: str) -> Path:
 
 
 def _free_ports(stacks: Path) -> Iterator[int]:
-    promised: set[int] = set()
+    reserved: set[int] = set()
     for plan in stacks.glob("*/plan.json"):
         with suppress(FileNotFoundError):
-            promised.update(msgspec.json.decode(plan.read_bytes(), type=StackPlan).ports.values())
+            reserved.update(msgspec.json.decode(plan.read_bytes(), type=StackPlan).ports.values())
     for port in random.SystemRandom().sample(PORTS, len(PORTS)):
-        if port not in promised:
+        if port not in reserved:
             with suppress(OSError):
                 socket.create_server((HOST, port)).close()
                 yield port
