@@ -81,13 +81,13 @@ def _handler(registry: CollectorRegistry, checks: dict[str, Problems]) -> type[B
 
 
 def _listen(host: str, ports: list[int], handler: type[BaseHTTPRequestHandler]) -> ThreadingTCPServer:
-    class Server(ThreadingTCPServer):
+    class MonitorServer(ThreadingTCPServer):
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         allow_reuse_address = True
         daemon_threads = True
 
     try:
-        return Server((host, ports[0]), handler)
+        return MonitorServer((host, ports[0]), handler)
     except OSError as error:
         if error.errno == errno.EADDRINUSE and ports[1:]:
             return _listen(host, ports[1:], handler)
