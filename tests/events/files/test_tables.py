@@ -61,7 +61,7 @@ def test_a_table_as_people_save_it(read, form):
     assert read(SAVED[form]) == (EVENTS, [])
 
 
-@pytest.mark.parametrize("city", ["截刊根充", "Москва", "a, b\nc"])
+@pytest.mark.parametrize("city", ["截刊根充", "Москва", "a, b\nc", "Brand™", "12 €", "é charset=cp1251"])
 def test_any_text_in_a_cell(read, city):
     assert read(CLEAN.replace("Zürich", f'"{city}"'))[0][0].facets == {"city": (city,)}
 
@@ -71,6 +71,29 @@ def test_another_encoding_must_be_named(read):
     with pytest.raises(NextclickError, match=r"input\.encoding"):
         read(table)
     assert read(table, encoding="cp1251")[0][0].facets == {"city": ("Нижний Новгород",)}
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_without_a_byte_order_mark_must_be_named(read, encoding):
+    for table in (CLEAN, CLEAN.replace("ü", "u")):
+        with pytest.raises(NextclickError, match=r"input\.encoding"):
+            read(table.encode(encoding))
+    assert read(CLEAN.encode(encoding), encoding=encoding) == (EVENTS, [])
+
+
+def test_a_table_in_two_encodings_is_not_garbled(read):
+    table = CLEAN.encode() + "v3,1709373600,a,,Köln\n".encode("cp1252")
+    with pytest.raises(NextclickError, match=r"input\.encoding"):
+        read(table)
+    events, [reject] = read(table, encoding="utf-8")
+    assert (events, reject.origin[-2:]) == (EVENTS, ":4")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_the_encoding_of_a_long_table_is_recognised_from_its_start(read, encoding):
+    for city in ("😀" * 200, "a" + "😀" * 200):
+        events, rejects = read((HEADER + f"\nv,1,a,,{city}" * 400).encode(encoding))
+        assert ({event.facets["city"] for event in events}, rejects) == ({(city,)}, [])
 
 
 def test_dates_that_never_show_their_order_are_not_guessed(read):

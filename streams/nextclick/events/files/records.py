@@ -71,8 +71,6 @@ def _by_kind(source: InputFile, layout: Layout, settings: InputSettings) -> Iter
             return _numbered(f"{source.name}, record", iter(lambda: list(itertools.islice(records, 500)), []))
         if not top or _is_record_a_line(top):
             return _lines(source)
-        if b"\0" in head[:4] and head.replace(b"\0", b"")[2:3] in (b"{", b"["):
-            raise NextclickError(f"{source.name} is JSON, but not in UTF-8. Save it as UTF-8.")
     return _rows(Table(source, layout, settings.encoding), settings.day_first)
 
 

@@ -1,6 +1,7 @@
 """Finding the files that were named, and opening each whatever its name says."""
 
 import gzip
+import math
 import shutil
 import sys
 import zlib
@@ -54,11 +55,28 @@ class InputFile:
     def open(self) -> BinaryIO:
         return cast(BinaryIO, gzip.open(self.path)) if self.compressed else self.path.open("rb")
 
-    def whole_lines(self) -> bytes:
-        """The head without a character cut in two, whether it is in UTF-8 or UTF-16."""
-        if len(self.head) < _HEAD_BYTES:
-            return self.head
-        return self.head[: (self.head.rfind(b"\n") + 1) // 2 * 2] or self.head
+    def encoding(self) -> str:
+        """UTF-8, UTF-16 or Windows-1252. A guess among other code pages would garble text silently."""
+        from charset_normalizer import from_bytes
+
+        end = (self.head.rfind(b"\n") + 1) // 2 * 2 if len(self.head) == _HEAD_BYTES else 0
+        head = self.head[: end or None]  # whole lines, so that no character is cut in two
+        # With its default threshold, the library would pass over valid UTF-8 that has many symbols.
+        matches = from_bytes(head, threshold=math.inf, preemptive_behaviour=False)
+        chaos = {name: match.chaos for match in matches for name in match.could_be_from_charset}
+        if chaos.keys() & {"ascii", "utf_8", "utf_16"}:
+            return "utf-16" if "utf_16" in chaos else "utf-8"
+        # The library takes UTF-8 with one damaged byte for Windows-1252, which would garble every accent.
+        if (
+            "cp1252" in chaos
+            and chaos["cp1252"] <= matches[0].chaos
+            and head.decode(errors="ignore").isascii()
+        ):
+            return "cp1252"
+        raise NextclickError(
+            f"{self.name} is not recognised as UTF-8, UTF-16 or Windows-1252. "
+            "Save it as UTF-8, or name its encoding in input.encoding."
+        )
 
 
 @contextmanager

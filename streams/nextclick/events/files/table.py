@@ -6,7 +6,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from nextclick.errors import NextclickError
@@ -16,8 +16,6 @@ from nextclick.events.names import Names, squeezed
 from nextclick.events.values import Invalid, shown
 
 _SEPARATORS = ",;\t|"
-# Only these can be told apart for sure; a guess among other code pages would garble text silently.
-_ENCODINGS = {"utf_16", "cp1252"}
 _ROWS_ABOVE_HEADER = 50
 _LONGEST_LINE = 16_000_000
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?", re.IGNORECASE)
@@ -29,16 +27,16 @@ Lines = Iterator[tuple[int, str, Cells | Invalid]]
 
 @dataclass(frozen=True)
 class Layout:
-    """What a kind of table is known by. Its header is the first row that has one of the `keys`."""
+    """The columns of a kind of table. Its header is the first row that has one of the `keys`."""
 
     names: Names
     keys: tuple[str, ...]
     advice: str
     ids: frozenset[str]
     numbers: frozenset[str]
-    times: frozenset[str] = field(default_factory=frozenset)
+    times: frozenset[str] = frozenset()
     has_attributes: bool = False
-    takes_events: bool = False  # no setting changes what a plain row means
+    takes_events: bool = False  # no setting changes what a row with the contract's own columns means
 
     def has_key(self, cells: Cells) -> bool:
         return not set(map(squeezed, self.keys)).isdisjoint(squeezed(str(cell)) for cell in cells)
@@ -107,7 +105,7 @@ class Table:
         return max(found, key=lambda index: sum(cell != "" for cell in top[index]) > 1)
 
     def _text(self, encoding: str | None) -> Callable[[], Lines]:
-        encoding = encoding or self._encoding()
+        encoding = encoding or self._source.encoding()
         csv.field_size_limit(max(csv.field_size_limit(), limits.MESSAGE_BYTES))
 
         def lines() -> Iterator[str]:
@@ -125,6 +123,12 @@ class Table:
                 )
 
         top = [line[:100_000] for line in itertools.islice(lines(), _ROWS_ABOVE_HEADER)]
+        if encoding == "utf-16" and "".join(top).startswith(("{", "[")):
+            raise NextclickError(f"{self.name} is JSON, but not in UTF-8. Save it as UTF-8.")
+        if "\0" in "".join(top)[:8]:
+            raise NextclickError(
+                f"{self.name} is not text in {encoding}. Name its encoding in input.encoding."
+            )
         above = self._rows_above_header([re.split(f"[{_SEPARATORS}]", line.strip()) for line in top])
         try:
             bare = re.sub('"[^"]*"', "x", top[above]).replace(" ", "").strip("\r\n")
@@ -132,22 +136,6 @@ class Table:
         except csv.Error:
             self.separator = ","  # a single column
         return lambda: _split(itertools.islice(lines(), above, None), above + 1, self.separator)
-
-    def _encoding(self) -> str:
-        head = self._source.whole_lines()
-        # The library would take a few Chinese words in UTF-8 for Windows-1252, so UTF-8 is not put to it.
-        if b"\0" not in head[:8] and (head.isascii() or not head.decode(errors="ignore").isascii()):
-            return "utf-8"
-        from charset_normalizer import from_bytes
-
-        matches = from_bytes(head)
-        for match in matches:
-            if match.chaos <= matches[0].chaos and (sure := _ENCODINGS & {*match.could_be_from_charset}):
-                return sure.pop()
-        raise NextclickError(
-            f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252. "
-            "Save it as UTF-8, or name its encoding in input.encoding."
-        )
 
     def _workbook(self) -> Callable[[], Lines]:
         from python_calamine import CalamineError, CalamineWorkbook
@@ -181,7 +169,7 @@ class Table:
 
 
 def _split(lines: Iterator[str], number: int, separator: str) -> Lines:
-    """A stray quote costs its own line, and not the lines that it would swallow."""
+    """A line with an unclosed quote is set aside alone; the lines after it are read again."""
     taken: list[str] = []
     again: list[str] = []
 
