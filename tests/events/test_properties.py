@@ -12,10 +12,10 @@ from nextclick.catalog.rows import flatten, parse_row
 from nextclick.errors import NextclickError
 from nextclick.events import limits
 from nextclick.events.contract import Event, EventType
+from nextclick.events.fast_path import TypedDecoder, fast_path
 from nextclick.events.fields import Contract
-from nextclick.events.files.plain_frames import plain_events
+from nextclick.events.files.parquet import frame_events
 from nextclick.events.parse import Parser
-from nextclick.events.plain import Shapes, short_cut
 from nextclick.events.settings import InputSettings
 from nextclick.events.values import NO_ID
 from tests.events import written
@@ -36,7 +36,7 @@ sound = st.fixed_dictionaries(
         **dict.fromkeys(["event_id", "query", "user_id", "url", "scenario", "recommendation_id"], words),
         "type": st.sampled_from(TYPES),
         "timestamp": times,
-        "item_ids": st.lists(words, max_size=3),
+        "item_ids": st.lists(words | st.sampled_from(["null", " "]), max_size=3),
         "facets": st.dictionaries(words, words | st.lists(words, max_size=2), max_size=3),
         "traits": st.dictionaries(words, words, max_size=2),
         "value": st.floats(0, 1e6) | st.integers(0, 99),
@@ -58,20 +58,20 @@ anything = st.recursive(
 )
 
 
-def test_the_short_cut_agrees_with_the_rules():
-    rules, shapes, taken = Contract(InputSettings(types=SITE_TYPES)), Shapes(), Counter()
-    event_of = short_cut(dict(zip(TYPES, TYPES, strict=True)) | SITE_TYPES)
+def test_the_fast_path_agrees_with_the_rules():
+    rules, decoder, taken = Contract(InputSettings(types=SITE_TYPES)), TypedDecoder(), Counter()
+    event_of = fast_path(dict(zip(TYPES, TYPES, strict=True)) | SITE_TYPES)
 
     @settings(seeded, max_examples=500)
     @given(nearly_sound)
     def check(fields):
-        shapes.note(fields)
-        for read_plain in (
-            lambda: shapes.decode(json.dumps(fields)),
-            lambda: msgspec.convert(fields, shapes.type),
+        decoder.note(fields)
+        for read_typed in (
+            lambda: decoder.decode(json.dumps(fields)),
+            lambda: msgspec.convert(fields, decoder.type),
         ):
             try:
-                quick = event_of(read_plain())
+                quick = event_of(read_typed())
             except msgspec.ValidationError:
                 quick = None
             taken[quick is not None] += 1
@@ -92,7 +92,7 @@ def test_an_event_that_we_wrote_reads_back_unchanged_whatever_the_mapping(fields
         assert Parser(mapping).parse(msgspec.json.encode(event), "") == event
 
 
-def test_the_short_cut_for_parquet_agrees_with_the_rules():
+def test_the_fast_path_for_parquet_agrees_with_the_rules():
     rules, taken = Contract(InputSettings()), Counter()
     letters = st.text("ab07-", min_size=1, max_size=4)
     row = st.fixed_dictionaries(
@@ -101,14 +101,17 @@ def test_the_short_cut_for_parquet_agrees_with_the_rules():
             "item_id": letters,
             "timestamp": st.datetimes(datetime(1960, 1, 1), datetime(2120, 1, 1)),
         },
-        optional={"type": st.sampled_from(TYPES), "event_id": letters},
+        optional={
+            "type": st.sampled_from(TYPES),
+            **dict.fromkeys(["event_id", "user_id", "recommendation_id"], letters),
+        },
     )
     flaw = st.dictionaries(st.sampled_from(["visitor_id", "item_id", "event_id", "query"]), odd, max_size=1)
 
     @settings(seeded, max_examples=300)
     @given(row, flaw)
     def check(fields, flawed):
-        quick = plain_events(pl.DataFrame([fields | flawed]))
+        quick = frame_events(pl.DataFrame([fields | flawed]))
         taken[quick is not None] += 1
         assert quick is None or quick == [rules.event(fields | flawed)]
         assert quick is None or quick[0].timestamp.tzinfo is UTC

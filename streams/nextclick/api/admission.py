@@ -4,11 +4,10 @@ import time
 from collections import OrderedDict
 from secrets import token_hex
 
-from msgspec.structs import replace
-
 from nextclick.engine.strategies import find_strategy
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Event
+from nextclick.events.fields import FIELDS
 from nextclick.events.rules import CRITIQUE, ListOptions
 from nextclick.events.values import Invalid
 from nextclick.hosts.backend import Backend, check_storable
@@ -40,7 +39,7 @@ class Admission:
     def admit(self, event: Event, *, trusted: bool) -> Event:
         """Raises `Invalid`. It may change the event that it is given."""
         if not event.consent:
-            event = _nameless(event)
+            event = _anonymous(event)
         if not trusted:
             self._restrict(event)
         if event.options:
@@ -79,17 +78,9 @@ class Admission:
         return True
 
 
-def _nameless(event: Event) -> Event:
-    """Only what a list is made from."""
-    kept = Event(f"once-{token_hex(16)}", event.type, event.timestamp, event.item_id, consent=False)
-    return replace(
-        kept,
-        item_ids=event.item_ids,
-        query=event.query,
-        facets=event.facets,
-        scenario=event.scenario,
-        options=event.options,
-    )
+def _anonymous(event: Event) -> Event:
+    kept = {field.name: getattr(event, field.name) for field in FIELDS if field.spec.anonymous}
+    return Event(f"once-{token_hex(16)}", event.type, event.timestamp, consent=False, **kept)
 
 
 def _check_options(options: ListOptions) -> None:

@@ -2,10 +2,11 @@
 
 from datetime import datetime
 from hashlib import blake2b
-from typing import Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Struct
 
+from nextclick.events.limits import ITEM_IDS, NAME_LENGTH, QUERY_LENGTH
 from nextclick.events.rules import Attribute, ListOptions
 
 EventType = Literal[
@@ -30,28 +31,50 @@ def visitor_hash(visitor_id: str) -> str:
     return blake2b(visitor_id.encode(), digest_size=16).hexdigest()
 
 
+class FieldSpec(NamedTuple):
+    """The one declaration of a field of `Event`. `nextclick.events.fields` says how each kind is read."""
+
+    kind: str
+    description: str
+    limit: int | None = None  # on the characters of text, or the length of a list of ids
+    anonymous: bool = False  # kept without consent, since the list is made from it
+    custom: bool = False  # no tracker has it, so a site may add it to an event's properties
+
+
 class Event(Struct, omit_defaults=True, gc=False):
     """One thing a visitor did, already checked. `nextclick.events.parse` makes these from outside data."""
 
-    visitor_id: str
-    type: EventType
-    timestamp: datetime | None = None
-    item_id: str | None = None
-    event_id: str | None = None
-    query: str | None = None
-    facets: dict[str, tuple[str, ...]] | None = None
-    item_ids: tuple[str, ...] | None = None
-    user_id: str | None = None
-    url: str | None = None
-    referrer: str | None = None
-    user_agent: str | None = None
-    value: float | None = None
-    result_count: int | None = None
-    scenario: str | None = None
-    recommendation_id: str | None = None
-    consent: bool = True
-    traits: dict[str, str] | None = None
-    options: ListOptions | None = None
+    # Ids and fingerprints are hashed from the encoded fields, so a new field goes last.
+    visitor_id: Annotated[str, FieldSpec("id", "The device. Without the token, 16 characters or more.")]
+    type: Annotated[EventType, FieldSpec("type", "By default `view` with an item, `search` with a query.")]
+    timestamp: Annotated[
+        datetime | None, FieldSpec("time", "RFC 3339 or epoch time. Ignored without the token.")
+    ] = None
+    item_id: Annotated[str | None, FieldSpec("id", "The item.", anonymous=True)] = None
+    event_id: Annotated[str | None, FieldSpec("id", "With one, an event sent again counts once.")] = None
+    query: Annotated[str | None, FieldSpec("text", "Free text.", QUERY_LENGTH, anonymous=True)] = None
+    facets: Annotated[
+        dict[str, tuple[str, ...]] | None, FieldSpec("facets", "Search filters.", anonymous=True, custom=True)
+    ] = None
+    item_ids: Annotated[
+        tuple[str, ...] | None,
+        FieldSpec("ids", "A cart, order or list to re-rank.", ITEM_IDS, anonymous=True),
+    ] = None
+    user_id: Annotated[str | None, FieldSpec("id", "The signed-in user. Needs the token.")] = None
+    url: Annotated[str | None, FieldSpec("text", "The page.")] = None
+    referrer: Annotated[str | None, FieldSpec("text", "The page that led to it.")] = None
+    user_agent: Annotated[str | None, FieldSpec("text", "The browser.")] = None
+    value: Annotated[float | None, FieldSpec("number", "A purchase's revenue.")] = None
+    result_count: Annotated[int | None, FieldSpec("count", "A search's results.", custom=True)] = None
+    scenario: Annotated[
+        str | None, FieldSpec("text", "The placement of the list.", NAME_LENGTH, anonymous=True, custom=True)
+    ] = None
+    recommendation_id: Annotated[str | None, FieldSpec("id", "The list seen or clicked.", custom=True)] = None
+    consent: Annotated[bool, FieldSpec("flag", "If false, a list uses this event alone.", custom=True)] = True
+    traits: Annotated[dict[str, str] | None, FieldSpec("traits", "Such as the country or device.")] = None
+    options: Annotated[
+        ListOptions | None, FieldSpec("options", "For this list. Filters need the token.", anonymous=True)
+    ] = None
 
 
 class RecommendedItem(Struct, omit_defaults=True, gc=False):

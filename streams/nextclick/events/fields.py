@@ -1,30 +1,39 @@
-"""The rules of the event contract. Every format ends here, as a mapping of the contract's fields."""
+"""How each field of an event is read. Every format ends here, as a mapping of the contract's fields."""
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, get_args
+from datetime import datetime
+from typing import Annotated, Any, get_args
 
 import msgspec
+from msgspec import Meta
 
 from nextclick.events import limits, values
-from nextclick.events.contract import Event, EventType
+from nextclick.events.contract import Event, EventType, FieldSpec
 from nextclick.events.names import Names, squeezed
 from nextclick.events.rules import ListOptions
 from nextclick.events.settings import InputSettings
 from nextclick.events.times import moment
-from nextclick.events.values import Invalid, shown
+from nextclick.events.values import LARGEST_NUMBER, NO_ID, Invalid, shown
 
 NEEDS_ITEM = frozenset({"view", "price_check", "add_to_cart", "dismiss"})
 contract_name = Names(Event.__struct_fields__)
+Id = Annotated[str, Meta(min_length=1, max_length=limits.ID_LENGTH)]
+_TEXTS = str | list[str]
+_EPOCH_TIME = Annotated[int, Meta(ge=0, le=10**17)] | Annotated[float, Meta(ge=0, le=10**11)]
 
 
-def _item_ids(name: str, value: object) -> tuple[str, ...] | None:
+def _ids(name: str, value: object, most: int) -> tuple[str, ...] | None:
     value = values.unpacked(value)
     if isinstance(value, str):
         value = [part.strip() for part in re.split("[|,;]", value)]
     listed = value if isinstance(value, (list, tuple)) else [value]
-    values.check_count(name, len(listed), limits.ITEM_IDS)
+    values.check_count(name, len(listed), most)
     return tuple(found for each in listed if (found := values.identifier(name, each))) or None
+
+
+def _real_ids(ids: tuple[str, ...]) -> tuple[str, ...] | None:
+    return tuple([each for each in ids if each.strip() not in NO_ID]) or None
 
 
 def _keyword(name: str, value: object) -> str | None:
@@ -33,7 +42,7 @@ def _keyword(name: str, value: object) -> str | None:
     return values.text(name, value, limits.VALUE_LENGTH)
 
 
-def read_facets(given: Mapping[Any, Any]) -> dict[str, tuple[str, ...]] | None:
+def _facets(given: Mapping[Any, Any]) -> dict[str, tuple[str, ...]] | None:
     facets, total = {}, 0
     for key, value in given.items():
         if value is None:
@@ -48,7 +57,7 @@ def read_facets(given: Mapping[Any, Any]) -> dict[str, tuple[str, ...]] | None:
     return _by_name(facets)
 
 
-def read_traits(given: Mapping[Any, Any]) -> dict[str, str] | None:
+def _traits(given: Mapping[Any, Any]) -> dict[str, str] | None:
     traits = {}
     for key, value in given.items():
         kept = _keyword("a value in traits", value)
@@ -81,27 +90,54 @@ def _options(name: str, value: object) -> ListOptions | None:
         raise Invalid("options is not valid", str(error)[:200]) from None
 
 
-_READERS: dict[str, Callable[[str, Any], Any]] = {
-    **dict.fromkeys(["visitor_id", "item_id", "event_id", "user_id", "recommendation_id"], values.identifier),
-    **dict.fromkeys(["url", "referrer", "user_agent"], values.text),
-    "type": lambda name, value: values.text(name, value, limits.NAME_LENGTH),
-    "scenario": lambda name, value: values.text(name, value, limits.NAME_LENGTH),
-    "query": lambda name, value: values.text(name, value, limits.QUERY_LENGTH),
-    "item_ids": _item_ids,
-    "facets": values.mapping,
-    "traits": values.mapping,
-    "value": values.number,
-    "result_count": values.count,
-    "consent": values.flag,
-    "options": _options,
-}
+class EventField:
+    """All that follows from a field's `FieldSpec`.
+
+    `read` takes the name and any value. `strict_type` holds the values that the fast path may take without
+    `read`, and `finish` completes those. `schema_type` is what the OpenAPI document asks for.
+    """
+
+    def __init__(self, name: str, spec: FieldSpec, default: object) -> None:
+        self.name, self.spec, self.kind, self.default = name, spec, spec.kind, default
+        limit = spec.limit or (limits.NAME_LENGTH if spec.kind == "type" else limits.EVENT_BYTES)
+        length, small = Meta(max_length=limit), Meta(ge=0, lt=LARGEST_NUMBER)
+        text, ids = Annotated[str, length], Annotated[tuple[Id, ...], length]
+        # For each kind: read, strict_type, schema_type and finish.
+        kinds: dict[str, tuple[Callable[[str, Any], Any], Any, Any, Callable[[Any], Any] | None]] = {
+            "id": (values.identifier, Annotated[str, Meta(max_length=limits.ID_LENGTH)], Id, None),
+            "ids": (lambda name, value: _ids(name, value, limit), ids, ids, _real_ids),
+            "text": (lambda name, value: values.text(name, value, limit), text, text, None),
+            "type": (lambda name, value: values.text(name, value, limit), text, EventType, None),
+            "time": (lambda _, value: moment(value), datetime | _EPOCH_TIME, str | float, None),
+            "number": (values.number, Annotated[float, small], float, None),
+            "count": (values.count, Annotated[int, small], Annotated[int, small], None),
+            "flag": (values.flag, bool, bool, bool),
+            "facets": (values.mapping, dict[str, _TEXTS], dict[str, _TEXTS | float], _facets),
+            "traits": (values.mapping, dict[str, str], dict[str, str], _traits),
+            "options": (_options, type(None), ListOptions, None),
+        }
+        self.read, self.strict_type, self.schema_type, self.finish = kinds[spec.kind]
+
+
+FIELDS = [
+    EventField(field.name, get_args(field.type)[1], None if field.required else field.default)
+    for field in msgspec.structs.fields(Event)
+]
+
+
+def fields_of_kind(*kinds: str) -> list[str]:
+    return [field.name for field in FIELDS if field.kind in kinds]
 
 
 class Contract:
+    """Makes events of mappings whose names and values may be spelled in any of the accepted ways."""
+
     def __init__(self, settings: InputSettings) -> None:
         self.types: dict[str, EventType] = {name: name for name in get_args(EventType)} | settings.types
         self._squeezed_types = {squeezed(name): meant for name, meant in self.types.items() if squeezed(name)}
-        self._readers = _READERS | {"timestamp": lambda _, value: moment(value, settings.day_first)}
+        self._readers = {field.name: field.read for field in FIELDS}
+        for name in fields_of_kind("time"):
+            self._readers[name] = lambda _, value: moment(value, settings.day_first)
 
     def type_named(self, name: str) -> EventType | None:
         return self.types.get(name) or self._squeezed_types.get(squeezed(name))
@@ -136,9 +172,9 @@ class Contract:
             if (value := reader(key, value)) is not None:
                 found[key] = value
         if flat["facet."] or "facets" in found:
-            found["facets"] = read_facets({**found.get("facets", {}), **flat["facet."]})
+            found["facets"] = _facets({**found.get("facets", {}), **flat["facet."]})
         if flat["trait."] or "traits" in found:
-            found["traits"] = read_traits({**found.get("traits", {}), **flat["trait."]})
+            found["traits"] = _traits({**found.get("traits", {}), **flat["trait."]})
         return found
 
     def _type(self, found: Mapping[str, Any]) -> EventType:

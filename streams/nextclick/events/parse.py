@@ -9,9 +9,9 @@ import msgspec
 
 from nextclick.events import limits, values
 from nextclick.events.contract import Event, Reject
+from nextclick.events.fast_path import SHORT_MESSAGE, TypedDecoder, fast_path
 from nextclick.events.fields import Contract
 from nextclick.events.pages import Pages
-from nextclick.events.plain import SHORT_MESSAGE, Shapes, short_cut
 from nextclick.events.rejects import reject
 from nextclick.events.settings import InputSettings
 from nextclick.events.trackers import access_log, registry, snowplow
@@ -32,8 +32,8 @@ class Parser:
     def __init__(self, settings: InputSettings | None = None) -> None:
         self.settings = settings = settings or InputSettings()
         self._contract = Contract(settings)
-        self._short_cut = short_cut(self._contract.types)
-        self._shapes = Shapes()
+        self._fast_path = fast_path(self._contract.types)
+        self._decoder = TypedDecoder()
         pages = Pages(settings.urls)
         self._translator = Translator(settings, self._contract, pages)
         self._access_log = access_log.AccessLog(pages, VisitorHasher(settings.visitor_key_file))
@@ -59,20 +59,21 @@ class Parser:
         events: list[Event] = []
         indexes: list[int] = []
         rejects: list[Reject] = []
-        # Failing the short cut takes time too, so it is not tried after a message in another format.
-        event_of, shapes, is_likely = self._short_cut, self._shapes, True
-        is_mapped, unmapped = bool(self.settings.fields or self.settings.urls), self._unmapped
+        # A failed fast path costs time too, so it is not tried after a message in another format.
+        event_of, decoder, is_likely = self._fast_path, self._decoder, True
+        longest, unmapped = (
+            -1 if self.settings.fields or self.settings.urls else SHORT_MESSAGE,
+            self._unmapped,
+        )
         for index, message in enumerate(messages):
             if type(message) is bytes:
                 event = None
                 if unmapped and _is_our_own(message):
                     own = unmapped.parse(message, "")
                     event = own if isinstance(own, Event) else None
-                elif (
-                    not is_mapped and len(message) <= SHORT_MESSAGE and (is_likely or _VISITOR_ID in message)
-                ):
+                elif len(message) <= longest and (is_likely or _VISITOR_ID in message):
                     try:
-                        event, is_likely = event_of(shapes.decode(message)), True
+                        event, is_likely = event_of(decoder.decode(message)), True
                     except (msgspec.DecodeError, UnicodeError):
                         is_likely = False
                 if event is not None:
@@ -132,11 +133,11 @@ class Parser:
 
     def _event(self, fields: Mapping[str, Any]) -> Event:
         try:
-            event = self._short_cut(msgspec.convert(fields, self._shapes.type))
+            event = self._fast_path(msgspec.convert(fields, self._decoder.type))
             if event is not None and len(msgspec.json.encode(event)) <= limits.EVENT_BYTES:
                 return event
         except (msgspec.ValidationError, UnicodeError, TypeError):
-            self._shapes.note(fields)
+            self._decoder.note(fields)
         return self._contract.event(fields)
 
     def _page_request(self, event: Event, line: bytes, origin: str) -> list[Event | Reject]:

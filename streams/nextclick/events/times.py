@@ -10,7 +10,7 @@ from nextclick.events.values import Invalid, shown
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EARLIEST = datetime(1900, 1, 1, tzinfo=UTC)
-_YEAR_10000 = 253_402_300_800
+_YEAR_10000 = [(253_402_300_800 * per_second, per_second) for per_second in (1, 10**3, 10**6, 10**9)]
 _MONTH_NAMES = "january february march april may june july august september october november december"
 MONTHS = {name[:3]: month for month, name in enumerate(_MONTH_NAMES.split(), 1)}
 _NUMBER = re.compile(r"-?\d{1,20}(\.\d{1,20})?", re.ASCII)
@@ -49,8 +49,8 @@ def moment(value: object, day_first: bool | None = None) -> datetime:
 
 def from_epoch(value: float) -> datetime:
     """Seconds, or else the first of milli-, micro- and nanoseconds that gives a year of four digits."""
-    for per_second in (1, 1_000, 1_000_000, 1_000_000_000):
-        if value < _YEAR_10000 * per_second:
+    for too_late, per_second in _YEAR_10000:
+        if value < too_late:
             seconds, rest = divmod(value, per_second)
             return EPOCH + timedelta(0, seconds, rest * 1_000_000 / per_second)
     raise ValueError(value)

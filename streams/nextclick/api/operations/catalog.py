@@ -7,11 +7,11 @@ from msgspec import Meta, Struct
 from starlette.responses import Response
 
 from nextclick.api.calls import Call, Operation, Refusal, json
-from nextclick.api.operations.events import Id
 from nextclick.catalog.rows import flatten, parse_row
 from nextclick.errors import NextclickError
 from nextclick.events import values
 from nextclick.events.contract import CatalogRow
+from nextclick.events.fields import Id
 
 
 class Row(Struct):

@@ -1,9 +1,9 @@
 """Events in, and with them a list out."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, defstruct
 from msgspec.structs import asdict, replace
 from starlette.responses import Response
 
@@ -11,48 +11,23 @@ from nextclick.api.calls import Call, Operation, Parameter, Refusal, json
 from nextclick.api.endpoint import unavailable
 from nextclick.api.lists import Refused, ServedList
 from nextclick.events import limits, values
-from nextclick.events.contract import Event, EventType, Reject
+from nextclick.events.contract import Event, Reject
+from nextclick.events.fields import FIELDS, EventField
 from nextclick.events.rejects import reject
-from nextclick.events.rules import ListOptions
 from nextclick.events.values import Invalid
 from nextclick.hosts.backend import Unavailable
 
-Id = Annotated[str, Meta(min_length=1, max_length=limits.ID_LENGTH)]
+
+def _documented(field: EventField) -> Any:
+    description = Meta(description=field.spec.description)
+    if field.name == "visitor_id":
+        return field.name, Annotated[field.schema_type, description]
+    return field.name, Annotated[field.schema_type | None, description], field.default
 
 
-class SentEvent(Struct):
-    """One thing that a visitor did."""
-
-    visitor_id: Annotated[
-        Id, Meta(description="The browser or device. Without the token, 16 characters or more.")
-    ]
-    type: Annotated[
-        EventType | None, Meta(description="By default `view` with an item, `search` with a query.")
-    ] = None
-    item_id: Id | None = None
-    item_ids: Annotated[list[Id] | None, Meta(description="A cart, an order, or a list to re-rank.")] = None
-    query: str | None = None
-    facets: dict[str, str | float | list[str]] | None = None
-    timestamp: Annotated[
-        str | float | None,
-        Meta(description="RFC 3339 or epoch time. Without the token, arrival dates the event."),
-    ] = None
-    event_id: Annotated[Id | None, Meta(description="With one, an event that is sent again counts once.")] = (
-        None
-    )
-    user_id: Annotated[Id | None, Meta(description="Needs the token.")] = None
-    url: str | None = None
-    referrer: str | None = None
-    user_agent: str | None = None
-    value: Annotated[float | None, Meta(description="A purchase's revenue.")] = None
-    result_count: int | None = None
-    traits: dict[str, str] | None = None
-    scenario: Annotated[str | None, Meta(description="The placement that the list is for.")] = None
-    options: Annotated[
-        ListOptions | None, Meta(description="Overrides the scenario. Filters need the token.")
-    ] = None
-    recommendation_id: Annotated[Id | None, Meta(description="The list that was seen or clicked.")] = None
-    consent: Annotated[bool, Meta(description="If false, the list comes from this event alone.")] = True
+SentEvent: Any = defstruct(
+    "SentEvent", map(_documented, FIELDS), namespace={"__doc__": "What a visitor did."}
+)
 
 
 class Receipt(Struct):

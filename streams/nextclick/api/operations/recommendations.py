@@ -10,10 +10,11 @@ from starlette.responses import Response, StreamingResponse
 from nextclick.api.admission import Forbidden, check_id
 from nextclick.api.calls import Call, Operation, Parameter, Refusal, json
 from nextclick.api.lists import ServedList
-from nextclick.api.operations.events import Id, answered
+from nextclick.api.operations.events import answered
 from nextclick.api.site import Site
 from nextclick.events import values
 from nextclick.events.contract import Event, Recommendation, Reject
+from nextclick.events.fields import Id
 from nextclick.events.rules import Length
 from nextclick.events.values import Invalid
 from nextclick.hosts.backend import Unavailable

@@ -1,4 +1,4 @@
-"""What files ask of events beyond the contract: a time, and not a future one."""
+"""Events from files, which must also have a timestamp that is not in the future."""
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from nextclick.events import limits
 from nextclick.events.contract import Event, Reject
+from nextclick.events.fields import fields_of_kind
 from nextclick.events.files.records import RecordBlock, read_records
 from nextclick.events.files.table import Layout
 from nextclick.events.names import Names
@@ -94,8 +95,8 @@ def _layout(settings: InputSettings) -> Layout:
         Names([*Event.__struct_fields__, *with_roots(sum(paths.values(), ()))]),
         keys=(*with_roots(columns("visitor_id")), snowplow.KEY_COLUMN, ga4.KEY_COLUMN),
         advice="Name the visitor's column in input.fields; docs/formats.md lists the other formats.",
-        ids=frozenset(columns("visitor_id", "item_id", "event_id", "user_id")),
-        numbers=frozenset(columns("value")),
+        ids=frozenset(columns(*fields_of_kind("id", "ids"))),
+        numbers=frozenset(columns(*fields_of_kind("number"))),
         takes_events=not is_remapped(settings),
-        times=frozenset(columns("timestamp")),
+        times=frozenset(columns(*fields_of_kind("time"))),
     )

@@ -12,7 +12,6 @@ from typing import Any
 
 import msgspec
 
-from nextclick.errors import NextclickError
 from nextclick.events import limits
 from nextclick.events.contract import Event, Reject
 from nextclick.events.files.columns import Columns
@@ -78,7 +77,7 @@ def _numbered(name: str, batches: Iterable[list[Any]]) -> Iterator[RecordBlock]:
     first = 1
     for records in batches:
         some = RecordBlock(name, range(first, first + len(records)), records, 0)
-        some.size = 0 if some.are_events else sum(map(len, records))  # plain events are small
+        some.size = 0 if some.are_events else sum(map(len, records))  # the fast path's events are small
         yield some
         first += len(records)
 
@@ -119,7 +118,7 @@ def _rows(table: Table, day_first: bool | None) -> Iterator[RecordBlock]:
                 if isinstance(row, Invalid):
                     raise row
                 settle(row)
-                records.append(encode(row))  # as JSON, it can take the parser's short cut
+                records.append(encode(row))  # as JSON, it can take the parser's fast path
             except (Invalid, UnicodeError) as error:
                 why = error if isinstance(error, Invalid) else Invalid(_MIXED_ENCODING, "set input.encoding")
                 rejects.append(reject(why, f"{table.name}:{line}", text.rstrip("\r\n")))

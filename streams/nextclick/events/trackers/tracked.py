@@ -5,10 +5,11 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from nextclick.events.contract import EventType
+from nextclick.events.fields import FIELDS
 from nextclick.events.times import moment
 
 PAGE_VIEW = "page_view"
-_OWN_FIELDS = frozenset({"recommendation_id", "scenario", "result_count", "consent", "facets"})
+_OWN_FIELDS = frozenset(field.name for field in FIELDS if field.spec.custom)
 _MINUTE = timedelta(minutes=1)
 
 
