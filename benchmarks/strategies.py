@@ -27,11 +27,11 @@ from msgspec.structs import replace
 from nextclick import CatalogRow, Engine, EngineSettings, Event
 from nextclick.catalog.rows import read_catalog
 from nextclick.engine.strategies import STRATEGIES, find_strategy
-from nextclick.evaluation.compare import YARDSTICKS, strategy_names
-from nextclick.evaluation.judge import Judge
+from nextclick.evaluation.compare import BASELINES, strategy_names
+from nextclick.evaluation.encoding import encode_log
 from nextclick.evaluation.runs import LIST_LENGTH, StrategyRun
+from nextclick.evaluation.scorer import ListScorer
 from nextclick.evaluation.tasks import TASKS
-from nextclick.evaluation.trail import read_trail
 from nextclick.events.contract import FUNNEL
 from nextclick.events.log import read_log
 from nextclick.hosts.garbage import rare_collections
@@ -70,27 +70,27 @@ def with_nothing_to_go_on(events: Sequence[Event], catalog: Sequence[CatalogRow]
 
 def accuracy(events: list[Event], catalog: list[CatalogRow], names: list[str]) -> Iterator[tuple[str, dict]]:
     """Strategies that only count learn the unscored part together, which changes none of their lists."""
-    trail = read_trail(iter(events), (row.item_id for row in catalog), "UTC")
-    judge, everything = Judge(trail, "purchase"), np.ones(len(events), np.bool_)
-    scored = judge.wanted = np.arange(len(events)) >= trail.first_scored
+    encoded = encode_log(iter(events), (row.item_id for row in catalog), "UTC")
+    scorer, everything = ListScorer(encoded, "purchase"), np.ones(len(events), np.bool_)
+    scored = scorer.wanted = np.arange(len(events)) >= encoded.first_scored
     counting = [
-        name for name in names if name not in YARDSTICKS and "learned" not in find_strategy(name).sources
+        name for name in names if name not in BASELINES and "learned" not in find_strategy(name).sources
     ]
     snapshot = io.BytesIO()
     if counting:
         engine = started(EngineSettings(also_run=tuple(counting)), catalog)
-        engine.learn(events[: trail.first_scored])
+        engine.learn(events[: encoded.first_scored])
         engine.snapshot(snapshot)
     for name in names:
         settings = EngineSettings(strategy=name, top=LIST_LENGTH)
-        run = StrategyRun(judge, scored if name in counting else everything, lambda rows: None)
-        if name in YARDSTICKS:
+        run = StrategyRun(scorer, scored if name in counting else everything, lambda rows: None)
+        if name in BASELINES:
             lists = run.of_vstan(nightly=name == "vstan-nightly")
         else:
             snapshot.seek(0)
             engine = Engine.restore(snapshot, settings) if name in counting else started(settings, catalog)
             lists = run.of_engine(engine, iter(events))
-        tasks = judge.scores(judge.collect(lists))["all"].tasks
+        tasks = scorer.scores(scorer.collect(lists))["all"].tasks
         yield name, {task: metrics["hr@5"].value for task, metrics in tasks.items()}
 
 

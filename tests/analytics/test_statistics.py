@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextclick.analytics import statistics
-from nextclick.analytics.experiments import Trial
+from nextclick.analytics.experiments import ExperimentResults
 from nextclick.analytics.facts import Activity
 from nextclick.analytics.summary import VariantSums
 from nextclick.events import rules
@@ -37,7 +37,7 @@ def rounded(interval, digits):
 
 
 def test_the_example_of_the_docs():
-    trial = Trial("x", experiment(1, 1), {"a": variant(1000, 50), "b": variant(1000, 80)})
+    trial = ExperimentResults("x", experiment(1, 1), {"a": variant(1000, 50), "b": variant(1000, 80)})
 
     control, challenger = trial.readings("converted")
     assert rounded(control.interval, 4) == [0.05, 0.0381, 0.0653]
@@ -69,28 +69,28 @@ def test_the_sample_ratio_check_agrees_with_the_table_of_chi_squared(freedom, fi
 
 def test_the_split_is_judged_by_the_weights():
     sums = {"a": variant(900, 90), "b": variant(100, 40)}
-    assert Trial("x", experiment(9, 1), sums).mismatch is None
-    uneven = Trial("x", experiment(1, 1), sums)
+    assert ExperimentResults("x", experiment(9, 1), sums).mismatch is None
+    uneven = ExperimentResults("x", experiment(1, 1), sums)
     assert (uneven.mismatch, uneven.readings("converted")[1].verdict) == ("assigned", "invalid")
 
 
 def test_a_holdout_that_reports_few_impressions_fails_the_check():
-    trial = Trial("x", experiment(1, 1), {"a": variant(100, unexposed=400), "b": variant(500)})
+    trial = ExperimentResults("x", experiment(1, 1), {"a": variant(100, unexposed=400), "b": variant(500)})
     assert trial.mismatch == "exposed"
 
 
 def test_few_visitors_or_buyers_give_no_verdict():
-    few_visitors = Trial("x", experiment(1, 1), {"a": variant(50, 0), "b": variant(50, 40)})
+    few_visitors = ExperimentResults("x", experiment(1, 1), {"a": variant(50, 0), "b": variant(50, 40)})
     assert few_visitors.readings("converted")[1].verdict == "early"
-    few_buyers = Trial("x", experiment(1, 1), {"a": variant(500, 0), "b": variant(500, 9)})
+    few_buyers = ExperimentResults("x", experiment(1, 1), {"a": variant(500, 0), "b": variant(500, 9)})
     assert few_buyers.readings("revenue")[1].verdict == "early"
-    assert Trial("x", experiment(1, 1), {}).readings("clicks")[1] == (None, None, None, "early")
+    assert ExperimentResults("x", experiment(1, 1), {}).readings("clicks")[1] == (None, None, None, "early")
 
 
 def test_a_third_variant_widens_each_difference():
     sums = {"a": variant(1000, 50), "b": variant(1000, 72), "c": variant(1000, 50)}
-    assert Trial("x", experiment(1, 1), sums).readings("converted")[1].verdict == "better"
-    assert Trial("x", experiment(1, 1, 1), sums).readings("converted")[1].verdict == "unclear"
+    assert ExperimentResults("x", experiment(1, 1), sums).readings("converted")[1].verdict == "better"
+    assert ExperimentResults("x", experiment(1, 1, 1), sums).readings("converted")[1].verdict == "unclear"
 
 
 def test_equal_variants_are_called_different_one_time_in_twenty():

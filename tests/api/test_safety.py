@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from nextclick.api import protocol, rates
-from nextclick.api.admission import MOST_SHAPES
+from nextclick.api.admission import MOST_LIST_KINDS
 from nextclick.api.operations import OPERATIONS
 from nextclick.api.server import listen, running
 from nextclick.settings import load_settings
@@ -101,7 +101,7 @@ def test_strangers_can_make_up_only_so_many_scenarios(proxied, visitor):
         return response.json()["scenario"]
 
     assert scenario_for(["sidebar"], "192.0.2.1") == "sidebar"
-    assert scenario_for([f"made-up-{number}" for number in range(MOST_SHAPES)], "192.0.2.2") == "default"
+    assert scenario_for([f"made-up-{number}" for number in range(MOST_LIST_KINDS)], "192.0.2.2") == "default"
     assert [scenario_for([name], "192.0.2.3") for name in ("sidebar", "home")] == ["sidebar", "home"]
 
 

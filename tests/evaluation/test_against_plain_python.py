@@ -10,8 +10,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from nextclick.evaluation import score_lists, vstan
+from nextclick.evaluation.encoding import encode_log
 from nextclick.evaluation.tasks import Tasks
-from nextclick.evaluation.trail import read_trail
 from nextclick.events.contract import Event
 from tests.evaluation.logs import MONDAY, scoring
 
@@ -101,9 +101,9 @@ def vstan_scores(events, nightly):
 @given(LOGS, st.booleans())
 def test_vstan(rows, nightly):
     events = events_of(rows)
-    trail = read_trail(events)
-    model = vstan.Vstan(trail, Tasks(trail), np.ones(len(events), dtype=bool), nightly)
-    ids = list(trail.item_codes)
+    encoded = encode_log(events)
+    model = vstan.Vstan(encoded, Tasks(encoded), np.ones(len(events), dtype=bool), nightly)
+    ids = list(encoded.item_codes)
     for row, codes in enumerate(model.lists(np.arange(len(events), dtype=np.int32), 3)):
         scores = vstan_scores(events[: row + 1], nightly)
         best = sorted(scores.values(), reverse=True)[:3]

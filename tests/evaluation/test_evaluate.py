@@ -10,7 +10,7 @@ from nextclick.cli.app import build
 from nextclick.engine.engine import Engine
 from nextclick.errors import NextclickError
 from nextclick.evaluation import evaluate, score_lists
-from nextclick.evaluation.tables import verdict
+from nextclick.evaluation.tables import conclusion
 from nextclick.events.contract import Event
 from nextclick.events.rules import ListOptions
 from nextclick.settings import EngineSettings
@@ -50,9 +50,9 @@ def test_ids_and_logged_options_change_nothing(change):
 
 
 def test_a_clear_lead_is_called_and_a_tie_is_not():
-    assert verdict(evaluate(EVENTS, ["popular", "learned"]), "next").startswith("learned leads popular")
+    assert conclusion(evaluate(EVENTS, ["popular", "learned"]), "next").startswith("learned leads popular")
     unforeseeable = scoring(visit("v", "A B") + visit("w", "C D", LATER))
-    assert "too close" in verdict(evaluate(unforeseeable, ["vstan-live", "vstan-nightly"]), "next")
+    assert "too close" in conclusion(evaluate(unforeseeable, ["vstan-live", "vstan-nightly"]), "next")
 
 
 def test_a_model_for_one_type_of_day_has_not_seen_the_other():

@@ -12,9 +12,9 @@ import polars as pl
 import pytest
 
 from nextclick.errors import NextclickError
-from nextclick.events import limits, sorting
+from nextclick.events import limits
 from nextclick.events.contract import Event
-from nextclick.events.files import records
+from nextclick.events.files import records, sorting
 from nextclick.events.log import read_log
 from tests.events import written
 
@@ -117,7 +117,7 @@ def test_bad_lines_are_set_aside_with_their_place(read):
     ]
 
 
-def test_plain_parquet_keeps_to_the_rules_of_files_and_to_the_settings(read, tmp_path):
+def test_the_fast_path_for_parquet_keeps_to_the_rules_of_files_and_to_the_settings(read, tmp_path):
     times = pl.Series([written.START, written.START.replace(year=2090)]).dt.convert_time_zone("Asia/Kolkata")
     pl.DataFrame({"visitor_id": "v", "timestamp": times, "item_id": "a", "type": "view"}).write_parquet(
         tmp_path / "log"

@@ -8,29 +8,21 @@ import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nextclick.catalog.rows import flatten, parse_row
-from nextclick.errors import NextclickError
-from nextclick.events import limits
 from nextclick.events.contract import Event, EventType
 from nextclick.events.fast_path import TypedDecoder, fast_path
 from nextclick.events.fields import Contract
 from nextclick.events.files.parquet import frame_events
 from nextclick.events.parse import Parser
 from nextclick.events.settings import InputSettings
-from nextclick.events.values import NO_ID
 from tests.events import written
+from tests.events.generated import anything, odd, seeded, words
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 SITE_TYPES = {"click": "view", "booking": "purchase"}
 TYPES = [*get_args(EventType), *SITE_TYPES]
 
-words = st.text(min_size=1, max_size=6)
-odd = st.sampled_from(
-    [*sorted(NO_ID), " null", "\t", "x" * (limits.ID_LENGTH + 1), "View", -1, 7, 1.5, 1e15, None]
-)
 zones = st.sampled_from([None, UTC, timezone(timedelta(hours=-5, minutes=-30))])
 times = st.datetimes(timezones=zones).map(lambda when: when.isoformat()) | st.integers(0) | st.floats(0, 1e13)
-sound = st.fixed_dictionaries(
+valid = st.fixed_dictionaries(
     {"visitor_id": words, "item_id": words},
     optional={
         **dict.fromkeys(["event_id", "query", "user_id", "url", "scenario", "recommendation_id"], words),
@@ -44,17 +36,12 @@ sound = st.fixed_dictionaries(
         "consent": st.booleans(),
     },
 )
-nearly_sound = st.builds(
+nearly_valid = st.builds(
     dict.__or__,
-    sound,
+    valid,
     st.dictionaries(
         st.sampled_from([*Event.__struct_fields__, "page", "userId", "facet.a"]), odd, max_size=1
     ),
-)
-anything = st.recursive(
-    odd | words | st.booleans(),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(words, inner, max_size=2),
-    max_leaves=4,
 )
 
 
@@ -63,7 +50,7 @@ def test_the_fast_path_agrees_with_the_rules():
     event_of = fast_path(dict(zip(TYPES, TYPES, strict=True)) | SITE_TYPES)
 
     @settings(seeded, max_examples=500)
-    @given(nearly_sound)
+    @given(nearly_valid)
     def check(fields):
         decoder.note(fields)
         for read_typed in (
@@ -83,7 +70,7 @@ def test_the_fast_path_agrees_with_the_rules():
 
 
 @seeded
-@given(nearly_sound)
+@given(nearly_valid)
 def test_an_event_that_we_wrote_reads_back_unchanged_whatever_the_mapping(fields):
     event = Parser().parse(fields, "")
     if isinstance(event, Event):
@@ -144,16 +131,3 @@ def test_a_damaged_message_is_still_one_event_or_one_reject(tmp_path_factory, fo
     events, _, rejects = Parser(InputSettings(visitor_key_file=str(key))).parse_messages([message], str)
     assert len(events) + len(rejects) in ((1, 2) if form in ("rudderstack", "snowplow-tracker") else (1,))
     assert msgspec.json.decode(msgspec.json.encode(events), type=list[Event]) == events
-
-
-@seeded
-@given(
-    st.dictionaries(st.sampled_from(["title", "Price", "available", "group"]) | words, anything, max_size=4)
-)
-def test_a_catalog_row_is_refused_or_reads_back_from_its_flat_form(fields):
-    try:
-        row = parse_row({"item_id": "a", **fields})
-    except NextclickError as error:
-        assert "\n" not in str(error)
-    else:
-        assert parse_row(msgspec.json.encode(flatten(row))) == row

@@ -14,8 +14,8 @@ from nextclick.analytics.facts import Traffic
 from nextclick.events.log import read_log
 from nextclick.report.calendar import Week, main_period, timeline
 from nextclick.report.insights import Insights
+from nextclick.report.log_summary import REDELIVERY, LogSummary
 from nextclick.report.page import write_report
-from nextclick.report.survey import REDELIVERY, Survey
 from nextclick.settings import EngineSettings
 
 MONDAY = datetime(2025, 3, 3, tzinfo=UTC)
@@ -47,9 +47,9 @@ def write(folder, rows):
     return path
 
 
-def survey_of(folder, rows, zone="UTC"):
+def totals_of(folder, rows, zone="UTC"):
     with read_log([write(folder, rows)]) as log:
-        return Survey(log, EngineSettings(time_zone=zone))
+        return LogSummary(log, EngineSettings(time_zone=zone))
 
 
 def hours(counts):
@@ -62,10 +62,10 @@ def nextclick(*arguments):
 
 
 def test_a_small_log_gives_the_figures_that_a_count_by_eye_gives(tmp_path):
-    survey = survey_of(tmp_path, ROWS)
-    insights = Insights(survey.summary, survey.zone, str, survey.types)
+    totals = totals_of(tmp_path, ROWS)
+    insights = Insights(totals.summary, totals.zone, str, totals.types)
 
-    assert (survey.rows, survey.accepted, survey.set_aside[REDELIVERY]) == (11, 9, 1)
+    assert (totals.rows, totals.accepted, totals.set_aside[REDELIVERY]) == (11, 9, 1)
     total = insights.total
     assert (total.sessions, total.bots, total.events, total.revenue) == (3, 1, 8, 120)
     assert insights.top("search")[0] == (("red tent",), 2)
@@ -81,10 +81,10 @@ def test_a_small_log_gives_the_figures_that_a_count_by_eye_gives(tmp_path):
 
 
 def test_hours_are_on_the_sites_clock_even_half_an_hour_from_utc(tmp_path):
-    survey = survey_of(
+    totals = totals_of(
         tmp_path, [row("a", 18 * 60 + 20, item_id="x"), row("b", 18 * 60 + 40, item_id="x")], "Asia/Kolkata"
     )
-    week = Week(survey.summary.traffic, survey.zone)
+    week = Week(totals.summary.traffic, totals.zone)
     assert (week.mean(0, 23), week.mean(1, 0)) == (1, 1)
 
 
@@ -134,7 +134,7 @@ def test_the_command_writes_one_page_that_needs_no_other_file(tmp_path):
 
 @pytest.mark.parametrize("only", [ROWS[-2], row("ann", 0, item_id="tent", consent=False)])
 def test_a_log_with_no_visitors_session_says_so(tmp_path, only):
-    write_report(survey_of(tmp_path, [only]), {}, "log", tmp_path / "report.html")
+    write_report(totals_of(tmp_path, [only]), {}, "log", tmp_path / "report.html")
     assert "There are no sessions to describe" in (tmp_path / "report.html").read_text()
 
 

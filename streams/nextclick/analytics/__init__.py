@@ -1,1 +1,1 @@
-"""What sessions add up to: their facts, the credit due to lists, and experiments' statistics."""
+"""Statistics of sessions: their facts, attribution to lists, and experiments."""

@@ -21,7 +21,7 @@ MISMATCH_BELOW = 0.001
 Verdict = Literal["control", "better", "worse", "unclear", "early", "invalid"]
 
 
-class Reading(NamedTuple):
+class Comparison(NamedTuple):
     """`lift` is the difference as a share of the control's value."""
 
     interval: Interval | None
@@ -37,7 +37,7 @@ class Arm(NamedTuple):
     sums: VariantSums
 
 
-class Trial:
+class ExperimentResults:
     """The first variant is the control."""
 
     def __init__(self, rule_id: str, rule: Experiment, sums: Mapping[str, VariantSums]) -> None:
@@ -64,18 +64,18 @@ class Trial:
             return "assigned"
         return "exposed" if self.exposed_p < MISMATCH_BELOW else None
 
-    def readings(self, measure: str) -> list[Reading]:
+    def readings(self, measure: str) -> list[Comparison]:
         """One for each arm."""
         control, *others = (arm.sums for arm in self.arms)
-        alone = Reading(_interval(control, measure, statistics.critical_value()), None, None, "control")
+        alone = Comparison(_interval(control, measure, statistics.critical_value()), None, None, "control")
         return [alone, *(self._compare(sums, control, measure) for sums in others)]
 
-    def _compare(self, sums: VariantSums, control: VariantSums, measure: str) -> Reading:
+    def _compare(self, sums: VariantSums, control: VariantSums, measure: str) -> Comparison:
         own = _interval(sums, measure, statistics.critical_value())
         z = statistics.critical_value(len(self.arms) - 1)
         ours, theirs = _interval(sums, measure, z), _interval(control, measure, z)
         if ours is None or theirs is None:
-            return Reading(own, None, None, "early")
+            return Comparison(own, None, None, "early")
         gap = statistics.difference(ours, theirs)
         verdict: Verdict = "better" if gap.low > 0 else "worse" if gap.high < 0 else "unclear"
         few_buyers = measure == "revenue" and min(sums.converted, control.converted) < FEWEST_BUYERS
@@ -83,7 +83,7 @@ class Trial:
             verdict = "invalid"
         elif few_buyers or min(sums.exposed, control.exposed) < FEWEST_VISITORS:
             verdict = "early"
-        return Reading(own, gap, gap.value / theirs.value if theirs.value > 0 else None, verdict)
+        return Comparison(own, gap, gap.value / theirs.value if theirs.value > 0 else None, verdict)
 
 
 def _interval(sums: VariantSums, measure: str, z: float) -> Interval | None:

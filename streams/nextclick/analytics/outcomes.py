@@ -1,4 +1,4 @@
-"""What became of the lists of one session.
+"""Attribution: which list of a session led to each click, price check and purchase.
 
 An item's click, price check and purchase go to one list: the one that the event names, or else the latest
 seen list that holds the item, or else a list of the page that the visitor was on.
@@ -26,7 +26,7 @@ class Click(Struct, gc=False):
 class ListOutcome(Struct, gc=False):
     """A list is `seen` if an impression or a click names it, first the event at `seen_from`.
 
-    The last list before the visitor opens another item is judged: `hit` says whether it held that item.
+    The last list before the visitor opens another item is scored: `hit` says whether it held that item.
     """
 
     shown: ShownList

@@ -26,15 +26,15 @@ def critical_value(comparisons: int = 1) -> float:
 
 
 def share_interval(successes: float, trials: int, z: float) -> Interval:
-    """Wilson's score interval, which stays sound for the small shares that conversion has.
+    """Wilson's score interval, which stays accurate for the small shares that conversion has.
 
     >>> [round(each, 4) for each in share_interval(10, 100, 1.96)]
     [0.1, 0.0552, 0.1744]
     """
     share, pull = successes / trials, z * z / trials
     centre = (share + pull / 2) / (1 + pull)
-    reach = z * math.sqrt(share * (1 - share) / trials + pull / (4 * trials)) / (1 + pull)
-    return Interval(share, max(centre - reach, 0), min(centre + reach, 1))
+    margin = z * math.sqrt(share * (1 - share) / trials + pull / (4 * trials)) / (1 + pull)
+    return Interval(share, max(centre - margin, 0), min(centre + margin, 1))
 
 
 def mean_interval(estimate: Moments, count: int, z: float) -> Interval:
@@ -42,8 +42,8 @@ def mean_interval(estimate: Moments, count: int, z: float) -> Interval:
     >>> mean_interval(Moments(mean=3, variance=25), count=100, z=2)
     Interval(value=3, low=2.0, high=4.0)
     """
-    reach = z * math.sqrt(estimate.variance / count)
-    return Interval(estimate.mean, estimate.mean - reach, estimate.mean + reach)
+    margin = z * math.sqrt(estimate.variance / count)
+    return Interval(estimate.mean, estimate.mean - margin, estimate.mean + margin)
 
 
 def difference(variant: Interval, control: Interval) -> Interval:

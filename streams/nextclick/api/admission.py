@@ -1,4 +1,4 @@
-"""What is taken of an event, given who sends it and whether the visitor consents."""
+"""Restricts an event by who sends it and by whether the visitor consents."""
 
 import time
 from collections import OrderedDict
@@ -14,12 +14,12 @@ from nextclick.hosts.backend import Backend, check_storable
 from nextclick.rules.rulebook import SHIPPED_SCENARIOS
 
 SHORTEST_ID = 16
-MOST_SHAPES = 200
-_SHAPE_SECONDS = 600
+MOST_LIST_KINDS = 200
+_IDLE_SECONDS = 600
 
 
 class Forbidden(Invalid):
-    """It would be taken with the admin token."""
+    """Refused only because the admin token is missing."""
 
 
 def check_id(visitor_id: str) -> None:
@@ -34,7 +34,7 @@ def check_id(visitor_id: str) -> None:
 class Admission:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._shapes: OrderedDict[tuple[str | None, ListOptions | None], float] = OrderedDict()
+        self._last_used: OrderedDict[tuple[str | None, ListOptions | None], float] = OrderedDict()
 
     def admit(self, event: Event, *, trusted: bool) -> Event:
         """Raises `Invalid`. It may change the event that it is given."""
@@ -67,14 +67,14 @@ class Admission:
     def _is_defined(self, scenario: str | None) -> bool:
         return scenario is None or scenario in SHIPPED_SCENARIOS or scenario in self._backend.rules
 
-    def _has_room(self, shape: tuple[str | None, ListOptions | None]) -> bool:
+    def _has_room(self, list_kind: tuple[str | None, ListOptions | None]) -> bool:
         """The engine makes a plan for each scenario and options. A site has a few, and keeps using them."""
-        shapes, now = self._shapes, time.monotonic()
-        if shapes.pop(shape, None) is None and len(shapes) >= MOST_SHAPES:
-            if now - next(iter(shapes.values())) < _SHAPE_SECONDS:
+        last_used, now = self._last_used, time.monotonic()
+        if last_used.pop(list_kind, None) is None and len(last_used) >= MOST_LIST_KINDS:
+            if now - next(iter(last_used.values())) < _IDLE_SECONDS:
                 return False
-            shapes.popitem(last=False)
-        shapes[shape] = now
+            last_used.popitem(last=False)
+        last_used[list_kind] = now
         return True
 
 

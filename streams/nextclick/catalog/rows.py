@@ -13,6 +13,7 @@ import msgspec
 from nextclick.errors import NextclickError
 from nextclick.events import limits, values
 from nextclick.events.contract import CatalogRow
+from nextclick.events.fields import declared_fields, fields_of_kind
 from nextclick.events.files.records import read_records
 from nextclick.events.files.table import Layout
 from nextclick.events.names import Names
@@ -20,22 +21,16 @@ from nextclick.events.rules import Attribute
 from nextclick.events.settings import InputSettings
 from nextclick.events.values import Invalid
 
-_READERS: dict[str, Any] = {
-    "item_id": values.identifier,
-    "title": lambda name, value: _label(name, values.text(name, value)),
-    "url": values.text,
-    "image": values.text,
-    "price": values.number,
-    "available": values.flag,
-    "group": values.identifier,
-}
+CATALOG_FIELDS = declared_fields(CatalogRow)
+_READERS = {field.name: field.read for field in CATALOG_FIELDS}
+_READERS["title"] = lambda name, value: _label(name, values.text(name, value))
 _names = Names(_READERS)
 _LAYOUT = Layout(
     _names,
     keys=("item_id",),
     advice="Give that name to the column of the ids that the events use.",
-    ids=frozenset({"item_id", "group"}),
-    numbers=frozenset({"price"}),
+    ids=frozenset(fields_of_kind("id", among=CATALOG_FIELDS)),
+    numbers=frozenset(fields_of_kind("number", among=CATALOG_FIELDS)),
     has_attributes=True,
 )
 
@@ -62,8 +57,8 @@ def read_catalog(path: Path | str, settings: InputSettings | None = None) -> Ite
     """Stops at a wrong row: to skip it could leave an unavailable item on show."""
     rows = 0
     for records in read_records([path], _LAYOUT, settings or InputSettings()):
-        for misfit in records.rejects:
-            raise _wrong(misfit.origin, Invalid(misfit.reason, misfit.detail))
+        for rejected in records.rejects:
+            raise _wrong(rejected.origin, Invalid(rejected.reason, rejected.detail))
         for index, record in enumerate(records.records):
             try:
                 yield _row(record)

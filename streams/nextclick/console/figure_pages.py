@@ -5,7 +5,7 @@ from typing import NamedTuple, get_args
 
 from starlette.responses import Response
 
-from nextclick.analytics.experiments import MEASURES, Trial
+from nextclick.analytics.experiments import MEASURES, ExperimentResults
 from nextclick.analytics.facts import ItemCounts, Kind
 from nextclick.analytics.summary import Summary
 from nextclick.console import wording
@@ -84,7 +84,7 @@ async def behaviour(call: PageCall) -> Response:
 async def experiments(call: PageCall) -> Response:
     sums = await call.figures.experiments()
     trials = [
-        Trial(rule_id, rule, sums.get(key_text(rule_id), {}))
+        ExperimentResults(rule_id, rule, sums.get(key_text(rule_id), {}))
         for rule_id, rule in call.backend.rules.items()
         if isinstance(rule, Experiment)
     ]

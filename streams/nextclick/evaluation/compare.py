@@ -1,4 +1,4 @@
-"""The two ways in: run strategies over a log, or score lists that something else made."""
+"""Runs strategies over a log, or scores lists that something else made."""
 
 import itertools
 from collections import defaultdict
@@ -10,19 +10,19 @@ from msgspec.structs import replace
 from nextclick.engine.engine import Engine
 from nextclick.engine.strategies import STRATEGIES, find_strategy
 from nextclick.errors import NextclickError
-from nextclick.evaluation.judge import Judge, Judged
+from nextclick.evaluation.encoding import Ints, encode_log
 from nextclick.evaluation.results import DAY_TYPES, Evaluation, Result
 from nextclick.evaluation.runs import LIST_LENGTH, StrategyRun
-from nextclick.evaluation.trail import NO_ITEM, Ints, Trail, read_trail
+from nextclick.evaluation.scorer import ListScorer, RunRanks
 from nextclick.events.contract import FUNNEL, CatalogRow, Event
 from nextclick.events.log import Log
 from nextclick.settings import EngineSettings
 
-YARDSTICKS = ("vstan-live", "vstan-nightly")
+BASELINES = ("vstan-live", "vstan-nightly")
 
 
 def strategy_names() -> list[str]:
-    return [*STRATEGIES, *YARDSTICKS]
+    return [*STRATEGIES, *BASELINES]
 
 
 def check_choices(strategies: Iterable[str], goal: str) -> None:
@@ -51,46 +51,46 @@ def evaluate(
     """
     check_choices(strategies, goal)
     settings = settings or EngineSettings()
-    trail = read_trail(_events(log), (row.item_id for row in catalog), settings.time_zone)
-    judge = _judge(trail, goal)
+    encoded = encode_log(_events(log), (row.item_id for row in catalog), settings.time_zone)
+    scorer = ListScorer(encoded, goal)
     names, histories = list(dict.fromkeys(strategies)), DAY_TYPES if day_types else ("all",)
     rows_done = 0
 
-    def run(name: str, history: str) -> tuple[Judged, float]:
+    def run(name: str, history: str) -> tuple[RunRanks, float]:
         def advance(rows: int) -> None:
             nonlocal rows_done
             rows_done += rows
-            on_progress(name, rows_done / (len(trail) * len(names) * len(histories)))
+            on_progress(name, rows_done / (len(encoded) * len(names) * len(histories)))
 
-        one = StrategyRun(judge, judge.history(history), advance)
-        if name in YARDSTICKS:
-            return judge.collect(one.of_vstan(nightly=name == "vstan-nightly")), one.microseconds
+        one = StrategyRun(scorer, scorer.history(history), advance)
+        if name in BASELINES:
+            return scorer.collect(one.of_vstan(nightly=name == "vstan-nightly")), one.microseconds
         engine = Engine(replace(settings, strategy=name, top=LIST_LENGTH))
         engine.update_catalog(catalog)
-        return judge.collect(one.of_engine(engine, _events(log))), one.microseconds
+        return scorer.collect(one.of_engine(engine, _events(log))), one.microseconds
 
     results, ranks = {}, {}
     for name in names:
         answers, microseconds = run(name, "all")
-        results[name], ranks[name] = judge.result(answers, microseconds), answers.ranks
+        results[name], ranks[name] = scorer.result(answers, microseconds), answers.ranks
         for history in histories[1:]:
-            results[name].day_types[history] = judge.scores(run(name, history)[0])
+            results[name].day_types[history] = scorer.scores(run(name, history)[0])
 
     evaluation = Evaluation(
         results,
         goal,
-        events=len(trail),
-        scored_events=len(trail) - trail.first_scored,
-        sessions=trail.events["session"].n_unique(),
-        items=len(trail.item_codes),
-        started_at=trail.events["time"][0],
-        ended_at=trail.events["time"][-1],
-        curve_ends=judge.curve_ends,
+        events=len(encoded),
+        scored_events=len(encoded) - encoded.first_scored,
+        sessions=encoded.events["session"].n_unique(),
+        items=len(encoded.item_codes),
+        started_at=encoded.events["time"][0],
+        ended_at=encoded.events["time"][-1],
+        curve_ends=scorer.curve_ends,
     )
     for task in evaluation.tasks:
         best, *others = evaluation.ranking(task)
         for name in others:
-            if gap := judge.gap(task, ranks[best], ranks[name]):
+            if gap := scorer.gap(task, ranks[best], ranks[name]):
                 results[name].behind[task] = gap
     return evaluation
 
@@ -103,29 +103,19 @@ def score_lists(
     They may come in any order. An event's first list counts, and an event with none is a miss.
     """
     check_choices((), goal)
-    judge = _judge(read_trail(_events(log)), goal)
+    scorer = ListScorer(encode_log(_events(log)), goal)
     rows_of = defaultdict(list)
-    for row, event in itertools.compress(enumerate(_events(log)), judge.wanted.tolist()):
+    for row, event in itertools.compress(enumerate(_events(log)), scorer.wanted.tolist()):
         rows_of[event.event_id].append(row)
 
     def batches() -> Iterator[tuple[Ints, Ints]]:
         answered = ((row, items) for event_id, items in lists for row in rows_of.pop(event_id, ()))
         while batch := list(itertools.islice(answered, 2000)):
             rows, items = zip(*batch, strict=True)
-            yield np.array(rows, dtype=np.int32), judge.encode(items)
+            yield np.array(rows, dtype=np.int32), scorer.encode(items)
 
-    return judge.result(judge.collect(batches()))
+    return scorer.result(scorer.collect(batches()))
 
 
 def _events(log: Log | Sequence[Event]) -> Iterator[Event]:
     return itertools.chain.from_iterable(events for events, _ in log) if isinstance(log, Log) else iter(log)
-
-
-def _judge(trail: Trail, goal: str) -> Judge:
-    judge = Judge(trail, goal)
-    if (judge.tasks.targets[:, trail.first_scored :] == NO_ITEM).all():
-        raise NextclickError(
-            "There is nothing to score: in the last fifth of the log, no visitor goes from an item or a "
-            "search to another item. Use a longer log, and check that visitors keep their ids."
-        )
-    return judge

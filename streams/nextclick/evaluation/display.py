@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from nextclick.evaluation.results import Evaluation
-from nextclick.evaluation.tables import TextTable, day_type_tables, other_tables, task_table, verdict
+from nextclick.evaluation.tables import TextTable, conclusion, day_type_tables, other_tables, task_table
 from nextclick.pages import Chart, Series, write_page
 
 
@@ -19,7 +19,7 @@ def print_tables(evaluation: Evaluation, console: Console, every_table: bool) ->
     )
     for task in evaluation.tasks:
         _print(task_table(evaluation, task), console)
-        if line := verdict(evaluation, task):
+        if line := conclusion(evaluation, task):
             console.print(Text(line))
     for table in other_tables(evaluation) + day_type_tables(evaluation)[: None if every_table else 1]:
         _print(table, console)
@@ -29,7 +29,7 @@ def write_evaluation(evaluation: Evaluation, path: Path, log_name: str) -> None:
     tasks = [
         {
             "table": task_table(evaluation, task),
-            "verdict": verdict(evaluation, task),
+            "verdict": conclusion(evaluation, task),
             "best": evaluation.ranking(task)[0],
             "curves": _curves(evaluation, task),
         }

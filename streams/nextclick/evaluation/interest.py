@@ -5,8 +5,8 @@ Each method takes the items shown (`row`, `session`, `item`) and gives a `sessio
 
 import polars as pl
 
+from nextclick.evaluation.encoding import EncodedLog
 from nextclick.evaluation.tasks import Tasks
-from nextclick.evaluation.trail import Trail
 from nextclick.events.contract import FUNNEL
 
 # Pairs of a session's items grow with the square of its length, and such sessions are seldom people.
@@ -16,11 +16,11 @@ MOST_CLICKS = 200
 class Interest:
     """An item is of interest if it reached the goal, or went beyond a view with more clicks than the mean."""
 
-    def __init__(self, trail: Trail, tasks: Tasks, goal: str) -> None:
+    def __init__(self, encoded: EncodedLog, tasks: Tasks, goal: str) -> None:
         row, depth = pl.col("row"), pl.col("depth")
-        telling = trail.clicks.filter(depth >= min(FUNNEL[goal], FUNNEL["price_check"]))
+        beyond_view = encoded.clicks.filter(depth >= min(FUNNEL[goal], FUNNEL["price_check"]))
         # Without such clicks nothing is of interest, and a log of plain views costs nothing here.
-        clicks = trail.clicks if telling.height else trail.clicks.clear()
+        clicks = encoded.clicks if beyond_view.height else encoded.clicks.clear()
         weights = (
             clicks.filter(pl.len().over("session") <= MOST_CLICKS)
             .group_by("session", "item")
@@ -30,19 +30,19 @@ class Interest:
         self._liked = weights.filter((depth >= FUNNEL[goal]) | (depth > 1) & (pl.col("weight") > 0)).select(
             "session", "last_click", liked="item"
         )
-        self._moments = (
+        self._cases = (
             tasks.steps.select("session", row="last_row", current="item")
-            .filter(row >= trail.first_scored)
+            .filter(row >= encoded.first_scored)
             .join(self._liked, left_on=["session", "current"], right_on=["session", "liked"], how="semi")
         )
-        history = weights.filter(pl.col("last_click").max().over("session") < trail.first_scored)
-        self._similar = _similar_pairs(history, self._liked.join(self._moments, on="session", how="semi"))
-        self._journeys = _Journeys(trail, goal)
+        history = weights.filter(pl.col("last_click").max().over("session") < encoded.first_scored)
+        self._similar = _similar_pairs(history, self._liked.join(self._cases, on="session", how="semi"))
+        self._goal_sessions = _GoalSessions(encoded, goal)
 
     def hits(self, shown: pl.DataFrame) -> pl.DataFrame:
         """After an item of interest: does the list hold another that the session goes on to click?"""
         return (
-            self._moments.join(self._liked, on="session")
+            self._cases.join(self._liked, on="session")
             .filter(pl.col("last_click") > pl.col("row"), pl.col("liked") != pl.col("current"))
             .join(shown.select("row", liked="item", value=True), on=["row", "liked"], how="left")
             .group_by("row", "session")
@@ -52,7 +52,7 @@ class Interest:
     def similar_items(self, shown: pl.DataFrame) -> pl.DataFrame:
         """For each item shown after an item of interest: is it similar to any of the session's?"""
         return (
-            shown.join(self._moments, on="row", how="semi")
+            shown.join(self._cases, on="row", how="semi")
             .join(self._liked, on="session")
             .join(self._similar, on=["liked", "item"], how="left")
             .group_by("row", "session", "item")
@@ -63,7 +63,7 @@ class Interest:
         """For each session that reaches the goal after `searches` searches: how many of them came after its
         item was first shown.
         """
-        goals, searches = self._journeys.goals, self._journeys.searches
+        goals, searches = self._goal_sessions.goals, self._goal_sessions.searches
         first_shown = (
             shown.join(goals, on=["session", "item"]).group_by("session").agg(shown=pl.col("row").min())
         )
@@ -74,20 +74,20 @@ class Interest:
         )
 
 
-class _Journeys:
+class _GoalSessions:
     """Sessions that start in the scored part: their first goal's items, and the searches before it."""
 
-    def __init__(self, trail: Trail, goal: str) -> None:
+    def __init__(self, encoded: EncodedLog, goal: str) -> None:
         row = pl.col("row")
-        earlier = trail.events["session"].head(trail.first_scored).max()
+        earlier = encoded.events["session"].head(encoded.first_scored).max()
         self.goals = (
-            trail.clicks.filter(pl.col("depth") >= FUNNEL[goal])
+            encoded.clicks.filter(pl.col("depth") >= FUNNEL[goal])
             .filter(pl.col("session") > (-1 if earlier is None else earlier))
             .filter(row == row.min().over("session"))
             .select("session", "item", goal_row="row")
         )
         self.searches = (
-            trail.events.filter("search")
+            encoded.events.filter("search")
             .join(self.goals.unique("session"), on="session")
             .filter(row < pl.col("goal_row"))
             .select("session", "row")

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike
 
-from nextclick.evaluation.trail import Floats
+from nextclick.evaluation.encoding import Floats
 
 _Z_95 = 1.96
 

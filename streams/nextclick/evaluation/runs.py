@@ -1,4 +1,4 @@
-"""One pass of one strategy over a log. Each gives the judge rows and their encoded lists."""
+"""One pass of one strategy over a log. Each gives the scorer rows and their encoded lists."""
 
 import itertools
 import time
@@ -9,8 +9,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from nextclick.engine.engine import Engine
-from nextclick.evaluation.judge import Judge
-from nextclick.evaluation.trail import Ints, Mask
+from nextclick.evaluation.encoding import Ints, Mask
+from nextclick.evaluation.scorer import ListScorer
 from nextclick.evaluation.vstan import Vstan
 from nextclick.events.contract import Event, ShownList
 
@@ -21,40 +21,41 @@ _BATCH = 2000
 class StrategyRun:
     """Feeds the `given` rows to a model, and times it over the scored part, when it is warm and full."""
 
-    def __init__(self, judge: Judge, given: Mask, on_rows: Callable[[int], object]) -> None:
-        self._judge, self._given, self._on_rows = judge, given, on_rows
+    def __init__(self, scorer: ListScorer, given: Mask, on_rows: Callable[[int], object]) -> None:
+        self._scorer, self._given, self._on_rows = scorer, given, on_rows
         self._seconds = 0.0
 
     @property
     def microseconds(self) -> float:
-        trail = self._judge.trail
-        return self._seconds * 1e6 / (len(trail) - trail.first_scored)
+        encoded = self._scorer.encoded
+        return self._seconds * 1e6 / (len(encoded) - encoded.first_scored)
 
     def of_engine(self, engine: Engine, events: Iterator[Event]) -> Iterator[tuple[Ints, Ints]]:
         recent: dict[str | None, Sequence[str]] = {}
         for rows in self._batches():
             given = self._given[rows]
             batch = list(itertools.compress(itertools.islice(events, len(rows)), given.tolist()))
-            batch = [_plain(event) if event.scenario or event.options else event for event in batch]
+            # A logged scenario or option would override the strategy and length under test.
+            batch = [replace(e, scenario=None, options=None) if e.scenario or e.options else e for e in batch]
             with self._timed(rows):
                 lists = engine.process(batch).lists
             rows = rows[given]
-            wanted = self._judge.wanted[rows]
+            wanted = self._scorer.wanted[rows]
             answers = itertools.compress(_one_each(batch, lists, recent), wanted.tolist())
-            yield rows[wanted], self._judge.encode(list(answers))
+            yield rows[wanted], self._scorer.encode(list(answers))
             recent = {shown.event_id: shown.item_ids for shown in lists} or recent
 
     def of_vstan(self, nightly: bool) -> Iterator[tuple[Ints, Ints]]:
-        model = Vstan(self._judge.trail, self._judge.tasks, self._given, nightly)
+        model = Vstan(self._scorer.encoded, self._scorer.tasks, self._given, nightly)
         for rows in self._batches():
-            wanted = rows[self._given[rows] & self._judge.wanted[rows]]
+            wanted = rows[self._given[rows] & self._scorer.wanted[rows]]
             with self._timed(rows):
                 lists = model.lists(wanted, LIST_LENGTH)
             yield wanted, lists
 
     def _batches(self) -> Iterator[Ints]:
-        trail = self._judge.trail
-        cuts = sorted({*range(0, len(trail), _BATCH), trail.first_scored, len(trail)})
+        encoded = self._scorer.encoded
+        cuts = sorted({*range(0, len(encoded), _BATCH), encoded.first_scored, len(encoded)})
         for start, end in itertools.pairwise(cuts):
             yield np.arange(start, end, dtype=np.int32)
             self._on_rows(end - start)
@@ -63,13 +64,8 @@ class StrategyRun:
     def _timed(self, rows: Ints) -> Iterator[None]:
         started = time.process_time()
         yield
-        if rows[0] >= self._judge.trail.first_scored:
+        if rows[0] >= self._scorer.encoded.first_scored:
             self._seconds += time.process_time() - started
-
-
-def _plain(event: Event) -> Event:
-    """A logged scenario or option would choose the strategy and length in our place."""
-    return replace(event, scenario=None, options=None)
 
 
 def _one_each(

@@ -34,7 +34,7 @@ def task_table(evaluation: Evaluation, task: str) -> TextTable:
     )
 
 
-def verdict(evaluation: Evaluation, task: str) -> str:
+def conclusion(evaluation: Evaluation, task: str) -> str:
     best, *others = evaluation.ranking(task)
     if not others:
         return ""

@@ -5,7 +5,7 @@ import polars as pl
 from numba import njit
 from numpy.typing import NDArray
 
-from nextclick.evaluation.trail import NO_ITEM, Ints, Trail
+from nextclick.evaluation.encoding import NO_ITEM, EncodedLog, Ints
 
 TASKS = {
     "next": "After a click: the next different item of the session",
@@ -19,16 +19,16 @@ Ranks = NDArray[np.uint8]
 
 
 class Tasks:
-    """`targets[task, row]` is the item to foresee, or `NO_ITEM` where the row is no case of the task.
+    """`targets[task, row]` is the item to predict, or `NO_ITEM` where the row is no case of the task.
 
     A step is a run of a session's events on one item. `steps` has the `row` and `last_row` of each, and
     `opened` the step at which each session first reached each item.
     """
 
-    def __init__(self, trail: Trail) -> None:
+    def __init__(self, encoded: EncodedLog) -> None:
         item, session = pl.col("item"), pl.col("session")
         same_session_follows = session == session.shift(-1)
-        by_session = trail.events.select("row", "session", "item", "search").sort("session", "row")
+        by_session = encoded.events.select("row", "session", "item", "search").sort("session", "row")
         self.steps = (
             by_session.drop_nulls("item")
             .with_columns(
@@ -39,7 +39,7 @@ class Tasks:
                 pl.col("row", "session", "item", "step").filter(pl.col("ends").shift().fill_null(True)),
                 last_row=pl.col("row").filter("ends"),
             )
-            .with_columns(first=(session.cast(pl.Int64) * len(trail.item_codes) + item).is_first_distinct())
+            .with_columns(first=(session.cast(pl.Int64) * len(encoded.item_codes) + item).is_first_distinct())
         )
         self.opened = (
             self.steps.filter("first").select("session", "item", "row", "step").sort("session", "item")
@@ -51,12 +51,12 @@ class Tasks:
             self.steps.select("row", pl.when(pl.col("first").shift(-1)).then(following)),
             by_session.select("row", pl.when("search").then(following)),
         )
-        self.targets = np.full((len(TASKS), len(trail)), NO_ITEM, dtype=np.int32)
+        self.targets = np.full((len(TASKS), len(encoded)), NO_ITEM, dtype=np.int32)
         for targets, frame in zip(self.targets, cases, strict=True):
             rows, items = frame.drop_nulls()
             targets[rows.to_numpy()] = items.to_numpy()
 
-        self._sessions, self._items = trail.column("session"), trail.column("item")
+        self._sessions, self._items = encoded.column("session"), encoded.column("item")
         self._opened_from = np.searchsorted(self.opened["session"], np.arange(self._sessions.max() + 2))
         self._opened_items, self._opened_rows = (
             self.opened[name].to_numpy(writable=True) for name in ("item", "row")

@@ -1,4 +1,4 @@
-"""VSTAN (Ludewig, Mauro, Latifi and Jannach, 2021), the outside yardstick.
+"""VSTAN (Ludewig, Mauro, Latifi and Jannach, 2021), the published baseline.
 
 It finds recent sessions that share items with the current one, and lets them vote for their items:
 
@@ -18,8 +18,8 @@ import numpy as np
 import polars as pl
 from numba import njit
 
+from nextclick.evaluation.encoding import NO_ITEM, EncodedLog, Floats, Ints, Mask
 from nextclick.evaluation.tasks import Tasks
-from nextclick.evaluation.trail import NO_ITEM, Floats, Ints, Mask, Trail
 
 SAMPLE = 500  # the most recent sessions to consider, for each item
 NEIGHBOURS = 200
@@ -67,8 +67,8 @@ class _Scratch(NamedTuple):
 class Vstan:
     """Answers rows in order. A nightly model knows only the days before the row's own."""
 
-    def __init__(self, trail: Trail, tasks: Tasks, learns: Mask, nightly: bool) -> None:
-        sessions, items = int(trail.column("session").max()) + 1, len(trail.item_codes)
+    def __init__(self, encoded: EncodedLog, tasks: Tasks, learns: Mask, nightly: bool) -> None:
+        sessions, items = int(encoded.column("session").max()) + 1, len(encoded.item_codes)
         row, session, item, first = (
             tasks.steps[name].to_numpy(writable=True) for name in ("row", "session", "item", "first")
         )
@@ -94,10 +94,10 @@ class Vstan:
             np.zeros(items),
             _zeros(items),
         )
-        self._sessions = trail.column("session")
-        self._seconds = (trail.events["time"].dt.epoch("ms") / 1000).to_numpy(writable=True)
+        self._sessions = encoded.column("session")
+        self._seconds = (encoded.events["time"].dt.epoch("ms") / 1000).to_numpy(writable=True)
         midnight = pl.col("row").min().over(pl.col("time").dt.date())
-        known = trail.events.select(midnight if nightly else pl.col("row") + 1)
+        known = encoded.events.select(midnight if nightly else pl.col("row") + 1)
         self._known_before = known.to_series().to_numpy(writable=True)
 
     def lists(self, rows: Ints, length: int) -> Ints:

@@ -1,1 +1,1 @@
-"""What goes in and comes out: the contracts, and the readers that enforce them."""
+"""The public records, and the readers that make them from outside data."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-# Crawlers name themselves early, and a longer text only makes the search and the cache dearer.
+# Crawlers name themselves early, and a longer text only slows the search and fills the cache.
 _LONGEST = 512
 _LITERAL = re.compile(r"(?:[^\\\[\]().*+?|^${}]|\\\W)+")
 

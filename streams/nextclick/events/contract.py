@@ -32,7 +32,7 @@ def visitor_hash(visitor_id: str) -> str:
 
 
 class FieldSpec(NamedTuple):
-    """The one declaration of a field of `Event`. `nextclick.events.fields` says how each kind is read."""
+    """The one declaration of an input field. `nextclick.events.fields` says how each kind is read."""
 
     kind: str
     description: str
@@ -161,11 +161,11 @@ class Reject(Struct, gc=False):
 class CatalogRow(Struct, omit_defaults=True, gc=False):
     """One item of the catalog, whole. Outside nextclick the attributes stand beside the other fields."""
 
-    item_id: str
-    title: str | None = None
-    url: str | None = None
-    image: str | None = None
-    price: float | None = None
-    available: bool = True
-    group: str | None = None
+    item_id: Annotated[str, FieldSpec("id", "The id that events use.")]
+    title: Annotated[str | None, FieldSpec("text", "Reasons quote it.")] = None
+    url: Annotated[str | None, FieldSpec("text", "The item's page.")] = None
+    image: Annotated[str | None, FieldSpec("text", "The URL of its picture.")] = None
+    price: Annotated[float | None, FieldSpec("number", "In the site's currency.")] = None
+    available: Annotated[bool, FieldSpec("flag", "If false, no list holds it.")] = True
+    group: Annotated[str | None, FieldSpec("id", "A list holds one variant of a group at most.")] = None
     attributes: dict[str, Attribute] = {}

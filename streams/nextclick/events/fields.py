@@ -3,14 +3,14 @@
 import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from nextclick.events import limits, values
 from nextclick.events.contract import Event, EventType, FieldSpec
-from nextclick.events.names import Names, squeezed
+from nextclick.events.names import Names, normalised
 from nextclick.events.rules import ListOptions
 from nextclick.events.settings import InputSettings
 from nextclick.events.times import moment
@@ -90,7 +90,7 @@ def _options(name: str, value: object) -> ListOptions | None:
         raise Invalid("options is not valid", str(error)[:200]) from None
 
 
-class EventField:
+class InputField:
     """All that follows from a field's `FieldSpec`.
 
     `read` takes the name and any value. `strict_type` holds the values that the fast path may take without
@@ -99,6 +99,7 @@ class EventField:
 
     def __init__(self, name: str, spec: FieldSpec, default: object) -> None:
         self.name, self.spec, self.kind, self.default = name, spec, spec.kind, default
+        self.described = Meta(description=spec.description)
         limit = spec.limit or (limits.NAME_LENGTH if spec.kind == "type" else limits.EVENT_BYTES)
         length, small = Meta(max_length=limit), Meta(ge=0, lt=LARGEST_NUMBER)
         text, ids = Annotated[str, length], Annotated[tuple[Id, ...], length]
@@ -119,14 +120,27 @@ class EventField:
         self.read, self.strict_type, self.schema_type, self.finish = kinds[spec.kind]
 
 
-FIELDS = [
-    EventField(field.name, get_args(field.type)[1], None if field.required else field.default)
-    for field in msgspec.structs.fields(Event)
-]
+def declared_fields(record: type[Struct]) -> list[InputField]:
+    return [
+        InputField(field.name, get_args(field.type)[1], None if field.required else field.default)
+        for field in msgspec.structs.fields(record)
+        if get_origin(field.type) is Annotated
+    ]
 
 
-def fields_of_kind(*kinds: str) -> list[str]:
-    return [field.name for field in FIELDS if field.kind in kinds]
+FIELDS = declared_fields(Event)
+
+
+def fields_of_kind(*kinds: str, among: list[InputField] = FIELDS) -> list[str]:
+    return [field.name for field in among if field.kind in kinds]
+
+
+def schema_struct(name: str, description: str, fields: list[InputField]) -> Any:
+    """For the OpenAPI document. Only the first field is required."""
+    first, *others = fields
+    columns: list[Any] = [(first.name, Annotated[first.schema_type, first.described])]
+    columns += [(f.name, Annotated[f.schema_type | None, f.described], f.default) for f in others]
+    return msgspec.defstruct(name, columns, namespace={"__doc__": description})
 
 
 class Contract:
@@ -134,13 +148,15 @@ class Contract:
 
     def __init__(self, settings: InputSettings) -> None:
         self.types: dict[str, EventType] = {name: name for name in get_args(EventType)} | settings.types
-        self._squeezed_types = {squeezed(name): meant for name, meant in self.types.items() if squeezed(name)}
+        self._normalised_types = {
+            normalised(name): meant for name, meant in self.types.items() if normalised(name)
+        }
         self._readers = {field.name: field.read for field in FIELDS}
         for name in fields_of_kind("time"):
             self._readers[name] = lambda _, value: moment(value, settings.day_first)
 
     def type_named(self, name: str) -> EventType | None:
-        return self.types.get(name) or self._squeezed_types.get(squeezed(name))
+        return self.types.get(name) or self._normalised_types.get(normalised(name))
 
     def event(self, fields: Mapping[Any, Any]) -> Event:
         """Raises `Invalid`. Fields that the contract does not have are ignored."""

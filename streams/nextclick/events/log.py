@@ -11,16 +11,16 @@ from typing import BinaryIO
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Event, Reject
 from nextclick.events.files.events import FileParser, PageRequest
+from nextclick.events.files.sorting import Sorter, Spill
 from nextclick.events.rejects import reject
 from nextclick.events.settings import InputSettings
-from nextclick.events.sorting import Sorter, Spill
-from nextclick.events.trackers.crawlers import Crawlers
+from nextclick.events.trackers.access_log import Crawlers
 
 BATCH_ROWS = 4_000
 
 
 class RowCounts:
-    """What became of the rows. Each event of a tracker's batch is a row."""
+    """Counts of accepted and rejected rows. Each event of a tracker's batch is a row."""
 
     def __init__(self) -> None:
         self.total = 0
@@ -105,12 +105,12 @@ class Log(RowCounts):
         self._events.finish()
 
     def _drop_crawlers(self) -> None:
-        """Behaviour is judged in order of time, so that the order of files and lines changes nothing."""
+        """Requests are checked in order of time, so that the order of files and lines changes nothing."""
         crawlers, requests = Crawlers(), iter(self._requests)
         while some := list(itertools.islice(requests, BATCH_ROWS)):
             events, rejects = [], []
             for request in some:
-                if why := crawlers.verdict(request.event):
+                if why := crawlers.check(request.event):
                     rejects.append(reject(why, request.origin, request.line))
                 else:
                     events.append(request.event)

@@ -1,4 +1,4 @@
-"""Names of fields as people spell them."""
+"""Matches the names of fields regardless of case and punctuation."""
 
 import re
 from collections.abc import Collection
@@ -9,13 +9,13 @@ _PREFIXED = re.compile(r"\s*(facet|trait)s?\s*[.:]\s*(\S.*?)\s*", re.IGNORECASE 
 _LONGEST = 256
 
 
-def squeezed(name: str) -> str:
+def normalised(name: str) -> str:
     """`Visitor ID`, `visitorId` and `visitor_id` all give `visitorid`."""
-    return _squeezed(name[:_LONGEST])
+    return _normalised(name[:_LONGEST])
 
 
 @lru_cache(maxsize=4096)
-def _squeezed(name: str) -> str:
+def _normalised(name: str) -> str:
     return _NOT_ALPHANUMERIC.sub("", name).casefold()
 
 
@@ -25,7 +25,7 @@ class Names:
     def __init__(self, known: Collection[str]) -> None:
         """Of names with the same letters, the later wins."""
         self.known = frozenset(known)
-        self._by_letters = {squeezed(name): name for name in known}
+        self._by_letters = {normalised(name): name for name in known}
         self._find = lru_cache(maxsize=4096)(self._find_uncached)
 
     def __call__(self, name: str) -> str:
@@ -35,4 +35,4 @@ class Names:
         if prefixed := _PREFIXED.fullmatch(name):
             return f"{prefixed[1].lower()}.{prefixed[2]}"
         # A dot leads into another object: `item.id` is a path, for the settings to map.
-        return name if "." in name else self._by_letters.get(squeezed(name), name)
+        return name if "." in name else self._by_letters.get(normalised(name), name)

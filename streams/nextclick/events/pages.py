@@ -1,4 +1,4 @@
-"""What a URL says: its page, and the item, search or facets that the site's patterns find in it."""
+"""Reads URLs: the page, and the item, search or facets that the site's patterns find."""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Outside data in; events and rejects out."""
+"""Parses messages and requests into events and rejects."""
 
 import codecs
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,10 +15,9 @@ from nextclick.events.pages import Pages
 from nextclick.events.rejects import reject
 from nextclick.events.settings import InputSettings
 from nextclick.events.trackers import access_log, registry, snowplow
-from nextclick.events.trackers.crawlers import Crawlers
 from nextclick.events.trackers.translator import Translator, batch, is_remapped
+from nextclick.events.trackers.visitors import VisitorHasher
 from nextclick.events.values import Invalid
-from nextclick.events.visitors import VisitorHasher
 
 Message = bytes | str | Mapping[str, Any] | None
 Parsed = tuple[list[Event], list[int], list[Reject]]
@@ -37,8 +36,9 @@ class Parser:
         pages = Pages(settings.urls)
         self._translator = Translator(settings, self._contract, pages)
         self._access_log = access_log.AccessLog(pages, VisitorHasher(settings.visitor_key_file))
-        self._crawlers = Crawlers()
-        self._registry = registry.Registry(settings.schema_registry) if settings.schema_registry else None
+        self._crawlers = access_log.Crawlers()
+        options = settings.schema_registry
+        self._registry = registry.SchemaRegistry(options) if options else None
         self._unmapped = Parser() if is_remapped(settings) else None
 
     def parse(self, data: Message, origin: str) -> Event | Reject:
@@ -68,7 +68,7 @@ class Parser:
         for index, message in enumerate(messages):
             if type(message) is bytes:
                 event = None
-                if unmapped and _is_our_own(message):
+                if unmapped and _is_own_output(message):
                     own = unmapped.parse(message, "")
                     event = own if isinstance(own, Event) else None
                 elif len(message) <= longest and (is_likely or _VISITOR_ID in message):
@@ -141,7 +141,7 @@ class Parser:
         return self._contract.event(fields)
 
     def _page_request(self, event: Event, line: bytes, origin: str) -> list[Event | Reject]:
-        why = self._crawlers.verdict(event)
+        why = self._crawlers.check(event)
         return [reject(why, origin, line) if why else event]
 
     def _decode(self, data: bytes) -> object:
@@ -179,7 +179,7 @@ def _as_record(value: object) -> Mapping[str, Any]:
     return value
 
 
-def _is_our_own(message: bytes) -> bool:
+def _is_own_output(message: bytes) -> bool:
     """Whether nextclick wrote it, having applied the settings' mappings once already."""
     if not message.startswith(b'{"visitor_id":"') or len(message) > limits.MESSAGE_BYTES:
         return False

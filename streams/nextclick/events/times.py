@@ -113,6 +113,6 @@ def _order(parts: re.Match[str]) -> bool | None:
 
 
 def puts_day_first(value: str) -> bool | None:
-    """What one date shows of the order of day and month in its file."""
+    """Whether this date has the day before the month, or None if it could be either."""
     parts = _SPELLED.fullmatch(" ".join(value[:100].split()))
     return _order(parts) if parts else None

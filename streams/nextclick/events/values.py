@@ -50,7 +50,9 @@ class Invalid(Exception):
 
 
 class Unused(Invalid):
-    """A sound event that is of no use here. Its text is not kept: an `identify` holds names and addresses."""
+    """A valid event that is of no use here. Its text is not kept: an `identify` holds names and addresses."""
+
+    REASON = "event is of a kind that is not used"
 
 
 def shown(value: object) -> str:

@@ -14,7 +14,7 @@ HOUR = timedelta(hours=1)
 SHADES = 8
 
 _MOST_HOURS, _MOST_DAYS = 100, 400  # points of a timeline
-_LONG_SILENCE = timedelta(days=180)
+_LONG_GAP = timedelta(days=180)
 _STRAY_SHARE = 0.01
 
 Hours = Mapping[datetime, Traffic]
@@ -33,7 +33,7 @@ class TrafficSeries(NamedTuple):
 
 
 def timeline(hours: Hours, zone: tzinfo, first: datetime, last: datetime) -> TrafficSeries:
-    """Every hour, day or month from `first` to `last`, the silent ones too."""
+    """Every hour, day or month from `first` to `last`, also those without traffic."""
     span = last - first
     if span <= _MOST_HOURS * HOUR:
         unit, pattern, step = "hour", "%a %H:%M", HOUR
@@ -62,7 +62,7 @@ def main_period(hours: Hours) -> tuple[datetime, datetime]:
         passed += hours[earlier].sessions
         if passed > few:
             break
-        if later - earlier > _LONG_SILENCE:
+        if later - earlier > _LONG_GAP:
             first = later
     return first, ordered[-1]
 

@@ -15,7 +15,7 @@ from nextclick.simulator.visitors import Visitor, invent_visitor
 START = datetime(2025, 3, 3, tzinfo=UTC)  # a Monday
 
 # Arrivals by hour of the day: lunch breaks and evenings in the week, a late and broad peak at weekends.
-_RHYTHM = {
+_ARRIVALS_BY_HOUR = {
     False: (2, 1, 1, 1, 1, 1, 2, 4, 6, 7, 7, 8, 11, 10, 7, 7, 7, 8, 10, 13, 15, 14, 9, 5),
     True: (4, 2, 1, 1, 1, 1, 1, 2, 5, 9, 13, 15, 14, 13, 13, 14, 14, 14, 14, 15, 16, 14, 10, 6),
 }
@@ -86,7 +86,8 @@ def _is_weekend(at: datetime) -> bool:
 
 def _newcomers_by_day(random: Random, visitors: int, start: datetime, days: int) -> list[int]:
     weights = [
-        sum(_RHYTHM[_is_weekend(start + timedelta(day))]) * random.uniform(0.9, 1.1) for day in range(days)
+        sum(_ARRIVALS_BY_HOUR[_is_weekend(start + timedelta(day))]) * random.uniform(0.9, 1.1)
+        for day in range(days)
     ]
     totals = list(itertools.accumulate(weights, initial=0.0))
     return [b - a for a, b in itertools.pairwise(round(visitors * total / totals[-1]) for total in totals)]
@@ -95,5 +96,5 @@ def _newcomers_by_day(random: Random, visitors: int, start: datetime, days: int)
 def _arrival_times(random: Random, start: datetime, count: int) -> list[datetime]:
     """So many moments in the 24 hours from `start`."""
     hours = [start + timedelta(hours=hour) for hour in range(24)]
-    weights = [_RHYTHM[_is_weekend(hour)][hour.hour] for hour in hours]
+    weights = [_ARRIVALS_BY_HOUR[_is_weekend(hour)][hour.hour] for hour in hours]
     return [hour + timedelta(0, random.randrange(3600)) for hour in random.choices(hours, weights, k=count)]

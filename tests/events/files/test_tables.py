@@ -1,11 +1,9 @@
-import zipfile
 from datetime import UTC, datetime
 
 import pytest
 
-from nextclick.catalog.rows import parse_row, read_catalog
 from nextclick.errors import NextclickError
-from nextclick.events.contract import CatalogRow, Event
+from nextclick.events.contract import Event
 
 CLEAN = """visitor_id,timestamp,item_id,value,facet.city
 007,2024-03-02T10:00:00Z,1001,1234.5,Zürich
@@ -132,83 +130,3 @@ def test_a_list_in_a_cell(read, cell):
 def test_two_columns_of_one_name_are_refused(read):
     with pytest.raises(NextclickError, match="two columns named 'item_id'"):
         read("visitor_id,item_id,Item ID\nv,a,b")
-
-
-@pytest.fixture
-def catalog(tmp_path):
-    def catalog(text):
-        (tmp_path / "catalog").write_text(text, encoding="utf-8")
-        return list(read_catalog(tmp_path / "catalog"))
-
-    return catalog
-
-
-def test_a_catalog_types_its_attributes_by_their_whole_column(catalog):
-    rows = catalog(
-        "Item ID;Title;Price;Available;Margin;Size;Zip;On Sale;Tags\n"
-        '007;Café;1.250;yes;0,5;38;01234;TRUE;["a", "b"]\n'
-        "8;Tea;12,50;Out of stock;n/a;M;54321;FALSE;\n"
-    )
-    first = {"margin": 0.5, "on_sale": True, "size": "38", "tags": ("a", "b"), "zip": "01234"}
-    second = {"on_sale": False, "size": "M", "zip": "54321"}
-    assert rows == [
-        CatalogRow("007", "Café", price=1250, attributes=first),
-        CatalogRow("8", "Tea", price=12.5, available=False, attributes=second),
-    ]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("item_id;price\na;1.250", ":2: price is ambiguous"),
-        ("item_id,available\na,yes\nb,perhaps", ":3: available must be true or false"),
-        ("sku,title\na,b", "no item_id column"),
-        ("item_id,title\n", "no rows"),
-    ],
-)
-def test_a_wrong_catalog_stops_with_the_place_and_cause(catalog, text, message):
-    with pytest.raises(NextclickError, match=message):
-        catalog(text)
-
-
-def test_a_catalog_in_json_may_nest(catalog):
-    [row] = catalog('{"products": [{"item_id": 7, "size": {"width": 2}, "attributes": {"red": true}}]}')
-    assert row == CatalogRow("7", attributes={"red": True, "size.width": 2.0})
-
-
-@pytest.mark.parametrize(
-    ("fields", "message"),
-    [
-        ({"title": "\ud800"}, "UTF-8"),
-        ({"item_id": "x" * 513}, "item_id is too long"),
-        (dict.fromkeys(map(str, range(501)), 1), "too many attributes"),
-        (dict.fromkeys("abc", "x" * 60_000), "too large"),
-    ],
-)
-def test_limits_of_a_catalog_row(fields, message):
-    with pytest.raises(NextclickError, match=message):
-        parse_row({"item_id": "a", **fields})
-
-
-def test_a_workbook(tmp_path):
-    def cell(value):
-        return (
-            f'<c t="inlineStr"><is><t>{value}</t></is></c>'
-            if isinstance(value, str)
-            else f"<c><v>{value}</v></c>"
-        )
-
-    rows = [["Our range"], ["Item ID", "Price", "Margin"], [1001, 12.5, 3], ["007", 8, 0.5]]
-    sheet = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
-    kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
-    link = '<Relationships><Relationship Id="r1" Type="' + kinds + '/{}" Target="{}"/></Relationships>'
-    with zipfile.ZipFile(tmp_path / "catalog.xlsx", "w") as book:
-        book.writestr("_rels/.rels", link.format("officeDocument", "xl/workbook.xml"))
-        book.writestr("xl/_rels/workbook.xml.rels", link.format("worksheet", "worksheets/sheet1.xml"))
-        sheets = '<sheets><sheet name="Items" sheetId="1" r:id="r1"/></sheets>'
-        book.writestr("xl/workbook.xml", f'<workbook xmlns:r="{kinds}">{sheets}</workbook>')
-        book.writestr("xl/worksheets/sheet1.xml", f"<worksheet><sheetData>{sheet}</sheetData></worksheet>")
-    assert list(read_catalog(tmp_path / "catalog.xlsx")) == [
-        CatalogRow("1001", price=12.5, attributes={"margin": 3.0}),
-        CatalogRow("007", price=8.0, attributes={"margin": 0.5}),
-    ]

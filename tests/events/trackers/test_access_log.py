@@ -8,7 +8,7 @@ from nextclick.errors import NextclickError
 from nextclick.events.bots import is_bot
 from nextclick.events.parse import Parser
 from nextclick.events.settings import InputSettings
-from nextclick.events.visitors import VisitorHasher
+from nextclick.events.trackers.visitors import VisitorHasher
 from tests.events.written import BROWSER, START
 
 

@@ -1,29 +1,20 @@
 """The catalog over HTTP."""
 
 import asyncio
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 from starlette.responses import Response
 
 from nextclick.api.calls import Call, Operation, Refusal, json
-from nextclick.catalog.rows import flatten, parse_row
+from nextclick.catalog.rows import CATALOG_FIELDS, flatten, parse_row
 from nextclick.errors import NextclickError
 from nextclick.events import values
 from nextclick.events.contract import CatalogRow
-from nextclick.events.fields import Id
+from nextclick.events.fields import schema_struct
 
-
-class Row(Struct):
-    """An item. Any other field is an attribute, such as `category`."""
-
-    item_id: Id
-    title: str | None = None
-    url: str | None = None
-    image: str | None = None
-    price: float | None = None
-    available: bool | None = True
-    group: Annotated[Id | None, Meta(description="A list holds one variant of a group at most.")] = None
+Row = schema_struct("Row", "An item. Any other field is an attribute, such as `category`.", CATALOG_FIELDS)
+_Rows: Any = list[Row]  # type: ignore[valid-type]
 
 
 class Updated(Struct):
@@ -75,21 +66,11 @@ def _read(body: bytes) -> list[tuple[CatalogRow, Any]]:
 
 
 _TENT = {"item_id": "tent", "title": "Two-person tent", "url": "/tent", "price": 149, "category": "camping"}
-_SOLD_OUT = {"item_id": "tent", "available": False}
+_GONE = [{"item_id": "tent", "available": False}]
 
 OPERATIONS = [
-    Operation("PUT", "/v1/catalog", put_rows, "admin", "Catalog", "Set rows", Updated, list[Row], [_TENT]),
-    Operation(
-        "PATCH",
-        "/v1/catalog",
-        patch_rows,
-        "admin",
-        "Catalog",
-        "Change fields",
-        Updated,
-        list[Row],
-        [_SOLD_OUT],
-    ),
+    Operation("PUT", "/v1/catalog", put_rows, "admin", "Catalog", "Set rows", Updated, _Rows, [_TENT]),
+    Operation("PATCH", "/v1/catalog", patch_rows, "admin", "Catalog", "Change fields", Updated, _Rows, _GONE),
     Operation("GET", "/v1/catalog/{id}", get_row, "admin", "Catalog", "Get a row", Row),
     Operation("DELETE", "/v1/catalog/{id}", delete_row, "admin", "Catalog", "Remove an item"),
 ]

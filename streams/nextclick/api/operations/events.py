@@ -1,9 +1,9 @@
-"""Events in, and with them a list out."""
+"""Receives events and, if asked, answers with a list."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct, defstruct
+from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 from starlette.responses import Response
 
@@ -12,22 +12,13 @@ from nextclick.api.endpoint import unavailable
 from nextclick.api.lists import Refused, ServedList
 from nextclick.events import limits, values
 from nextclick.events.contract import Event, Reject
-from nextclick.events.fields import FIELDS, EventField
+from nextclick.events.fields import FIELDS, schema_struct
 from nextclick.events.rejects import reject
 from nextclick.events.values import Invalid
 from nextclick.hosts.backend import Unavailable
 
-
-def _documented(field: EventField) -> Any:
-    description = Meta(description=field.spec.description)
-    if field.name == "visitor_id":
-        return field.name, Annotated[field.schema_type, description]
-    return field.name, Annotated[field.schema_type | None, description], field.default
-
-
-SentEvent: Any = defstruct(
-    "SentEvent", map(_documented, FIELDS), namespace={"__doc__": "What a visitor did."}
-)
+SentEvent = schema_struct("SentEvent", "One thing that a visitor did.", FIELDS)
+_SentEvents: Any = list[SentEvent]  # type: ignore[valid-type]
 
 
 class Receipt(Struct):
@@ -38,7 +29,7 @@ class Receipt(Struct):
 
 
 async def post_events(call: Call) -> Response:
-    """An event, or an array of up to 1,000. Of an array, the sound events are taken and the others listed.
+    """An event, or an array of up to 1,000. Of an array, the valid events are taken and the others listed.
 
     With `recommend=true` the answer is the list for the last event. If the events cannot be stored, the
     status is 503 and the body still holds a popular list.
@@ -54,18 +45,18 @@ async def post_events(call: Call) -> Response:
         [place for place, event in enumerate(events) if event.type != "impression"] if recommend else None
     )
     if not asking:
-        await take(call, events)
+        await store(call, events)
         return json(Receipt(len(events), refused))
     # Impressions after it do not change its list.
     served = await answered(call, events[: asking[-1] + 1])
     if isinstance(served, Response):
         return served
-    await take(call, events[asking[-1] + 1 :])
+    await store(call, events[asking[-1] + 1 :])
     served.rejected = refused
     return json(served)
 
 
-async def take(call: Call, events: Sequence[Event]) -> None:
+async def store(call: Call, events: Sequence[Event]) -> None:
     if events:
         await call.site.backend.submit(events)
         call.site.metrics.events.inc(len(events))
@@ -110,7 +101,7 @@ def _is_private(original: str, call: Call) -> bool:
 
 
 def _records(call: Call, body: bytes) -> list[object]:
-    # Most bodies are one sound event, which the parser reads fastest as it came.
+    # Most bodies are one valid event, which the parser reads fastest as it came.
     if body[:1] == b"{" and isinstance(event := call.site.parser.parse(body, ""), Event):
         return [event]
     given = values.decode_json(body)
@@ -159,7 +150,7 @@ OPERATIONS = [
         "Events and lists",
         "Send events",
         answer=(Receipt, ServedList),
-        body=SentEvent | Annotated[list[SentEvent], Meta(max_length=limits.BATCH_EVENTS)],
+        body=SentEvent | Annotated[_SentEvents, Meta(max_length=limits.BATCH_EVENTS)],
         example={"visitor_id": "3f2a9c1e-7b44-4d0a-9c55-0e6f1b8d2a77", "item_id": "tent", "scenario": "item"},
         parameters=(Parameter("recommend", bool, "Answer with the last event's list."),),
     )

@@ -1,8 +1,9 @@
-"""A visitor's lists, and the end of their data."""
+"""Reading and following a visitor's lists, and erasing a visitor."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 from starlette.responses import Response, StreamingResponse
@@ -20,7 +21,7 @@ from nextclick.events.values import Invalid
 from nextclick.hosts.backend import Unavailable
 
 MOST_STREAMS, STREAMS_AN_ADDRESS = 5000, 20
-_PULSE_SECONDS = 15
+_HEARTBEAT_SECONDS = 15
 
 
 async def get_recommendations(call: Call) -> Response:
@@ -70,7 +71,9 @@ async def _messages(site: Site, visitor_id: str, address: str) -> AsyncIterator[
             yield b"retry: 2000\n\n"
             while not stopping.done():
                 coming = coming or asyncio.ensure_future(anext(lists))
-                await asyncio.wait([coming, stopping], timeout=_PULSE_SECONDS, return_when="FIRST_COMPLETED")  # type: ignore[type-var]
+                await asyncio.wait(
+                    [coming, stopping], timeout=_HEARTBEAT_SECONDS, return_when="FIRST_COMPLETED"
+                )  # type: ignore[type-var]
                 if coming.done():
                     made, coming = coming.result(), None
                     yield b"data: " + msgspec.json.encode(site.lists.followed(made)) + b"\n\n"
@@ -105,32 +108,20 @@ def _visitor_id(call: Call) -> str:
 
 _VISITOR = Parameter("visitor_id", Id, "Without the token, 16 characters or more.", required=True)
 _GROUP = "Events and lists"
+_PATH = "/v1/recommendations"
+_NEW_LIST = (
+    Parameter("scenario", str, "The placement to make a new list for."),
+    Parameter("item_id", Id, "The item in view."),
+    Parameter("top", Length, "The new list's length."),
+)
+
+
+def _get(path: str, handler: Any, summary: str, answer: Any, *more: Parameter) -> Operation:
+    return Operation("GET", path, handler, "public", _GROUP, summary, answer, parameters=(_VISITOR, *more))
+
 
 OPERATIONS = [
-    Operation(
-        "GET",
-        "/v1/recommendations",
-        get_recommendations,
-        "public",
-        _GROUP,
-        "Get a visitor's list",
-        answer=ServedList,
-        parameters=(
-            _VISITOR,
-            Parameter("scenario", str, "The placement to make a new list for."),
-            Parameter("item_id", Id, "The item in view."),
-            Parameter("top", Length, "The new list's length."),
-        ),
-    ),
-    Operation(
-        "GET",
-        "/v1/recommendations/stream",
-        follow_recommendations,
-        "public",
-        _GROUP,
-        "Follow a visitor's lists",
-        answer="text/event-stream",
-        parameters=(_VISITOR,),
-    ),
+    _get(_PATH, get_recommendations, "Get a visitor's list", ServedList, *_NEW_LIST),
+    _get(f"{_PATH}/stream", follow_recommendations, "Follow a visitor's lists", "text/event-stream"),
     Operation("DELETE", "/v1/visitors/{id}", erase_visitor, "admin", _GROUP, "Erase a visitor"),
 ]

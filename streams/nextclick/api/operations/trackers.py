@@ -16,13 +16,14 @@ from nextclick.api.access import is_token
 from nextclick.api.admission import Forbidden
 from nextclick.api.calls import Call, Operation, Parameter, Refusal, json
 from nextclick.api.endpoint import check_origin
-from nextclick.api.operations.events import set_aside, take
-from nextclick.events.contract import Event, Reject
+from nextclick.api.operations.events import set_aside, store
+from nextclick.events.contract import Event
 from nextclick.events.rejects import reject
-from nextclick.events.values import Invalid
+from nextclick.events.values import Invalid, Unused
 
-_UNUSED = "event is of a kind that is not used"
 _PIXEL = base64.b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7")
+_GROUP = "Trackers"
+_Body = dict[str, Any]
 _CALLS = ("track", "page", "screen", "identify", "group", "alias")
 
 
@@ -81,65 +82,46 @@ async def _track(call: Call, request: bytes | Mapping[str, str], name: str | Non
     for event in found:
         try:
             events.append(
-                site.admission.admit(event if call.trusted else _unclaimed(event), trusted=call.trusted)
+                site.admission.admit(event if call.trusted else _without_user_id(event), trusted=call.trusted)
             )
         except Invalid as why:
             rejects.append(reject(why, origin, ""))
     # A tracker's text holds addresses, names and at times the write key, and in Base64 its consent is unseen.
     set_aside(call, [replace(each, original="") for each in rejects])
-    refused = [_why(each) for each in rejects if each.reason != _UNUSED]
+    refused = [str(Invalid(each.reason, each.detail)) for each in rejects if each.reason != Unused.REASON]
     if refused and not events:
         # RudderStack's clients read `code` and `message`.
         return json({"error": refused[0], "code": "invalid", "message": refused[0]}, 400)
-    await take(call, events)
+    await store(call, events)
     return json(Tracked(True, len(events), len(rejects) - len(refused), refused))
 
 
-def _unclaimed(event: Event) -> Event:
+def _without_user_id(event: Event) -> Event:
     """A page's tracker names the user on every event, so that alone is no reason to refuse it."""
     if event.consent and event.visitor_id == event.user_id:
         raise Forbidden("visitor_id is missing", "a user's id stands in for it only with the admin token")
     return replace(event, user_id=None)
 
 
-def _why(each: Reject) -> str:
-    return str(Invalid(each.reason, each.detail))
-
-
 def _segment(path: str, name: str | None, group: str = "") -> Operation:
     handler = update_wrapper(partial(post_segment, name=name), post_segment)
     summary = f"Segment and RudderStack: {name or 'batch'}"
-    return Operation("POST", path, handler, "public", group, summary, Tracked, dict[str, Any])
+    return Operation("POST", path, handler, "public", group, summary, Tracked, _Body)
 
+
+_SNOWPLOW = "/com.snowplowanalytics.snowplow/tp2"
+_QUERY = (
+    Parameter("e", str, "The kind of event.", required=True),
+    Parameter("tv", str, "The tracker's version.", required=True),
+    Parameter("duid", str, "The visitor."),
+)
 
 OPERATIONS = [
-    Operation(
-        "POST",
-        "/com.snowplowanalytics.snowplow/tp2",
-        post_snowplow,
-        "public",
-        "Trackers",
-        "Snowplow: events",
-        Tracked,
-        dict[str, Any],
-    ),
-    Operation(
-        "GET",
-        "/i",
-        get_pixel,
-        "public",
-        "Trackers",
-        "Snowplow: pixel",
-        "image/gif",
-        parameters=(
-            Parameter("e", str, "The kind of event.", required=True),
-            Parameter("tv", str, "The tracker's version.", required=True),
-            Parameter("duid", str, "The visitor."),
-        ),
-    ),
-    _segment("/v1/batch", None, "Trackers"),
-    _segment("/v1/track", "track", "Trackers"),
-    _segment("/v1/page", "page", "Trackers"),
+    Operation("POST", _SNOWPLOW, post_snowplow, "public", _GROUP, "Snowplow: events", Tracked, _Body),
+    Operation("GET", "/i", get_pixel, "public", _GROUP, "Snowplow: pixel", "image/gif", parameters=_QUERY),
+    _segment("/v1/batch", None, _GROUP),
+    _segment("/v1/track", "track", _GROUP),
+    _segment("/v1/page", "page", _GROUP),
     # Browsers use the one-letter paths.
     *(_segment(f"/v1/{name}", name) for name in _CALLS[2:]),
     *(_segment(f"/v1/{name[0]}", name) for name in _CALLS),

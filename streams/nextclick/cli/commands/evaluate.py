@@ -44,7 +44,7 @@ def evaluate(
     from nextclick.settings import load_settings
 
     settings = load_settings(config)
-    names = strategies or [settings.engine.strategy, "popular", *compare.YARDSTICKS]
+    names = strategies or [settings.engine.strategy, "popular", *compare.BASELINES]
     names = [each for name in names for each in (compare.strategy_names() if name == "all" else [name])]
     compare.check_choices(names, goal)
     if out:

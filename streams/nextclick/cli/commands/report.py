@@ -26,8 +26,8 @@ def report(
     from nextclick.catalog.rows import read_catalog
     from nextclick.events.log import read_log
     from nextclick.hosts.garbage import rare_collections
+    from nextclick.report.log_summary import LogSummary
     from nextclick.report.page import write_report
-    from nextclick.report.survey import Survey
     from nextclick.settings import load_settings
 
     settings = load_settings(config)
@@ -46,10 +46,10 @@ def report(
         bar = progress.add_task("Reading", total=None)
         with read_log(events, settings.input) as log:
             progress.update(bar, description="Analysing", total=log.total)
-            survey = Survey(log, settings.engine, lambda count: progress.advance(bar, count))
+            totals = LogSummary(log, settings.engine, lambda count: progress.advance(bar, count))
     if log.set_aside:
         errors.out(log.summary(), highlight=False)
     names = [path.name or str(path) for path in events]
     log_name = ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more files"
-    write_report(survey, titles, "Standard input" if log_name == "-" else log_name, out)
-    errors.out(f"Wrote {out}: {survey.summary.total().sessions:,} sessions.", highlight=False)
+    write_report(totals, titles, "Standard input" if log_name == "-" else log_name, out)
+    errors.out(f"Wrote {out}: {totals.summary.total().sessions:,} sessions.", highlight=False)

@@ -1,1 +1,1 @@
-"""Files as they come, for events and catalogs alike."""
+"""Reading and sorting files, of events or of catalog rows."""

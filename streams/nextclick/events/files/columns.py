@@ -1,4 +1,4 @@
-"""Cells that only their column can explain: 01/02/2024, 1.234, or an id that a program wrote as 7.0."""
+"""Cells whose meaning depends on the rest of their column: 01/02/2024, 1.234, or the id 7.0."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ _BOOLEAN = re.compile("true|false", re.IGNORECASE)
 
 
 class Columns:
-    """Reads a column through only when one of its cells is in doubt."""
+    """Scans a whole column only when one of its cells is ambiguous."""
 
     def __init__(self, table: Table, day_first: bool | None) -> None:
         self._table = table
@@ -36,7 +36,7 @@ class Columns:
         if layout.has_attributes:
             self._readers += self._attribute_readers.items()
 
-    def settle(self, row: Row) -> None:
+    def resolve(self, row: Row) -> None:
         for name, reader in self._readers:
             if type(cell := row.get(name)) is str:
                 row[name] = reader(name, cell)
@@ -104,7 +104,7 @@ class Columns:
 
 
 def _is_quantity(cell: str) -> bool:
-    """Not so a code with a leading zero, or a list such as `38,40,42`."""
+    """False for a code with a leading zero, or a list such as `38,40,42`."""
     if not _QUANTITY.fullmatch(cell):
         return cell.lower() in values.NO_NUMBER
     try:

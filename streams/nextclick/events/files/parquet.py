@@ -17,7 +17,7 @@ from nextclick.events.files.sources import InputFile
 from nextclick.events.files.table import Layout
 from nextclick.events.values import NO_ID
 
-# Left to itself, polars reads far ahead of us.
+# Without a slice, polars buffers far more rows than are being parsed.
 _ROWS_AHEAD = 500_000
 _ROWS_READ = 16_000
 _BYTES_GIVEN = 4_000_000

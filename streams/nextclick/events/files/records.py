@@ -110,14 +110,14 @@ def _lines(source: InputFile) -> Iterator[RecordBlock]:
 
 
 def _rows(table: Table, day_first: bool | None) -> Iterator[RecordBlock]:
-    settle, encode, rows = Columns(table, day_first).settle, msgspec.json.Encoder().encode, table.rows()
+    resolve, encode, rows = Columns(table, day_first).resolve, msgspec.json.Encoder().encode, table.rows()
     while True:
         lines, records, originals, rejects, size = [], [], [], [], 0
         for line, text, row in rows:
             try:
                 if isinstance(row, Invalid):
                     raise row
-                settle(row)
+                resolve(row)
                 records.append(encode(row))  # as JSON, it can take the parser's fast path
             except (Invalid, UnicodeError) as error:
                 why = error if isinstance(error, Invalid) else Invalid(_MIXED_ENCODING, "set input.encoding")

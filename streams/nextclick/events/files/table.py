@@ -12,7 +12,7 @@ from typing import Any
 from nextclick.errors import NextclickError
 from nextclick.events import limits
 from nextclick.events.files.sources import WORKBOOKS, InputFile
-from nextclick.events.names import Names, squeezed
+from nextclick.events.names import Names, normalised
 from nextclick.events.values import Invalid, shown
 
 _SEPARATORS = ",;\t|"
@@ -39,7 +39,7 @@ class Layout:
     takes_events: bool = False  # no setting changes what a row with the contract's own columns means
 
     def has_key(self, cells: Cells) -> bool:
-        return not set(map(squeezed, self.keys)).isdisjoint(squeezed(str(cell)) for cell in cells)
+        return not set(map(normalised, self.keys)).isdisjoint(normalised(str(cell)) for cell in cells)
 
 
 class Table:

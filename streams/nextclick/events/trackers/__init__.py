@@ -1,1 +1,1 @@
-"""Other makers' events, translated into the fields of the contract."""
+"""Events of trackers and web servers, translated into the fields of the contract."""

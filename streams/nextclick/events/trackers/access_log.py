@@ -1,16 +1,24 @@
 """Apache's and nginx's access logs: the common and combined formats, with or without a virtual host."""
 
 import re
-from datetime import datetime
+from collections import OrderedDict
+from datetime import datetime, timedelta
 from typing import Any
 
+from msgspec import Struct
+
 from nextclick.events.bots import is_bot
+from nextclick.events.contract import Event
 from nextclick.events.pages import Address, Pages
 from nextclick.events.times import MONTHS
+from nextclick.events.trackers.visitors import VisitorHasher
 from nextclick.events.values import Invalid
-from nextclick.events.visitors import VisitorHasher
 
 ROBOTS = "/robots.txt"
+PAGES_A_MINUTE = 60
+VISITORS_KEPT = 100_000
+_MINUTE = timedelta(minutes=1)
+_SUSPECTED_FOR = timedelta(days=1)
 _START = re.compile(
     r"(?:\S{1,300} )??(?P<address>(?:[^\s,]{1,300}, )*+\S{1,300}) \S{1,300} \S{1,300} "
     r"(?=\[\d\d/[A-Z][a-z]{2}/\d{4}:)"
@@ -94,9 +102,40 @@ class AccessLog:
         return fields or self._pages.default(address)
 
 
+class _VisitorRequests(Struct, gc=False):
+    since: datetime
+    pages: int = 0
+    crawled_at: datetime | None = None
+
+
+class Crawlers:
+    """Recognises crawlers that claim to be browsers by their requests, which come roughly in time order."""
+
+    def __init__(self) -> None:
+        self._visitors: OrderedDict[str, _VisitorRequests] = OrderedDict()
+
+    def check(self, event: Event) -> Invalid | None:
+        now = event.timestamp
+        assert now is not None
+        requests = self._visitors.pop(event.visitor_id, None) or _VisitorRequests(now)
+        self._visitors[event.visitor_id] = requests
+        if len(self._visitors) > VISITORS_KEPT:
+            self._visitors.popitem(last=False)
+        if abs(now - requests.since) >= _MINUTE:
+            requests.since, requests.pages = now, 0
+        requests.pages += 1
+        if event.url == ROBOTS or requests.pages > PAGES_A_MINUTE:
+            requests.crawled_at = now
+        if requests.crawled_at and abs(now - requests.crawled_at) < _SUSPECTED_FOR:
+            return Invalid(
+                "a bot by its behaviour", f"it read {ROBOTS}, or over {PAGES_A_MINUTE} pages a minute"
+            )
+        return None
+
+
 def _unescaped(text: str) -> str:
     """Both servers write other bytes as `\\xhh`; Apache writes a quote as `\\"`."""
     if "\\" not in text:
         return text
-    plain = _ESCAPE.sub(lambda m: bytes.fromhex(m[1][1:].decode()) if m[1][1:] else m[1], text.encode())
-    return plain.decode(errors="replace")
+    raw = _ESCAPE.sub(lambda m: bytes.fromhex(m[1][1:].decode()) if m[1][1:] else m[1], text.encode())
+    return raw.decode(errors="replace")

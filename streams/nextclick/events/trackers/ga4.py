@@ -5,8 +5,16 @@ from datetime import datetime
 from typing import Any
 
 from nextclick.events.contract import EventType
-from nextclick.events.paths import an_object, first_given, objects
-from nextclick.events.trackers.tracked import TrackerFormat, epoch, items, own_fields, traits
+from nextclick.events.trackers.tracked import (
+    TrackerEvent,
+    an_object,
+    custom_fields,
+    epoch,
+    first_given,
+    items,
+    objects,
+    traits,
+)
 
 KEY_COLUMN = "user_pseudo_id"
 # `search`, `add_to_cart` and `purchase` have the contract's own names.
@@ -26,7 +34,7 @@ def recognises(record: Mapping[str, Any]) -> bool:
     )
 
 
-def translate(record: Mapping[str, Any], received: datetime | None) -> TrackerFormat:
+def translate(record: Mapping[str, Any], received: datetime | None) -> TrackerEvent:
     parameters = {
         str(pair.get("key")): value
         for pair in objects(record.get("event_params"))
@@ -47,10 +55,10 @@ def translate(record: Mapping[str, Any], received: datetime | None) -> TrackerFo
             country=an_object(record.get("geo")).get("country"),
             device=an_object(record.get("device")).get("category"),
         ),
-        **own_fields(parameters),
+        **custom_fields(parameters),
     }
     if fields["query"] is None:
         fields |= items(first_given(item.get("item_id")) for item in objects(record.get("items")))
     if an_object(record.get("privacy_info")).get("analytics_storage") in ("No", False):
         fields["consent"] = False
-    return TrackerFormat(fields, _TYPES, {**record, "event_params": parameters})
+    return TrackerEvent(fields, _TYPES, {**record, "event_params": parameters})

@@ -17,7 +17,7 @@ _HEADER = 5
 Decode = Callable[[bytes], Any]
 
 
-class Registry:
+class SchemaRegistry:
     def __init__(self, options: Mapping[str, Any]) -> None:
         try:
             from confluent_kafka.schema_registry import SchemaRegistryClient, avro, protobuf  # noqa: F401

@@ -5,13 +5,15 @@ from datetime import datetime
 from typing import Any
 
 from nextclick.events.contract import EventType
-from nextclick.events.paths import an_object, first_given, objects
 from nextclick.events.trackers.tracked import (
     PAGE_VIEW,
-    TrackerFormat,
+    TrackerEvent,
+    an_object,
+    corrected_time,
+    custom_fields,
+    first_given,
     items,
-    on_our_clock,
-    own_fields,
+    objects,
     traits,
 )
 
@@ -52,7 +54,7 @@ def batch(record: Mapping[str, Any]) -> list[Any] | None:
     ]
 
 
-def translate(record: Mapping[str, Any], received: datetime | None) -> TrackerFormat:
+def translate(record: Mapping[str, Any], received: datetime | None) -> TrackerEvent:
     properties, context = an_object(record.get("properties")), an_object(record.get("context"))
     call = record.get("type", "track")
     page = an_object(context.get("page"))
@@ -63,7 +65,7 @@ def translate(record: Mapping[str, Any], received: datetime | None) -> TrackerFo
     fields = {
         "visitor_id": first_given(record.get("anonymousId"), record.get("userId")),
         "type": record.get("event") if call == "track" else PAGE_VIEW if call in ("page", "screen") else call,
-        "timestamp": on_our_clock(created, record.get("sentAt"), received) or record.get("receivedAt"),
+        "timestamp": corrected_time(created, record.get("sentAt"), received) or record.get("receivedAt"),
         "event_id": record.get("messageId"),
         "user_id": record.get("userId"),
         "url": page.get("url") or page.get("path"),
@@ -75,7 +77,7 @@ def translate(record: Mapping[str, Any], received: datetime | None) -> TrackerFo
     }
     if call == "track":
         fields |= _commerce(properties)
-    return TrackerFormat(fields | own_fields(properties), _TYPES, record)
+    return TrackerEvent(fields | custom_fields(properties), _TYPES, record)
 
 
 def _commerce(properties: Mapping[str, Any]) -> dict[str, Any]:

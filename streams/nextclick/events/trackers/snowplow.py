@@ -10,8 +10,17 @@ from typing import Any
 
 from nextclick.events import values
 from nextclick.events.contract import EventType
-from nextclick.events.paths import an_object, first_given, objects
-from nextclick.events.trackers.tracked import TrackerFormat, epoch, items, on_our_clock, own_fields, traits
+from nextclick.events.trackers.tracked import (
+    TrackerEvent,
+    an_object,
+    corrected_time,
+    custom_fields,
+    epoch,
+    first_given,
+    items,
+    objects,
+    traits,
+)
 from nextclick.events.values import Invalid
 
 KEY_COLUMN = "collector_tstamp"
@@ -79,7 +88,7 @@ def batch(record: Mapping[str, Any]) -> list[Any] | None:
     return data if isinstance(data, list) and _name(record.get("schema")) == "payload_data" else None
 
 
-def translate(record: Mapping[str, Any], received: datetime | None) -> TrackerFormat:
+def translate(record: Mapping[str, Any], received: datetime | None) -> TrackerEvent:
     if KEY_COLUMN not in record:
         record = _enriched(record, received)
     name, data, entities = _self_described(record)
@@ -107,7 +116,7 @@ def translate(record: Mapping[str, Any], received: datetime | None) -> TrackerFo
         "traits": traits(country=record["geo_country"]) if "geo_country" in record else None,
     }
     fields |= _search(data) if name == "site_search" else _commerce(record, data, entities)
-    return TrackerFormat(fields | own_fields(data), _TYPES, {**record, "data": data, "entities": entities})
+    return TrackerEvent(fields | custom_fields(data), _TYPES, {**record, "data": data, "entities": entities})
 
 
 def _search(data: Mapping[str, Any]) -> dict[str, Any]:
@@ -133,7 +142,7 @@ def _commerce(
 def _enriched(payload: Mapping[str, Any], received: datetime | None) -> dict[str, Any]:
     record = {_PARAMETERS[key]: value for key, value in payload.items() if key in _PARAMETERS}
     record["event"] = _EVENTS.get(str(record["event"]), record["event"])
-    record[KEY_COLUMN] = on_our_clock(payload.get("dtm"), payload.get("stm"), received)
+    record[KEY_COLUMN] = corrected_time(payload.get("dtm"), payload.get("stm"), received)
     for parameter, name in (("cx", "contexts"), ("ue_px", "unstruct_event")):
         if encoded := payload.get(parameter):
             try:  # trackers use the URL-safe alphabet or the standard one, with or without padding

@@ -1,28 +1,73 @@
-"""What the formats of trackers have in common."""
+"""What the formats of trackers have in common, and paths into their nested records."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from nextclick.events import values
 from nextclick.events.contract import EventType
 from nextclick.events.fields import FIELDS
 from nextclick.events.times import moment
 
 PAGE_VIEW = "page_view"
-_OWN_FIELDS = frozenset(field.name for field in FIELDS if field.spec.custom)
+_CUSTOM_FIELDS = frozenset(field.name for field in FIELDS if field.spec.custom)
+_NOTHING: Mapping[str, Any] = {}
 _MINUTE = timedelta(minutes=1)
 
 
-class TrackerFormat(NamedTuple):
+class TrackerEvent(NamedTuple):
     """One event of a tracker.
 
-    `fields` are the contract's, but for a `type` in the tracker's words, which `types` explains once they are
-    squeezed. `record` is what the paths of `input.fields` lead into.
+    `fields` are the contract's, but for a `type` in the tracker's words, which `types` maps once they are
+    normalised. `record` is what the paths of `input.fields` lead into.
     """
 
     fields: dict[str, Any]
     types: Mapping[str, EventType]
     record: Mapping[str, Any]
+
+
+def follow(value: object, path: str) -> Any:
+    """A number picks from a list; any other step is taken from each of its elements.
+
+    >>> cart = {"cart": {"products": [{"sku": "a"}, {"sku": "b"}]}}
+    >>> follow(cart, "cart.products.sku"), follow(cart, "cart.products.0.sku"), follow(cart, "user.id")
+    (['a', 'b'], 'a', None)
+    """
+    value = values.unpacked(value)
+    step, _, rest = path.partition(".")
+    if isinstance(value, Mapping):
+        if path in value or not rest:
+            return value.get(path)
+        return follow(value.get(step), rest)
+    if not isinstance(value, list):
+        return None
+    if step.isdecimal():
+        picked = value[int(step)] if int(step) < len(value) else None
+        return follow(picked, rest) if rest else picked
+    return [found for each in objects(value) if (found := follow(each, path)) is not None] or None
+
+
+def an_object(value: object) -> Mapping[str, Any]:
+    """Trackers leave optional parts out, or fill them with anything."""
+    if isinstance(value, dict):
+        return value
+    if value and isinstance(inner := values.unpacked(value), dict):
+        return inner
+    return _NOTHING
+
+
+def objects(value: object) -> list[dict[str, Any]]:
+    if isinstance(value, str):
+        value = values.unpacked(value)
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def first_given(*candidates: object) -> Any:
+    for candidate in candidates:
+        if candidate is not None and not (isinstance(candidate, str) and candidate.strip() in values.NO_ID):
+            return candidate
+    return None
 
 
 def items(ids: Iterable[object]) -> dict[str, Any]:
@@ -34,11 +79,11 @@ def traits(**given: object) -> dict[str, Any] | None:
     return {name: value for name, value in given.items() if value and value != "(not set)"} or None
 
 
-def own_fields(properties: Mapping[str, Any]) -> dict[str, Any]:
+def custom_fields(properties: Mapping[str, Any]) -> dict[str, Any]:
     """Fields of the contract that no tracker has, and a site may add to an event's properties."""
-    if _OWN_FIELDS.isdisjoint(properties):
+    if _CUSTOM_FIELDS.isdisjoint(properties):
         return {}
-    return {name: value for name, value in properties.items() if name in _OWN_FIELDS and value is not None}
+    return {name: value for name, value in properties.items() if name in _CUSTOM_FIELDS and value is not None}
 
 
 def epoch(value: object) -> object:
@@ -46,7 +91,7 @@ def epoch(value: object) -> object:
     return int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 20 else value
 
 
-def on_our_clock(created: object, sent: object, received: datetime | None) -> object:
+def corrected_time(created: object, sent: object, received: datetime | None) -> object:
     """Corrects a device's clock, in whole minutes so that a retried event keeps its time and counts once."""
     if not (received and created and sent):
         return created

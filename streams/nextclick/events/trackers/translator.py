@@ -7,12 +7,11 @@ from typing import Any, get_args
 from nextclick.events import limits
 from nextclick.events.contract import EventType
 from nextclick.events.fields import Contract
-from nextclick.events.names import squeezed
+from nextclick.events.names import normalised
 from nextclick.events.pages import Pages
-from nextclick.events.paths import follow
 from nextclick.events.settings import InputSettings
 from nextclick.events.trackers import ga4, segment, snowplow
-from nextclick.events.trackers.tracked import PAGE_VIEW, TrackerFormat, items
+from nextclick.events.trackers.tracked import PAGE_VIEW, TrackerEvent, follow, items
 from nextclick.events.values import Unused, shown
 
 _TRACKERS = (segment, snowplow, ga4)
@@ -53,21 +52,19 @@ class Translator:
             return {**(self._pages.matched(url) or {"type": "enter"}), **given}
         return fields
 
-    def _tracked(self, tracked: TrackerFormat) -> dict[str, Any]:
+    def _tracked(self, tracked: TrackerEvent) -> dict[str, Any]:
         fields = tracked.fields | self._mapped(tracked.record) if self._paths else tracked.fields
         name = fields["type"]
         kind = None
         if isinstance(name, str) and len(name) <= limits.NAME_LENGTH:
-            kind = self._contract.type_named(name) or tracked.types.get(squeezed(name))
+            kind = self._contract.type_named(name) or tracked.types.get(normalised(name))
         if name == PAGE_VIEW:
             url = fields.get("url")
             matched = self._pages.matched(url) if self._pages.has_patterns and isinstance(url, str) else None
             # The page's product, if it has one, comes in an event of its own.
             return fields | (matched or ({"type": kind} if kind else {"type": "enter", **_NO_ITEM}))
         if kind is None:
-            raise Unused(
-                "event is of a kind that is not used", f"{shown(name)}; to use it, map it in input.types"
-            )
+            raise Unused(Unused.REASON, f"{shown(name)}; to use it, map it in input.types")
         fields["type"] = kind
         return fields
 

@@ -1,9 +1,8 @@
-"""A log boiled down to a few numbers an event, which is all that judging lists needs."""
+"""A log encoded as a few numbers for each event, which is all that scoring lists needs."""
 
 from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 import polars as pl
@@ -22,7 +21,7 @@ _SESSION_GAP_MS = 30 * 60 * 1000
 
 
 @dataclass(frozen=True)
-class Trail:
+class EncodedLog:
     """`events` has `row`, `session`, `item` (or null), `depth` in the funnel (or 0), `search`, local `time`,
     and `weekend` by the session's start. `clicks` has a row for each item of each funnel event.
     """
@@ -42,7 +41,9 @@ class Trail:
         return self.events[name].fill_null(NO_ITEM).cast(pl.Int32).to_numpy(writable=True)
 
 
-def read_trail(events: Iterable[Event], catalog_ids: Iterable[str] = (), time_zone: str = "UTC") -> Trail:
+def encode_log(
+    events: Iterable[Event], catalog_ids: Iterable[str] = (), time_zone: str = "UTC"
+) -> EncodedLog:
     codes = {item_id: code for code, item_id in enumerate(dict.fromkeys(catalog_ids))}
     visitor_codes: dict[str, int] = {}
     visitors, items, depths, times = array("i"), array("i"), array("b"), array("d")
@@ -66,7 +67,7 @@ def read_trail(events: Iterable[Event], catalog_ids: Iterable[str] = (), time_zo
     micros = np.rint(np.asarray(times) * 1e6).astype(np.int64)
     if (np.diff(micros) < 0).any():
         raise NextclickError("The events are not in order of time. Sort them by timestamp.")
-    time = pl.Series(micros).cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(_checked(time_zone))
+    time = pl.Series(micros).cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(time_zone)
     sessions, first_rows = _sessions(np.asarray(visitors), micros)
     frame = pl.DataFrame(
         {
@@ -81,7 +82,7 @@ def read_trail(events: Iterable[Event], catalog_ids: Iterable[str] = (), time_zo
     )
     listed = frame[np.asarray(listed_rows)].with_columns(item=np.asarray(listed_items))
     clicks = pl.concat([frame.filter(pl.col("depth") > 0, pl.col("item").is_not_null()), listed])
-    return Trail(frame, clicks.select("row", "session", "item", "depth"), codes)
+    return EncodedLog(frame, clicks.select("row", "session", "item", "depth"), codes)
 
 
 def _sessions(visitors: Ints, micros: NDArray[np.int64]) -> tuple[Ints, NDArray[np.intp]]:
@@ -93,12 +94,3 @@ def _sessions(visitors: Ints, micros: NDArray[np.int64]) -> tuple[Ints, NDArray[
     sessions = np.empty(len(order), dtype=np.int32)
     sessions[order] = numbers[np.cumsum(starts) - 1]
     return sessions, first_rows
-
-
-def _checked(time_zone: str) -> str:
-    try:
-        return ZoneInfo(time_zone).key
-    except (ZoneInfoNotFoundError, ValueError):
-        raise NextclickError(
-            f"engine.time_zone {time_zone!r} is not a time zone. Use a name such as Europe/Berlin."
-        ) from None

@@ -1,4 +1,4 @@
-"""VisitorHasher of access logs: a keyed hash of address and browser.
+"""Visitors of access logs: a keyed hash of address and browser.
 
 Without a secret key, anyone could try every address against a hash. So the key is random, made once, and
 kept in a file that every run and worker reads.
