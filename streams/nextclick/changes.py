@@ -40,7 +40,6 @@ def apply_changes(target: ChangeTarget, changes: Changes) -> None:
     if changes.rows:
         target.update_catalog(changes.rows)
     if changes.removed:
-        target.update_catalog(map(CatalogRow, changes.removed))
         target.remove_from_catalog(changes.removed)
     if changes.rules:
         _apply_rules(target, changes.rules)

@@ -1,24 +1,20 @@
-"""Restores the state from the file, writes snapshots and closed sessions to it, and trims the journal."""
+"""Writes snapshots and closed sessions to the file, and trims the journal."""
 
 import asyncio
-import logging
 import os
 import time
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from pathlib import Path
 from tempfile import TemporaryFile
 
 from nextclick.hosts.backend import Unavailable
 from nextclick.hosts.embedded.journal import Journal
-from nextclick.hosts.embedded.state import EmbeddedState, decode_entries
+from nextclick.hosts.embedded.state import EmbeddedState
 from nextclick.hosts.fork import fork_writer
 from nextclick.settings import Settings
 from nextclick.stores.database import Database
 from nextclick.stores.rejects import LoggedReject
 from nextclick.stores.sql import SqlStore
-
-log = logging.getLogger(__name__)
 
 _SESSIONS_PER_TRANSACTION = 50  # events wait while one is written
 _MAX_UNSTORED = 20_000  # closed sessions; beyond it events come in only as fast as these go out
@@ -28,29 +24,15 @@ _MAX_BYTES_TO_REPLAY = 50_000_000
 
 
 class Checkpointer:
-    def __init__(self, settings: Settings, journal: Journal, database: Database, folder: Path) -> None:
+    def __init__(self, settings: Settings, journal: Journal, database: Database) -> None:
         self.rejects: list[LoggedReject] = []
-        self.bytes_to_replay = 0
-        self._settings, self._journal, self._folder = settings, journal, folder
+        self.state = EmbeddedState(settings, journal)
+        self._settings, self._journal = settings, journal
         self._store = SqlStore(database)
         self._storing, self._saving = asyncio.Lock(), asyncio.Lock()
         self._saved_at = self._pruned_at = time.monotonic()
         self._synced_number = self._saved_number = 0
         self._stored = self._reserved = 0
-        with TemporaryFile(dir=folder) as snapshot:
-            journal.read_snapshot(snapshot)
-            snapshot.seek(0)
-            self.state = EmbeddedState(settings, snapshot)
-        self._replay()
-
-    def _replay(self) -> None:
-        for entries in self._journal.entries():
-            self.bytes_to_replay += len(entries)
-            for entry in decode_entries(entries):
-                try:
-                    self.state.apply(entry)
-                except Exception as error:  # it failed when first applied too, and must not block a start
-                    log.warning("Skipped an entry of the journal", extra={"cause": repr(error)})
 
     async def make_room(self, events: int) -> None:
         """Back-pressure: while storing is far behind, waits until one session is stored for each event."""
@@ -82,7 +64,7 @@ class Checkpointer:
             await asyncio.to_thread(self._store.prune, settings.store.retention_days)
         if (
             now - self._saved_at >= settings.worker.snapshot_seconds
-            or self.bytes_to_replay > _MAX_BYTES_TO_REPLAY
+            or self.state.bytes_to_replay > _MAX_BYTES_TO_REPLAY
         ):
             await self.save()
 
@@ -91,16 +73,16 @@ class Checkpointer:
         wanted = self._journal.last_number
         async with self._saving:
             self._saved_at = time.monotonic()
-            covered, last_number = self.bytes_to_replay, self._journal.last_number
+            covered, last_number = self.state.bytes_to_replay, self._journal.last_number
             if covered and self._saved_number < wanted:
-                with TemporaryFile(dir=self._folder) as file:
+                with TemporaryFile(dir=self._journal.path.parent) as file:
                     child = fork_writer(partial(self.state.save, file), file.fileno())
                     if (await asyncio.to_thread(os.waitpid, child, 0))[1]:
                         raise Unavailable("Cannot write a snapshot. Check the disk's room and the memory.")
                     file.seek(0)
                     await self._store_outputs()
                     await asyncio.to_thread(self._journal.write_snapshot, file, last_number)
-                self.bytes_to_replay -= covered
+                self.state.bytes_to_replay -= covered
                 self._saved_number = last_number
             await self._store_outputs()
             await asyncio.to_thread(self._journal.trim)

@@ -3,18 +3,16 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple, cast
 
 import msgspec
-from msgspec.structs import replace
 
 from nextclick.catalog.store import Catalog
 from nextclick.engine.engine import Engine
-from nextclick.engine.output import Output
 from nextclick.events.contract import CatalogRow, Event, Recommendation, RecommendedItem, Reject, visitor_hash
 from nextclick.events.rules import EXTERNAL, HOLDOUT, LONGEST_LIST, Rule, RuleChange
 from nextclick.hosts import IDLE_SECONDS
@@ -52,7 +50,7 @@ async def embedded(settings: Settings, folder: Path) -> AsyncIterator["Embedded"
         journal = stack.enter_context(closing(Journal(folder / FILE_NAME)))
         database = stack.enter_context(closing(Database(folder / FILE_NAME)))
         database.migrate()
-        checkpointer = Checkpointer(settings, journal, database, folder)
+        checkpointer = Checkpointer(settings, journal, database)
         warm_up(settings.engine, *strategies_named(checkpointer.state.engine.rules.values()))
         if checkpointer.state.erasures:
             await checkpointer.save()
@@ -201,7 +199,7 @@ class Embedded(Backend):
             while self._waiting:
                 _fail(self._waiting.pop(), error)
             return
-        self._checkpointer.bytes_to_replay += len(entries)
+        self._state.bytes_to_replay += len(entries)
         waiting, self._waiting, self._failure = self._waiting, [], None
         for each in waiting:
             try:
@@ -213,10 +211,10 @@ class Embedded(Backend):
         entry = waiting.entry
         self.version += isinstance(entry, CatalogChange | RuleChanges)
         output = self._state.apply(entry)
-        answers = list(_answers(entry.events, output)) if isinstance(entry, Events) else [None]
+        answers = dict(zip(output.positions, output.recommendations, strict=True))
         for index, future in waiting.callers:
             if not future.done():
-                future.set_result(answers[index])
+                future.set_result(answers.get(index))
         if output.rejects:
             self.set_aside(output.rejects)
         for recommendation in output.recommendations if self._subscribers else ():
@@ -230,24 +228,3 @@ def _fail(waiting: _Waiting, error: Exception) -> None:
     for _, future in waiting.callers:
         if not future.done():
             future.set_exception(error)
-
-
-def _answers(events: list[Event], output: Output) -> Iterator[Recommendation | None]:
-    """One for each event. The engine leaves out impressions, redeliveries and rejects."""
-    none_dropped, index = not (output.redeliveries or output.rejects), 0
-    for event in events:
-        if event.type != "impression" and (
-            none_dropped or _is_copy(output.answered[index : index + 1], event)
-        ):
-            yield output.recommendations[index]
-            index += 1
-        else:
-            yield None
-
-
-def _is_copy(answered: list[Event], event: Event) -> bool:
-    """The engine dates its copy, and gives it an id if it had none."""
-    return any(
-        each == replace(event, timestamp=each.timestamp, event_id=event.event_id or each.event_id)
-        for each in answered
-    )

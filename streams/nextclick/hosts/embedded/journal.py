@@ -13,7 +13,7 @@ import filelock
 from nextclick.errors import NextclickError
 from nextclick.hosts.backend import Unavailable
 
-FORMAT = 1
+FORMAT = 2
 _PART_BYTES = 1 << 20
 _ENTRIES_PER_DELETE = 1000
 _TABLES = f"""
@@ -29,7 +29,7 @@ class Journal:
     """`append` is for the event loop, and never waits. The other methods block, and suit any thread."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         with ExitStack() as stack:
             try:
                 stack.enter_context(filelock.FileLock(f"{path}.lock", blocking=False, thread_local=False))
@@ -68,11 +68,6 @@ class Journal:
         """Puts what was appended on the disk, so that it survives a power cut too."""
         with self._connection() as connection:
             connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
-
-    def read_snapshot(self, file: IO[bytes]) -> None:
-        query = "SELECT data FROM snapshot_parts WHERE snapshot = (SELECT id FROM snapshot) ORDER BY place"
-        with self._connection() as connection:
-            file.writelines(data for (data,) in connection.execute(query))
 
     def entries(self) -> Iterator[bytes]:
         """Those after the snapshot."""
@@ -116,12 +111,12 @@ class Journal:
                 if not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                     return
                 time.sleep(0.05)
-        raise Unavailable(f"Another program keeps reading {self._path}. Try again when it has finished.")
+        raise Unavailable(f"Another program keeps reading {self.path}. Try again when it has finished.")
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
         try:
-            opened = sqlite3.connect(self._path, timeout=30, isolation_level=None, check_same_thread=False)
+            opened = sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
             with closing(opened) as connection:
                 connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
                 yield connection
@@ -129,7 +124,7 @@ class Journal:
             raise self._failure(error) from None
 
     def _failure(self, error: sqlite3.Error) -> Unavailable:
-        return Unavailable(f"Cannot use {self._path}: {error}. Check the file, and the disk's room.")
+        return Unavailable(f"Cannot use {self.path}: {error}. Check the file, and the disk's room.")
 
 
 def _yield_lock() -> None:

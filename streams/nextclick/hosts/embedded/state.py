@@ -1,5 +1,6 @@
 """The journal's entries, and the state that applying them in order leads to."""
 
+import logging
 from collections import OrderedDict
 from collections.abc import Sequence
 from datetime import datetime
@@ -12,10 +13,15 @@ from nextclick.analytics.outcomes import items_of
 from nextclick.changes import Changes, Erasure, apply_changes
 from nextclick.engine.engine import Engine
 from nextclick.engine.output import Output
+from nextclick.engine.snapshot.embedded import stored_snapshot
+from nextclick.engine.snapshot.reader import SnapshotReader
 from nextclick.events.contract import CatalogRow, Event, Session, visitor_hash
 from nextclick.events.rules import RuleChange
 from nextclick.hosts.backend import Stored
+from nextclick.hosts.embedded.journal import Journal
 from nextclick.settings import Settings
+
+log = logging.getLogger(__name__)
 
 _MAX_LIST_BYTES = 64_000_000
 
@@ -51,38 +57,44 @@ class ErasureEntry(_Entry, tag="Erasure"):
 
 
 Entry = Events | Tick | CatalogChange | RuleChanges | ErasureEntry
-decode_entries = msgspec.msgpack.Decoder(list[Entry]).decode
+_decode_entries = msgspec.msgpack.Decoder(list[Entry]).decode
 
 
 class _EmbeddedSection(Struct):
-    """What a snapshot holds beside the engine."""
+    """The host's own section of a snapshot."""
 
-    latest: dict[str, tuple[float, bytes]]
-    rule_history: list[RuleChange]
+    latest: dict[str, tuple[float, bytes]] = {}
+    rule_history: list[RuleChange] = []
 
 
 class EmbeddedState:
-    """`closed` and `erasures` gather what the SQL store must get before the journal may forget it."""
+    """Starts from the file's snapshot and journal.
 
-    def __init__(self, settings: Settings, snapshot: BinaryIO) -> None:
-        size = int.from_bytes(snapshot.read(8))
-        beside = (
-            msgspec.msgpack.decode(snapshot.read(size), type=_EmbeddedSection)
-            if size
-            else _EmbeddedSection({}, [])
-        )
-        self.engine = Engine.restore(snapshot, settings.engine) if size else Engine(settings.engine)
-        self.rule_history = beside.rule_history
+    `closed` and `erasures` gather what the SQL store must get before the journal may forget it.
+    """
+
+    def __init__(self, settings: Settings, journal: Journal) -> None:
+        with stored_snapshot(journal.path) as file:
+            reader = SnapshotReader(file) if file.peek() else None
+            section = reader.record("embedded", _EmbeddedSection) if reader else _EmbeddedSection()
+            self.engine = Engine.restore(reader, settings.engine) if reader else Engine(settings.engine)
+        self.rule_history = section.rule_history
         self.closed: list[Session] = []
         self.erasures: list[Erasure] = []
         # By visitor's hash, the oldest first: when each one's latest list was made, and that list packed.
-        self._latest = OrderedDict(beside.latest)
+        self._latest = OrderedDict(section.latest)
         self._latest_bytes = sum(len(packed) for _, packed in self._latest.values())
+        self.bytes_to_replay = 0
+        for entries in journal.entries():
+            self.bytes_to_replay += len(entries)
+            for entry in _decode_entries(entries):
+                try:
+                    self.apply(entry)
+                except Exception as error:  # it failed when first applied too, and must not block a start
+                    log.warning("Skipped an entry of the journal", extra={"cause": repr(error)})
 
     def save(self, file: BinaryIO) -> None:
-        beside = _encode(_EmbeddedSection(dict(self._latest), self.rule_history))
-        file.write(len(beside).to_bytes(8) + beside)
-        self.engine.snapshot(file)
+        self.engine.snapshot(file, {"embedded": _EmbeddedSection(dict(self._latest), self.rule_history)})
         file.flush()
 
     def apply(self, entry: Entry) -> Output:

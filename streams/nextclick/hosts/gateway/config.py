@@ -9,7 +9,6 @@ from contextlib import closing, suppress
 from datetime import UTC, datetime
 from typing import TypeVar
 
-import msgspec
 from confluent_kafka import KafkaException
 from msgspec.structs import replace
 
@@ -35,8 +34,6 @@ Result = TypeVar("Result")
 _POLL_SECONDS = 0.05
 _RETRY_SECONDS = 3
 
-_pack = msgspec.msgpack.Encoder().encode
-
 
 class GatewayConfig:
     """A `ChangeTarget`, as the engine is. It calls `changed` after each batch of changes."""
@@ -54,13 +51,11 @@ class GatewayConfig:
 
     def update_catalog(self, rows: Iterable[CatalogRow]) -> None:
         for row in rows:
-            self.catalog.packed[row.item_id] = _pack(row)
-            self.catalog.removed.discard(row.item_id)
+            self.catalog.put(row)
 
     def remove_from_catalog(self, item_ids: Iterable[str]) -> None:
         for item_id in item_ids:
-            self.catalog.packed.pop(item_id, None)
-            self.catalog.removed.add(item_id)
+            self.catalog.remove(item_id)
 
     def update_rules(self, changes: Iterable[RuleChange]) -> None:
         self.rules = rulebook.changed(self.rules, changes, find_strategy)

@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
 import msgspec
-import xxhash
 
 from nextclick.errors import NextclickError
 from nextclick.hosts.fork import fork_writer
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-MAGIC = b"nextclick-snapshot 1\n"
 KEPT = 3
 GENERATION_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 # A worker's file has the open sessions too. A backfill's is only a model to switch to.
@@ -75,13 +73,16 @@ class Snapshots:
 
     def load(self, candidates: list[Saved]) -> "tuple[Engine, Progress] | None":
         """The first that is whole."""
+        # Imported here, as `nextclick status` lists the folder and should not wait for numba.
         from nextclick.engine.engine import Engine
+        from nextclick.engine.snapshot.reader import SnapshotReader
 
         for saved in candidates:
             try:
                 with saved.path.open("rb") as file:
-                    progress = _read_header(file)
-                    engine = Engine.restore(file, self._settings.engine)
+                    reader = SnapshotReader(file)
+                    progress = reader.record("worker", Progress)
+                    engine = Engine.restore(reader, self._settings.engine)
             except (NextclickError, OSError) as error:
                 log.warning("Skipped a snapshot", extra={"file": saved.path.name, "cause": str(error)})
             else:
@@ -93,12 +94,10 @@ class Snapshots:
         """The file appears whole or not at all."""
         path = self.folder / f"{time.time_ns()}-{progress.generation}.{kind}"
         partial = path.with_name(f".{path.name}.partial")
-        header = msgspec.json.encode(progress) + b"\n"
         with self._writing():
             try:
                 with partial.open("wb") as file:
-                    file.write(MAGIC + header + _checksum(header))
-                    engine.snapshot(file)
+                    engine.snapshot(file, {"worker": progress})
                     file.flush()
                     os.fsync(file.fileno())
                 partial.replace(path)
@@ -150,16 +149,3 @@ class Snapshots:
                 f"Cannot write snapshots to {self.folder}: {error.strerror}. "
                 "Set NEXTCLICK_SNAPSHOTS to a folder with room that every worker may write."
             ) from None
-
-
-def _checksum(header: bytes) -> bytes:
-    return xxhash.xxh3_64_hexdigest(header).encode() + b"\n"
-
-
-def _read_header(file: BinaryIO) -> Progress:
-    if file.readline(len(MAGIC)) != MAGIC:
-        raise NextclickError("It is damaged, or from a later release")
-    header = file.readline(10_000_000)
-    if file.readline(100) != _checksum(header):
-        raise NextclickError("Its header is damaged")
-    return msgspec.json.decode(header, type=Progress)
