@@ -33,7 +33,7 @@ from nextclick.demo.crowd import APP, Crowd
 from nextclick.demo.demo import EXAMPLES
 from nextclick.demo.on_stack import on_stack
 from nextclick.engine.engine import Engine
-from nextclick.hosts.embedded.host import FILE_NAME
+from nextclick.hosts.embedded.journal import FILE_NAME
 from nextclick.simulator import TravelSite
 from nextclick.stores import retention, tables
 from nextclick.stores.database import Database, insert

@@ -37,8 +37,7 @@ def redis_batches(settings, pattern):
 
 
 def topic_batches(settings, ends):
-    reader = Reader(settings)
-    reader.add(ends)
+    reader = Reader(settings, ends)
     while True:
         yield [message.value() for message in reader.read(0.1)]
 

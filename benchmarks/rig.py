@@ -118,9 +118,8 @@ class Rig:
         return sum(each.offset for each in self.cluster.committed(self.topics.worker_group).values())
 
     def reader(self, topic):
-        reader = self._stack.enter_context(closing(Reader(self.settings)))
-        reader.add(self.cluster.starts(self.cluster.places(topic)))
-        return reader
+        starts = self.cluster.starts(self.cluster.places(topic))
+        return self._stack.enter_context(closing(Reader(self.settings, starts)))
 
     def values(self, topic):
         reader = self.reader(topic)

@@ -210,7 +210,7 @@ class Site:
         """All that a committed reader can see by now."""
         places = self.cluster.places(topic)
         if topic not in self._readers:
-            self._readers[topic] = Reader(self.settings), []
+            self._readers[topic] = Reader(self.settings, {}), []
         reader, seen = self._readers[topic]
         starts = self.cluster.starts(place for place in places if place not in reader.positions)
         if starts:

@@ -165,6 +165,11 @@ class Engine:
         """Forgets the visitor with this `visitor_hash`, and from now on refuses their events up to `at`."""
         self._state.erase(hashed_visitor, at.timestamp())
 
+    @property
+    def erasures(self) -> dict[str, datetime]:
+        """When each visitor was last erased, by their hash."""
+        return {key: datetime.fromtimestamp(time, UTC) for key, time in self._state.sessions.erased.items()}
+
     def snapshot(self, file: BinaryIO, host_records: Mapping[str, msgspec.Struct] | None = None) -> None:
         """Each of a host's own records becomes a section, which `SnapshotReader.record` gives back."""
         sections.save(self._state, file, host_records or {})

@@ -116,5 +116,8 @@ class State:
         other.change_catalog(sorted(catalog.removed | model.catalog.keys() - catalog.keys()))
         other.change_catalog(catalog.rows())
         model.catalog.added_at, model.settings = catalog.added_at, self.model.settings
-        self.exclusions.by_visitor = other.exclusions.by_visitor | self.exclusions.by_visitor
+        theirs, ours = other.exclusions.by_visitor, self.exclusions.by_visitor
+        self.exclusions.by_visitor = theirs | {
+            key: theirs.get(key, {}) | items for key, items in ours.items()
+        }
         self.model, self.sources, self.tally.events_learned = model, other.sources, other.tally.events_learned

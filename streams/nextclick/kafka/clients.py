@@ -105,8 +105,8 @@ class Unreachable(NextclickError):
     """Fatal at start-up; later, something to wait out."""
 
 
-def explain(error: KafkaException) -> str:
-    cause = error.args[0]
+def explain(error: Exception) -> str:
+    cause = error.args[0] if isinstance(error, KafkaException) else error
     return cause.str() if isinstance(cause, KafkaError) else str(cause)
 
 

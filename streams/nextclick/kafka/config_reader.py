@@ -42,8 +42,8 @@ class ConfigReader:
         self._topics = Topics(settings.prefix)
         self._cluster = cluster or Cluster(settings)
         starts = self._cluster.starts(self._cluster.places(*(topics or self._topics.compacted)))
-        self._reader = Reader(settings)
-        self._reader.add({at: max(start, (positions or {}).get(at, 0)) for at, start in starts.items()})
+        starts = {at: max(start, (positions or {}).get(at, 0)) for at, start in starts.items()}
+        self._reader = Reader(settings, starts)
 
     @property
     def positions(self) -> Offsets:

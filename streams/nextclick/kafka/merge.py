@@ -49,9 +49,12 @@ class Merger:
 class _PartitionReader:
     def __init__(self, settings: Settings, place: Place, start: int) -> None:
         self.reader = Reader(
-            settings, batch_size=1000, queued_max_messages_kbytes=4096, queued_min_messages=10_000
+            settings,
+            {place: start},
+            batch_size=1000,
+            queued_max_messages_kbytes=4096,
+            queued_min_messages=10_000,
         )
-        self.reader.add({place: start})
         self._place = place
         self._beyond: list[Message] = []
         self._time = _EARLIEST

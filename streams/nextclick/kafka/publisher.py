@@ -58,8 +58,10 @@ class Publisher:
         return self._publish(self._topics.rules, [(change.id, _json(change)) for change in changes])
 
     def erasure(self, visitor_id: str, at: datetime) -> Future[None]:
-        erasure = Erasure(visitor_hash(visitor_id), at)
-        return self._publish(self._topics.erasures, [(erasure.visitor_hash, _json(erasure))])
+        return self.erasures([Erasure(visitor_hash(visitor_id), at)])
+
+    def erasures(self, erasures: Iterable[Erasure]) -> Future[None]:
+        return self._publish(self._topics.erasures, [(each.visitor_hash, _json(each)) for each in erasures])
 
     def rejects(self, rejects: Sequence[Reject]) -> Future[None]:
         return self._publish(self._topics.rejects, [(None, value) for value in encode_rejects(rejects)])

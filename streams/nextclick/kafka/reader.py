@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message
@@ -67,11 +68,12 @@ def arrivals_of(messages: list[Message]) -> list[float]:
 class Reader:
     """Committed records. `positions` moves past transaction markers and aborted records too."""
 
-    def __init__(self, settings: Settings, batch_size: int = 2000, **defaults: Any) -> None:
+    def __init__(self, settings: Settings, starts: Offsets, batch_size: int = 2000, **defaults: Any) -> None:
         self.positions: Offsets = {}
         self._batch_size = batch_size
         fixed = {"enable.partition.eof": True}
         self._consumer = make_consumer(settings, f"{settings.prefix}.readers", fixed, **defaults)
+        self.add(starts)
 
     def add(self, starts: Mapping[Place, int]) -> None:
         self.positions.update(starts)
@@ -105,3 +107,9 @@ class Reader:
 
     def close(self) -> None:
         self._consumer.close()
+
+
+def read_range(settings: Settings, starts: Offsets, ends: Offsets) -> list[Message]:
+    with closing(Reader(settings, starts)) as reader:
+        messages = (message for batch in reader.read_to(ends) for message in batch)
+        return [message for message in messages if (message.offset() or 0) < ends[place_of(message)]]

@@ -32,8 +32,7 @@ def shared(gateway):
 def topic_bytes(settings, topic):
     cluster = Cluster(settings)
     places = cluster.places(topic)
-    with closing(Reader(settings)) as reader:
-        reader.add(cluster.starts(places))
+    with closing(Reader(settings, cluster.starts(places))) as reader:
         messages = [each for part in reader.read_to(cluster.ends(places)) for each in part]
     return b"\n".join((each.key() or b"") + each.value() for each in messages)
 

@@ -9,7 +9,7 @@ from confluent_kafka.cimpl import NewTopic
 from nextclick import Engine
 from nextclick.hosts.replica.snapshots import MODEL, UNFINISHED, Snapshots
 from nextclick.hosts.worker.backfill import Backfill
-from nextclick.hosts.worker.history import EVERY_PARTITION, History
+from nextclick.hosts.worker.history import EVERY_PARTITION, BackfillInput
 from tests.hosts.harness import (
     START,
     answerable,
@@ -22,7 +22,7 @@ from tests.hosts.harness import (
 
 
 def build(site, name, **history):
-    assert Backfill(site.settings, History(**history), name).run(lambda: False, lambda _: None)
+    assert Backfill(site.settings, BackfillInput(**history), name).run(lambda: False, lambda _: None)
     snapshots = Snapshots(site.settings)
     return snapshots.load(snapshots.saved(MODEL, generation=name))[0]
 
@@ -96,7 +96,7 @@ def test_a_resumed_backfill_learns_what_an_engine_given_the_sorted_log_does(make
     site.publisher.erasure(erased, datetime.now(UTC)).result()
     if source == "topic":
         site.send(events)
-    history = History(files=[str(site.write("log.jsonl", events[::-1]))] if source == "files" else [])
+    history = BackfillInput(files=[str(site.write("log.jsonl", events[::-1]))] if source == "files" else [])
 
     assert not Backfill(site.settings, history, "new").run(lambda: True, lambda _: None)
     job = Backfill(site.settings, history)

@@ -12,7 +12,7 @@ from nextclick.cli.options import Config
 from nextclick.errors import NextclickError
 
 if TYPE_CHECKING:
-    from nextclick.hosts.worker.history import History
+    from nextclick.hosts.worker.history import BackfillInput
     from nextclick.settings import Settings
 
 Many = list[str] | None
@@ -29,6 +29,9 @@ def backfill(
     ] = None,
     topics: Annotated[
         Many, typer.Option("--topic", metavar="NAME", help="A topic of earlier events.")
+    ] = None,
+    embedded: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Start from a stopped embedded server's --data.")
     ] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Learn events from this time.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Learn events before this time.")] = None,
@@ -54,12 +57,12 @@ def backfill(
     from confluent_kafka import KafkaException
 
     from nextclick.hosts.replica.snapshots import GENERATION_NAME
-    from nextclick.hosts.worker.history import History
+    from nextclick.hosts.worker.history import BackfillInput
     from nextclick.kafka.clients import explain
     from nextclick.kafka.topics import ensure_topics
     from nextclick.settings import load_settings
 
-    history = History(
+    history = BackfillInput(
         [str(path) for path in events or ()],
         list(dict.fromkeys(topics or ())),
         _time("--since", since) if since else None,
@@ -67,9 +70,10 @@ def backfill(
         [_range(text) for text in skips or ()],
         _offsets("--from-offset", from_offsets),
         _offsets("--to-offset", to_offsets),
+        str(embedded) if embedded else None,
     )
     only_switching = switch_to or switch_back
-    if only_switching and (history != History() or name or no_switch or (switch_to and switch_back)):
+    if only_switching and (history != BackfillInput() or name or no_switch or (switch_to and switch_back)):
         raise NextclickError("--switch-to and --switch-back build nothing. Give one of them alone.")
     if name and not re.fullmatch(GENERATION_NAME, name):
         raise NextclickError("A generation's --name has up to 64 letters, digits, - and _. Choose another.")
@@ -88,7 +92,7 @@ def backfill(
     typer.echo(f"Workers are switching from generation {switch.previous} to {switch.name}.")
 
 
-def _build(settings: "Settings", history: "History", name: str | None) -> str:
+def _build(settings: "Settings", history: "BackfillInput", name: str | None) -> str:
     from rich.console import Console
     from rich.progress import Progress
 
@@ -96,6 +100,8 @@ def _build(settings: "Settings", history: "History", name: str | None) -> str:
     from nextclick.hosts.worker.backfill import Backfill
 
     job, errors, signals = Backfill(settings, history, name), Console(stderr=True), []
+    if history.embedded:
+        typer.echo(f"The catalog, rules and erasures of {history.embedded} are on their topics.")
     if job.resumed_at:
         typer.echo(f"Resuming generation {job.name} after {job.resumed_at:,} events.")
 

@@ -18,7 +18,7 @@ from nextclick.events.rules import EXTERNAL, HOLDOUT, LONGEST_LIST, Rule, RuleCh
 from nextclick.hosts import IDLE_SECONDS
 from nextclick.hosts.backend import Backend, Result, Stored, Unavailable
 from nextclick.hosts.embedded.checkpointer import Checkpointer
-from nextclick.hosts.embedded.journal import Journal
+from nextclick.hosts.embedded.journal import FILE_NAME, Journal
 from nextclick.hosts.embedded.state import CatalogChange, Entry, ErasureEntry, Events, RuleChanges, Tick
 from nextclick.hosts.warm_up import warm_up
 from nextclick.rules.rulebook import strategies_named
@@ -28,7 +28,6 @@ from nextclick.stores.rejects import LoggedReject
 
 log = logging.getLogger(__name__)
 
-FILE_NAME = "nextclick.db"
 _ROWS_PER_ENTRY = 500  # events wait while one is applied
 _MAX_WAITING_REJECTS = 2000
 _MAX_UNREAD = 1000

@@ -13,6 +13,7 @@ import filelock
 from nextclick.errors import NextclickError
 from nextclick.hosts.backend import Unavailable
 
+FILE_NAME = "nextclick.db"
 FORMAT = 2
 _PART_BYTES = 1 << 20
 _ENTRIES_PER_DELETE = 1000
@@ -25,23 +26,28 @@ PRAGMA user_version = {FORMAT};
 """
 
 
+@contextmanager
+def lock_file(path: Path, advice: str) -> Iterator[None]:
+    """One process at a time may use the file. `advice` is for when another has it."""
+    try:
+        with filelock.FileLock(f"{path}.lock", blocking=False, thread_local=False):
+            yield
+    except filelock.Timeout:
+        raise NextclickError(f"Another server is using {path}. {advice}") from None
+    except OSError as error:
+        raise NextclickError(
+            f"Cannot use {path}: {error.strerror}. Check the folder's rights, and the disk's room."
+        ) from None
+
+
 class Journal:
     """`append` is for the event loop, and never waits. The other methods block, and suit any thread."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         with ExitStack() as stack:
-            try:
-                stack.enter_context(filelock.FileLock(f"{path}.lock", blocking=False, thread_local=False))
-                path.touch(0o600)
-            except filelock.Timeout:
-                raise NextclickError(
-                    f"Another server is using {path}. Stop it, or give this one another --data folder."
-                ) from None
-            except OSError as error:
-                raise NextclickError(
-                    f"Cannot write {path}: {error.strerror}. Give another --data folder."
-                ) from None
+            stack.enter_context(lock_file(path, "Stop it, or give this one another --data folder."))
+            path.touch(0o600)
             with self._connection() as connection:
                 if connection.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
                     raise NextclickError(f"A later nextclick wrote {path}. Upgrade this one.")

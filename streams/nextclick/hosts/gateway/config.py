@@ -5,7 +5,7 @@ import logging
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TypeVar
 
@@ -22,7 +22,7 @@ from nextclick.hosts.backend import Unavailable
 from nextclick.kafka.clients import explain
 from nextclick.kafka.cluster import Cluster, Offsets
 from nextclick.kafka.config_reader import UNREADABLE, ConfigReader, decode_rule_change
-from nextclick.kafka.reader import Reader, arrivals_of
+from nextclick.kafka.reader import arrivals_of, read_range
 from nextclick.kafka.topics import Topics
 from nextclick.rules import rulebook
 from nextclick.settings import Settings
@@ -118,11 +118,9 @@ def read_rule_history(settings: Settings) -> list[RuleChange]:
     """All that the topic still holds. A change with no time of its own has its record's."""
     cluster, history = Cluster(settings), []
     places = cluster.places(Topics(settings.prefix).rules)
-    with closing(Reader(settings)) as reader:
-        reader.add(cluster.starts(places))
-        for messages in reader.read_to(cluster.ends(places)):
-            for message, arrival in zip(messages, arrivals_of(messages), strict=True):
-                with suppress(*UNREADABLE):
-                    change = decode_rule_change(message)
-                    history.append(replace(change, at=change.at or datetime.fromtimestamp(arrival, UTC)))
+    messages = read_range(settings, cluster.starts(places), cluster.ends(places))
+    for message, arrival in zip(messages, arrivals_of(messages), strict=True):
+        with suppress(*UNREADABLE):
+            change = decode_rule_change(message)
+            history.append(replace(change, at=change.at or datetime.fromtimestamp(arrival, UTC)))
     return history

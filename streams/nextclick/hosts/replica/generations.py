@@ -18,6 +18,7 @@ from nextclick.kafka.cluster import Cluster
 from nextclick.kafka.config_reader import read_control
 from nextclick.kafka.control import FIRST_GENERATION, Generation
 from nextclick.kafka.publisher import Publisher
+from nextclick.kafka.reader import Gap
 from nextclick.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -84,6 +85,8 @@ class Switcher:
         assert shadow and shadow.replica
         with closing(shadow.replica):
             shadow.catch_up(shadow.replica)
+            # The swap drops the sources that no rule names, and topics are not read in a common order.
+            list(self._live.catch_up_config())
             self._live.engine.adopt(shadow.replica.engine)
         self._live.progress.generation = shadow.name
         log.info("Switched the model", extra={"generation": shadow.name})
@@ -128,10 +131,8 @@ class _Shadow:
                 learned = replica.observed_events
                 self.catch_up(replica)
         except (NextclickError, KafkaException) as error:
-            cause = explain(error) if isinstance(error, KafkaException) else getattr(error, "what", error)
-            self.failure = (
-                f"{str(cause).rstrip('.')}. Switch again, or make a new one with `nextclick backfill`."
-            )
+            cause = error.what if isinstance(error, Gap) else explain(error)
+            self.failure = f"{cause.rstrip('.')}. Switch again, or make a new one with `nextclick backfill`."
             if replica:
                 replica.close()
         else:

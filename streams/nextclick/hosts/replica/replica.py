@@ -51,8 +51,7 @@ class Replica:
         starts = self._starts()
         self._assembler = Assembler()
         self._config_reader = ConfigReader(settings, (), positions_of(self.progress), cluster)
-        self._reader = Reader(settings, batch_size=20, queued_max_messages_kbytes=16_384)
-        self._reader.add(starts)
+        self._reader = Reader(settings, starts, batch_size=20, queued_max_messages_kbytes=16_384)
         self.control = self._config_reader.control
 
     @classmethod

@@ -18,7 +18,8 @@ from nextclick.events.files.sources import find_files
 from nextclick.events.log import read_log
 from nextclick.hosts.replica.replica import positions_of
 from nextclick.hosts.replica.snapshots import LIVE, MODEL, UNFINISHED, Progress, Snapshots
-from nextclick.hosts.worker.history import Cut, History, by_partition, find_cut, offset_for
+from nextclick.hosts.worker.from_embedded import embedded_files, load_embedded, publish_config
+from nextclick.hosts.worker.history import BackfillInput, Cut, by_partition, find_cut, offset_for
 from nextclick.hosts.worker.keying import is_keyed
 from nextclick.kafka.cluster import Cluster, Offsets, Place
 from nextclick.kafka.config_reader import ConfigReader, read_control
@@ -51,7 +52,7 @@ class BackfillState(msgspec.Struct):
 class Backfill:
     """Resumes an unfinished backfill of the same history, if there is one."""
 
-    def __init__(self, settings: Settings, history: History, name: str | None = None) -> None:
+    def __init__(self, settings: Settings, history: BackfillInput, name: str | None = None) -> None:
         self._settings = settings
         self._history = history
         self._topics = Topics(settings.prefix)
@@ -62,9 +63,9 @@ class Backfill:
         for topic in self._others:
             if not self._cluster.places(topic):
                 raise NextclickError(f"Kafka has no topic {topic}. Check the name.")
+        self.resumed_at = 0
         self._engine, self._progress, self.state = self._begin(name)
         self.name = self._progress.generation
-        self.resumed_at = self.state.learned
         self.share_done = 0.0
 
     def run(self, stopping: Callable[[], bool], report: Callable[[str], object]) -> bool:
@@ -94,18 +95,24 @@ class Backfill:
         return True
 
     def _begin(self, name: str | None) -> tuple[Engine, Progress, BackfillState]:
-        files = [(str(path.resolve()), _version(path)) for path in find_files(self._history.files)]
+        folder = self._history.embedded
+        paths = [*find_files(self._history.files), *(embedded_files(Path(folder)) if folder else ())]
+        files = [(str(path.resolve()), _version(path)) for path in paths]
         log_id = self._cluster.topic_id(self._topics.observations)
         request = msgspec.json.encode([self._history, files, log_id, self._settings.engine]).decode()
         for saved in self._snapshots.saved(UNFINISHED, generation=name):
             if loaded := self._snapshots.load([saved]):
                 state = msgspec.json.decode(loaded[1].backfill or "", type=BackfillState)
                 if state.request == request:
+                    self.resumed_at = state.learned
                     return *loaded, state
         name = name or datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
         if name == FIRST_GENERATION or self._snapshots.saved(LIVE, MODEL, generation=name):
             raise NextclickError(f"There is a generation {name} already. Give this one another --name.")
-        return Engine(self._settings.engine), Progress(log_id, name), BackfillState(request)
+        engine = load_embedded(self._settings, Path(folder)) if folder else Engine(self._settings.engine)
+        if folder:
+            publish_config(self._settings, self._cluster, engine)
+        return engine, Progress(log_id, name), BackfillState(request, engine.stats().events_learned)
 
     def _learn(self, events: list[Event]) -> None:
         state, chosen = self.state, self._history.select(events)
@@ -139,7 +146,8 @@ class Backfill:
     def _from_clicks(self, cut: Cut) -> Iterator[tuple[str, list[Event]]]:
         """Up to the cut. After files or other topics, only what is later than all of those."""
         history, clicks = self._history, self._topics.clicks
-        if not cut.offsets and (history.files or self._others) and clicks not in history.topics:
+        has_other_input = history.files or history.embedded or self._others
+        if not cut.offsets and has_other_input and clicks not in history.topics:
             return
         unkeyed, after = read_control(self._settings, self._cluster).unkeyed, self.state.clicks_after
 
@@ -207,7 +215,7 @@ class Backfill:
     def _finish(self) -> None:
         state, progress, topics = self.state, self._progress, self._topics
         assert state.cut
-        if not state.learned:
+        if not (state.learned or self._history.embedded):
             raise NextclickError(
                 f"That history has no event to learn ({state.rejected:,} were set aside), so the model is "
                 "unchanged. Check the files, topics, times and offsets."

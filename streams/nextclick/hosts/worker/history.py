@@ -15,7 +15,7 @@ from nextclick.kafka.topics import Topics
 EVERY_PARTITION = -1
 
 
-class History(msgspec.Struct):
+class BackfillInput(msgspec.Struct):
     """Times are event times. Every range holds its start and not its end."""
 
     files: list[str] = []
@@ -25,6 +25,7 @@ class History(msgspec.Struct):
     skips: list[tuple[datetime, datetime]] = []
     from_offsets: dict[int, int] = {}
     to_offsets: dict[int, int] = {}
+    embedded: str | None = None  # a server's data folder, whose model is the starting point
 
     def select(self, events: list[Event]) -> list[Event]:
         if self.since or self.until or self.skips:

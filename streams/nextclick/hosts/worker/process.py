@@ -74,7 +74,7 @@ class Worker:
                         self._work(redis, snapshots)
                 except (KafkaException, Unreachable) as error:
                     self._metrics.restores.inc()
-                    self._unready = explain(error) if isinstance(error, KafkaException) else str(error)
+                    self._unready = explain(error)
                     log.warning("Discarding memory, to restore it", extra={"cause": self._unready})
                     self._await_kafka()
         log.info("Stopped")

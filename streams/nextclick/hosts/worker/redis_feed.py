@@ -113,8 +113,7 @@ class RedisFeed:
         places = [(self._topics.recommendations, partition) for partition in since]
         starts = self._cluster.offsets_at(places, max(min(since.values()) - CLOCK_SLACK_MS, oldest_ms))
         erased = read_erasures(self._settings, self._cluster)
-        reader = Reader(self._settings, batch_size=1000)
-        reader.add(starts)
+        reader = Reader(self._settings, starts, batch_size=1000)
         offsets = {partition: self._offsets[partition] for partition in since}
         self._refill = _Refill(reader, self._cluster.ends(places), offsets, erased, losses)
 

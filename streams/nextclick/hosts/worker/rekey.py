@@ -54,8 +54,7 @@ class Rekeyer:
             try:
                 self._copy(Cluster(self._settings))
             except (KafkaException, Unreachable) as error:
-                cause = explain(error) if isinstance(error, KafkaException) else str(error)
-                log.warning("Re-keying starts again", extra={"cause": cause})
+                log.warning("Re-keying starts again", extra={"cause": explain(error)})
                 self._stopping.wait(1)
             except Exception as error:
                 self.failure = error

@@ -19,7 +19,7 @@ from nextclick.kafka.clients import explain
 from nextclick.kafka.cluster import Cluster, Offsets
 from nextclick.kafka.config_reader import read_control
 from nextclick.kafka.control import ControlState
-from nextclick.kafka.reader import Reader, offset_gap, place_of
+from nextclick.kafka.reader import Reader, offset_gap, place_of, read_range
 from nextclick.kafka.topics import Topics, topic_problems
 from nextclick.settings import Settings
 from nextclick.stores.database import Database
@@ -105,8 +105,7 @@ class _KafkaChecks:
     def _longest_wait(self, offsets: Offsets, ends: Offsets) -> float | None:
         """Offsets alone would count transaction markers as waiting."""
         times: dict[tuple[str, int], int] = {}
-        with closing(Reader(self._settings, max_partition_fetch_bytes=16_384)) as reader:
-            reader.add(offsets)
+        with closing(Reader(self._settings, offsets, max_partition_fetch_bytes=16_384)) as reader:
             for messages in reader.read_to(ends):
                 for message in reversed(messages):
                     place = place_of(message)
@@ -154,9 +153,7 @@ class _KafkaChecks:
         places, inputs = cluster.places(self._topics.rejects), cluster.places(self._topics.clicks)
         starts, ends = cluster.offsets_at(places, since_ms), cluster.stable_ends(places)
         sample = {place: max(starts[place], end - REJECTS_SAMPLED) for place, end in ends.items()}
-        with closing(Reader(self._settings)) as reader:
-            reader.add(sample)
-            values = [message.value() or b"" for messages in reader.read_to(ends) for message in messages]
+        values = [message.value() or b"" for message in read_range(self._settings, sample, ends)]
         if not values:
             return Finding("Rejects", "None in the last hour.")
         rejects = [msgspec.json.decode(value, type=Reject) for value in values]
