@@ -32,7 +32,11 @@ def build() -> typer.Typer:
         """A real-time recommender for sites whose visitors are mostly anonymous."""
 
     for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+        command = getattr(importlib.import_module(f"{commands.__name__}.{module.name}"), module.name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=module.name)
+        else:
+            app.command()(command)
     return app
 
 

@@ -1,1 +1,1 @@
-"""One module a command, each with `register(app)`. Heavy imports stay inside the command."""
+"""One module a command. Each has a function of its own name, or a `typer.Typer` of subcommands."""

@@ -24,7 +24,3 @@ def agents(
 
     with rare_collections(AGENTS):
         store_agents(load_settings(config)).run(monitor_host, monitor_port, skip_gaps)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(agents)

@@ -19,10 +19,6 @@ Many = list[str] | None
 OFFSET = "[PARTITION:]N"
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(backfill)
-
-
 def backfill(
     events: Annotated[
         list[Path] | None, typer.Argument(metavar="EVENTS...", help="Files of earlier events.")

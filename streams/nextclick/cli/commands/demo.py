@@ -9,10 +9,6 @@ from nextclick.errors import NextclickError
 HOST = "127.0.0.1"
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(demo)
-
-
 def demo(
     port: Annotated[int, typer.Option(min=0, max=65535, help="If it is taken, a free one is used.")] = 8000,
     visitors: Annotated[int, typer.Option(min=0, max=100_000, help="In the simulated past week.")] = 1000,

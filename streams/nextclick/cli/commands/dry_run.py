@@ -15,10 +15,6 @@ if TYPE_CHECKING:
     from nextclick.settings import Settings
 
 
-def register(app: typer.Typer) -> None:
-    app.command("dry-run")(dry_run)
-
-
 def dry_run(
     events: Annotated[list[Path] | None, typer.Argument(metavar="EVENTS...", help="Files of events.")] = None,
     topic: Annotated[str | None, typer.Option(help="Read the latest messages of this topic instead.")] = None,

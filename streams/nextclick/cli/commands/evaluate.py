@@ -9,10 +9,6 @@ from nextclick.cli.options import Catalog, Config, EventFiles
 from nextclick.errors import NextclickError
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(evaluate)
-
-
 def evaluate(
     events: EventFiles,
     catalog: Catalog = None,

@@ -11,10 +11,6 @@ from nextclick.cli.options import Catalog, Config, EventFiles
 from nextclick.hosts.garbage import rare_collections
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(replay)
-
-
 @rare_collections()
 def replay(
     events: EventFiles,

@@ -9,10 +9,6 @@ from nextclick.cli.options import Catalog, Config, EventFiles
 from nextclick.errors import NextclickError
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(report)
-
-
 def report(
     events: EventFiles,
     out: Annotated[Path, typer.Option(help="The page to write.")] = Path("report.html"),

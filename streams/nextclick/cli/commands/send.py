@@ -9,10 +9,6 @@ from nextclick.cli.options import Catalog, Config
 from nextclick.errors import NextclickError
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(send)
-
-
 def send(
     events: Annotated[list[Path] | None, typer.Argument(metavar="EVENTS...", help="Files of events.")] = None,
     speed: Annotated[

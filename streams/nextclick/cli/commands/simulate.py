@@ -7,10 +7,6 @@ from typing import Annotated
 import typer
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(simulate)
-
-
 def simulate(
     folder: Annotated[Path, typer.Argument(help="Where to write the two files.")] = Path("simulated"),
     visitors: Annotated[int, typer.Option(min=1, max=10_000_000, help="Each makes about 13 events.")] = 5000,

@@ -34,9 +34,7 @@ def run(command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")]) 
     raise typer.Exit(run.run(command))
 
 
-def register(app: typer.Typer) -> None:
-    stack = typer.Typer(no_args_is_help=True, help="Run Kafka, Redis and PostgreSQL locally, with no Docker.")
-    stack.command()(up)
-    stack.command()(down)
-    stack.command(context_settings={"allow_interspersed_args": False})(run)
-    app.add_typer(stack, name="stack")
+stack = typer.Typer(no_args_is_help=True, help="Run Kafka, Redis and PostgreSQL locally, with no Docker.")
+stack.command()(up)
+stack.command()(down)
+stack.command(context_settings={"allow_interspersed_args": False})(run)

@@ -5,10 +5,6 @@ import typer
 from nextclick.cli.options import Config
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(status)
-
-
 def status(config: Config = None) -> None:
     """Check Kafka, the workers, the agents and the stores, and say what is wrong. Exits 1 if anything is."""
     from nextclick.hosts.worker.status import examine

@@ -12,23 +12,21 @@ SkipGaps = Annotated[
 ]
 
 
-def register(app: typer.Typer) -> None:
-    @app.command()
-    def worker(config: Config = None, skip_gaps: SkipGaps = False) -> None:
-        """Answer the clicks on Kafka. Start as many as there are partitions."""
-        from nextclick.kafka.clients import connect
-        from nextclick.monitoring.logs import configure_logs
-        from nextclick.settings import load_settings
+def worker(config: Config = None, skip_gaps: SkipGaps = False) -> None:
+    """Answer the clicks on Kafka. Start as many as there are partitions."""
+    from nextclick.kafka.clients import connect
+    from nextclick.monitoring.logs import configure_logs
+    from nextclick.settings import load_settings
 
-        settings = load_settings(config)
-        # Before the engine's imports, so that a wrong address is told at once.
-        connect(settings)
-        from nextclick.hosts.garbage import rare_collections
-        from nextclick.hosts.worker.process import Worker
+    settings = load_settings(config)
+    # Before the engine's imports, so that a wrong address is told at once.
+    connect(settings)
+    from nextclick.hosts.garbage import rare_collections
+    from nextclick.hosts.worker.process import Worker
 
-        configure_logs()
-        running = Worker(settings, skip_gaps=skip_gaps)
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: running.stop())
-        with rare_collections():
-            running.run()
+    configure_logs()
+    running = Worker(settings, skip_gaps=skip_gaps)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: running.stop())
+    with rare_collections():
+        running.run()
