@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 
 from nextclick import Engine, Event
-from nextclick.engine.model import IDLE_LIMIT
+from nextclick.engine.model.model import IDLE_LIMIT
 from nextclick.events.contract import CatalogRow, visitor_hash
 from nextclick.events.rules import Block, Filter, RuleChange
 from nextclick.hosts.replica.snapshots import LIVE, Progress, Snapshots

@@ -110,9 +110,7 @@ class Publisher:
             try:
                 self._producer.produce(topic, value, key, on_delivery=delivered)
             except (BufferError, KafkaException) as error:
-                cause = (
-                    explain(error) if isinstance(error, KafkaException) else "too many records are waiting"
-                )
+                cause = "too many records are waiting" if isinstance(error, BufferError) else explain(error)
                 settle(len(records) - sent, cause)
                 break
         return done

@@ -1,8 +1,7 @@
 """Writing records and input offsets as one transaction."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
@@ -19,8 +18,7 @@ _FORBIDDEN = (
 )
 
 
-@dataclass
-class Records:
+class Records(NamedTuple):
     topic: str
     keys: Sequence[str | None]
     values: Sequence[bytes]

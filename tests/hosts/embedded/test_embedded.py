@@ -147,6 +147,8 @@ def test_erasure_and_refused_consent_leave_nothing_in_the_file(tmp_path):
         assert server.latest(ann)["fallback"] and "fallback" not in server.latest(bob)
         assert server.ask(ann, item_id="tent", timestamp="2024-05-02")["fallback"]
         assert server.ask(ann, item_id="tent")["recommendation_id"].endswith("-1")
+        server.erase(bob)  # on a server that has read a snapshot
+        assert bob.encode() not in file_bytes(server)
 
 
 def test_events_wait_for_another_writer(embedded, visitor):

@@ -82,7 +82,6 @@ class Gateway(Backend):
         self._config = GatewayConfig(settings, self._count_change)
         self._read_replica: ReadReplica | None = None
         self._popular: Sequence[RecommendedItem] = ()
-        self._exclusions = self._config.exclusions
         self._tasks: list[asyncio.Task[None]] = []
         self._kafka_failed_at = -float("inf")
         self._redis_is_up = True
@@ -134,7 +133,7 @@ class Gateway(Backend):
         self._publisher.rejects(rejects)
 
     async def stored(self, visitor_id: str) -> Stored:
-        stored = Stored(excluded=self._exclusions.get(visitor_hash(visitor_id), ()))
+        stored = Stored(excluded=self._config.exclusions.get(visitor_hash(visitor_id), ()))
         with suppress(TimeoutError, RedisError):
             async with asyncio.timeout(max(_READ_SECONDS, self.settings.serve.deadline_ms / 2000)):
                 found = await self._redis.visitor(visitor_id)
@@ -226,10 +225,10 @@ class Gateway(Backend):
     def _record_exclusions(self, events: Sequence[Event]) -> None:
         for event in events:
             if event.type in EXCLUDING and event.consent:
-                earlier = self._exclusions.pop(visitor := visitor_hash(event.visitor_id), [])
-                self._exclusions[visitor] = [*earlier, *items_of(event)][-_MAX_EXCLUDED:]
-                if len(self._exclusions) > _MAX_EXCLUSIONS:
-                    self._exclusions.popitem(last=False)
+                earlier = self._config.exclusions.pop(visitor := visitor_hash(event.visitor_id), [])
+                self._config.exclusions[visitor] = [*earlier, *items_of(event)][-_MAX_EXCLUDED:]
+                if len(self._config.exclusions) > _MAX_EXCLUSIONS:
+                    self._config.exclusions.popitem(last=False)
 
     def _count_change(self) -> None:
         self.version += 1

@@ -56,8 +56,7 @@ class ReadReplica:
             try:
                 self._follow(Cluster(self._settings))
             except (KafkaException, NextclickError) as error:
-                problem = explain(error)
-                if problem != self.problem:
+                if (problem := explain(error)) != self.problem:
                     log.warning("Cannot follow the workers", extra={"cause": problem})
                 self.problem = problem
                 self._stopping.wait(RETRY_SECONDS)

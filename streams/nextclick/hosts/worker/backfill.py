@@ -70,12 +70,10 @@ class Backfill:
 
     def run(self, stopping: Callable[[], bool], report: Callable[[str], object]) -> bool:
         """Whether it finished. If not, it has saved how far it came. `report` is told of each step."""
-        with closing(
-            ConfigReader(self._settings, (), positions_of(self._progress), self._cluster)
-        ) as config_reader:
-            for changes in config_reader.catch_up():
+        with closing(ConfigReader(self._settings, (), positions_of(self._progress), self._cluster)) as reader:
+            for changes in reader.catch_up():
                 apply_changes(self._engine, changes)
-            self._progress.positions = [(*place, offset) for place, offset in config_reader.positions.items()]
+            self._progress.positions = [(*place, offset) for place, offset in reader.positions.items()]
         every = min(SAVE_SECONDS, self._settings.worker.snapshot_seconds)
         save_at = time.monotonic() + every
         for stage, events in self._batches():
@@ -167,10 +165,8 @@ class Backfill:
                 for (_, partition), read in passed.items():
                     self.state.answer_from[partition] = (read.message.offset() or 0) + 1
             filtering = bool(unkeyed or after)
-            yield (
-                clicks,
-                [each for read in parsed for each in read.events if not filtering or is_new(read, each)],
-            )
+            new = [each for read in parsed for each in read.events if not filtering or is_new(read, each)]
+            yield clicks, new
 
     def _merged(
         self, topics: list[str], *, bounded: bool, limits: dict[int, int] | None = None

@@ -115,10 +115,8 @@ class _KafkaChecks:
         return max(time.time() - min(times.values()) / 1000, 0) if times else None
 
     def _generation(self, control: ControlState) -> Finding:
-        wanted, committed = (
-            control.wanted_generation,
-            self._cluster.committed(self._topics.worker_group, stable=False),
-        )
+        wanted = control.wanted_generation
+        committed = self._cluster.committed(self._topics.worker_group, stable=False)
         others = {owner.generation for each in committed.values() if (owner := ownership_of(each))} - {wanted}
         kept = {saved.generation for saved in Snapshots(self._settings).saved(LIVE, MODEL)} - {wanted}
         if not others or not control.generation:
