@@ -29,15 +29,10 @@ def _package_digest() -> str:
 
 def kernel(function: F) -> F:
     """Compiles a function that Python calls, and keeps the machine code on disk."""
-    # numba names its files by this. It would unpickle an earlier release's types before finding them stale.
+    # numba watches only the function's own file, and would run stale code after a change to one it calls.
+    # It names its cache files by this, so it never opens those of other sources.
     function.__qualname__ += f"_{_package_digest()[:12]}"
-    dispatcher: Any = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
-    # Its own stamp is of one file as it lies on disk, so a cache could not be copied with the package.
-    index = getattr(dispatcher._cache, "_cache_file", None)
-    if index is None or not hasattr(index, "_source_stamp"):
-        raise ImportError(f"numba {numba.__version__} lacks the cache stamp that nextclick relies on.")
-    index._source_stamp = _package_digest()
-    return cast(F, dispatcher)
+    return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 
 def inner(function: F) -> F:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numba import njit
 
+from nextclick_models.base import compiled
 from nextclick_models.base.arithmetic import exp2
 from nextclick_models.base.candidates import PLACEMENT
 from nextclick_models.base.compiled import kernel, packer
@@ -20,7 +21,15 @@ def test_a_packed_record_reads_back_through_its_dtype(dtype):
     assert np.frombuffer(packer(dtype).pack(*values), dtype).tolist() == [values]
 
 
-def test_a_numba_without_the_cache_stamp_is_refused(monkeypatch):
-    monkeypatch.setattr("numba.core.caching.IndexDataCacheFile", lambda **_: object())
-    with pytest.raises(ImportError, match="cache stamp"):
-        kernel(lambda: 1)
+def test_a_change_to_any_model_file_starts_another_cache(monkeypatch):
+    def cache_file(digest):
+        monkeypatch.setattr(compiled, "_package_digest", lambda: digest)
+        return kernel(lambda: 1)._cache._impl.filename_base
+
+    assert cache_file("one") != cache_file("other")
+
+
+def test_a_compiler_option_that_numba_has_dropped_fails_loudly(monkeypatch):
+    monkeypatch.setitem(compiled._OPTIONS, "_dropped", False)
+    with pytest.raises(KeyError, match="_dropped"):
+        kernel(lambda: 1)()
