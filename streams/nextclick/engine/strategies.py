@@ -39,7 +39,7 @@ def one_table(source: type[Source], index: int) -> Strategy:
     return Strategy((source,), lambda batch, wanted, parts: parts[0][index])
 
 
-class _Registry(Mapping[str, Strategy]):
+class _StrategyTable(Mapping[str, Strategy]):
     """The built-in strategies, and those of packages and the settings, imported when first named."""
 
     def __init__(self) -> None:
@@ -85,7 +85,7 @@ def _imported(name: str, path: str) -> Strategy:
     raise NextclickError(f"{path} is not a subclass of PlainSource, nor a Strategy. See docs/extending.md.")
 
 
-STRATEGIES = _Registry()
+STRATEGIES = _StrategyTable()
 
 
 def register_sources(paths: Mapping[str, str]) -> None:
