@@ -4,14 +4,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST_OPTIONS ?= --numprocesses 2 --dist worksteal
 
-.PHONY: demo test lint warm bounds install lock check-deploy
+.PHONY: demo test lint warm bounds soak install lock check-deploy
 
 demo: .venv/installed
 	$(BIN)/nextclick demo
 
 test: .venv/installed-dev
 	$(MAKE) --no-print-directory --jobs 2 warm bounds lint
-	$(BIN)/pytest $(PYTEST_OPTIONS)
+	$(BIN)/pytest $(PYTEST_OPTIONS) --ignore tests/soak
+
+# Slow tests on real servers: several brokers, failovers, and long schedules of faults.
+soak: .venv/installed-dev
+	$(BIN)/pytest tests/soak
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -33,6 +33,8 @@ class EngineSettings(Struct, frozen=True, forbid_unknown_fields=True):
     shortest_session: Annotated[int, Meta(ge=2, le=32)] = 2
     also_run: tuple[str, ...] = ()
     sources: dict[str, str] = {}
+    partial_catalog: bool = False
+    language: str = "english"
 
     def __post_init__(self) -> None:
         if not 1 <= self.top <= LONGEST_LIST:

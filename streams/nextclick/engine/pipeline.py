@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from nextclick.engine.output import Entries, Output
 from nextclick.engine.plans import Plan, Planner
 from nextclick.engine.sessions.profiles import in_cart
-from nextclick.engine.sessions.tracker import KEPT_FIRST, MOST_STORED, TIMEOUT, Admitted, OpenSession
+from nextclick.engine.sessions.tracker import TIMEOUT, Admitted, OpenSession
+from nextclick.engine.sessions.trimming import MOST_STORED, trim_lists
 from nextclick.engine.sources import Batch, Source
 from nextclick.engine.state import State
 from nextclick.engine.steps import NO_LIST, StepBuffer
@@ -90,7 +91,7 @@ class Pipeline:
             if lists and (shown := lists.get(f"{session.session_id}-{session.event_count}")):
                 session.lists.append(shown)
                 if len(session.lists) > MOST_STORED:
-                    del session.lists[KEPT_FIRST]
+                    trim_lists(session)
         self._state.tally.events_learned += learned
         self._flush(output)
         return output
@@ -200,7 +201,7 @@ class Pipeline:
                 hits += event.item_id in kept[-1].item_ids
             kept.append(shown)
             if len(kept) > MOST_STORED:
-                del kept[KEPT_FIRST]
+                trim_lists(session)
             lists.append(shown)
         self._state.tally.lists_judged += judged
         self._state.tally.hits += hits

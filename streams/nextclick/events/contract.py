@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from nextclick.events.limits import ITEM_IDS, NAME_LENGTH, QUERY_LENGTH
 from nextclick.events.rules import Attribute, ListOptions
+from nextclick.events.trimmed import Trimmed
 
 EventType = Literal[
     "enter",
@@ -21,14 +22,23 @@ EventType = Literal[
     "dismiss",
     "impression",
     "request",
+    "remove_from_cart",
+    "refund",
+    "sign_out",
 ]
 FUNNEL = {"view": 1, "price_check": 2, "add_to_cart": 3, "booking": 4, "checkout": 5, "purchase": 6}
 EXCLUDING = frozenset({"purchase", "dismiss"})  # their items are not shown to that visitor again
+USER_PREFIX = "user:"
 
 
 def visitor_hash(visitor_id: str) -> str:
     """Stands for a visitor where the id itself must not be kept, as in the record of an erasure."""
     return blake2b(visitor_id.encode(), digest_size=16).hexdigest()
+
+
+def user_visitor(user_id: str) -> str:
+    """The visitor id that stands for a signed-in user apart from any device."""
+    return USER_PREFIX + user_id
 
 
 class FieldSpec(NamedTuple):
@@ -39,6 +49,14 @@ class FieldSpec(NamedTuple):
     limit: int | None = None  # on the characters of text, or the length of a list of ids
     anonymous: bool = False  # kept without consent, since the list is made from it
     custom: bool = False  # no tracker has it, so a site may add it to an event's properties
+
+
+class OrderLine(Struct, frozen=True, omit_defaults=True, gc=False):
+    """`price` is that of one."""
+
+    item_id: str
+    quantity: float = 1
+    price: float | None = None
 
 
 class Event(Struct, omit_defaults=True, gc=False):
@@ -75,6 +93,12 @@ class Event(Struct, omit_defaults=True, gc=False):
     options: Annotated[
         ListOptions | None, FieldSpec("options", "For this list. Filters need the token.", anonymous=True)
     ] = None
+    order_id: Annotated[str | None, FieldSpec("id", "A line of an order counts once.", custom=True)] = None
+    lines: tuple[OrderLine, ...] | None = None
+    page_id: Annotated[
+        str | None, FieldSpec("id", "Lists for one page repeat no item.", anonymous=True, custom=True)
+    ] = None
+    sender: str | None = None  # set by our server: a keyed hash of a keyless caller's network
 
 
 class RecommendedItem(Struct, omit_defaults=True, gc=False):
@@ -143,6 +167,8 @@ class Session(Struct, gc=False):
     profile: Profile
     lists: list[ShownList]
     bot: bool = False
+    held_back: bool = False  # it taught nothing, as its sender had taught too much
+    trimmed: Trimmed | None = None
 
 
 class Reject(Struct, gc=False):
@@ -169,3 +195,5 @@ class CatalogRow(Struct, omit_defaults=True, gc=False):
     available: Annotated[bool, FieldSpec("flag", "If false, no list holds it.")] = True
     group: Annotated[str | None, FieldSpec("id", "A list holds one variant of a group at most.")] = None
     attributes: dict[str, Attribute] = {}
+    published_at: datetime | None = None
+    embedding: tuple[float, ...] | None = None

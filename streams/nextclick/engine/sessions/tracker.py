@@ -11,13 +11,12 @@ from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
 from nextclick.engine.sessions.searches import Searches
+from nextclick.engine.sessions.trimming import MOST_STORED, trim_events
 from nextclick.events.contract import Event, Profile, Reject, Session, visitor_hash
 
 TIMEOUT = 1800.0000005  # exactly 30:00 continues a session, whatever the rounding of epoch seconds
 CLOCK_SLACK = 300.0
 MOST_OPEN = 500_000  # in one partition; beyond it the longest idle closes early
-MOST_STORED = 500  # events, and lists, of one session
-KEPT_FIRST = 100
 
 _FAR_FUTURE = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 _SPREAD = 0x9E3779B97F4A7C15
@@ -138,8 +137,8 @@ class SessionTracker:
                 occurrence = f"{session.session_id}{session.event_count}".encode()
                 event = replace(event, event_id=xxh3_128_hexdigest(occurrence + _encode(event)))
             session.events.append(event)
-            if session.event_count > MOST_STORED:
-                del session.events[KEPT_FIRST]
+            if len(session.events) > MOST_STORED:
+                trim_events(session)
             yield current, event, moment, position
 
     def tick(self, partition: int, idle_seconds: float) -> Iterator[Admitted]:
