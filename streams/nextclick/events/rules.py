@@ -195,6 +195,7 @@ class RuleChange(_Part, frozen=True):
     id: Name
     rule: Rule | None = None
     at: datetime | None = None
+    by: Name | None = None  # the name of the key that made the change
 
     def __post_init__(self) -> None:
         msgspec.structs.force_setattr(self, "at", _in_utc(self.at))
