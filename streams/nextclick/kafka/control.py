@@ -8,8 +8,6 @@ FIRST_GENERATION = "initial"
 
 
 class ControlMessage(msgspec.Struct, tag_field="kind"):
-    at: datetime
-
     @property
     def key(self) -> str:
         raise NotImplementedError
@@ -18,6 +16,7 @@ class ControlMessage(msgspec.Struct, tag_field="kind"):
 class Generation(ControlMessage, tag="generation/1"):
     """The model that every worker should use."""
 
+    at: datetime
     name: str
     previous: str
 
@@ -29,6 +28,7 @@ class Generation(ControlMessage, tag="generation/1"):
 class ProblemReport(ControlMessage, tag="problem/1"):
     """Something that a worker saw, for `nextclick status` to show."""
 
+    at: datetime
     name: str
     text: str
 
@@ -40,6 +40,7 @@ class ProblemReport(ControlMessage, tag="problem/1"):
 class Unkeyed(ControlMessage, tag="unkeyed/1"):
     """Some clicks are not keyed by visitor, and none of those lies before these offsets of each partition."""
 
+    at: datetime
     worker: str
     offsets: dict[int, int]
 
@@ -48,7 +49,18 @@ class Unkeyed(ControlMessage, tag="unkeyed/1"):
         return f"unkeyed/{self.worker}"
 
 
-decode_control = msgspec.json.Decoder(Generation | ProblemReport | Unkeyed).decode
+class Document(ControlMessage, tag="document/1"):
+    """A named piece of JSON text that all gateways share, such as a key. A value of None deletes it."""
+
+    name: str
+    value: str | None
+
+    @property
+    def key(self) -> str:
+        return f"document/{self.name}"
+
+
+decode_control = msgspec.json.Decoder(Generation | ProblemReport | Unkeyed | Document).decode
 
 
 class ControlState:
@@ -58,6 +70,7 @@ class ControlState:
         self.generation: Generation | None = None
         self.problems: dict[str, ProblemReport] = {}
         self.unkeyed: list[Unkeyed] = []
+        self.documents: dict[str, str] = {}
 
     def add(self, message: ControlMessage) -> None:
         if isinstance(message, Generation):
@@ -66,6 +79,11 @@ class ControlState:
             self.problems[message.name] = message
         elif isinstance(message, Unkeyed):
             self.unkeyed.append(message)
+        elif isinstance(message, Document):
+            if message.value is None:
+                self.documents.pop(message.name, None)
+            else:
+                self.documents[message.name] = message.value
 
     @property
     def wanted_generation(self) -> str:

@@ -15,6 +15,7 @@ from nextclick.events.contract import CatalogRow, Event, Reject, visitor_hash
 from nextclick.events.rules import RuleChange
 from nextclick.kafka.clients import explain, make_producer
 from nextclick.kafka.control import ControlMessage
+from nextclick.kafka.headers import OWN_HEADERS, Headers
 from nextclick.kafka.outputs import encode_rejects
 from nextclick.kafka.topics import Topics
 from nextclick.settings import Settings
@@ -45,7 +46,8 @@ class Publisher:
         self._thread.start()
 
     def events(self, events: Iterable[Event]) -> Future[None]:
-        return self._publish(self._topics.clicks, [(event.visitor_id, _json(event)) for event in events])
+        records = [(event.visitor_id, _json(event)) for event in events]
+        return self._publish(self._topics.clicks, records, OWN_HEADERS)
 
     def catalog(self, rows: Iterable[CatalogRow]) -> Future[None]:
         return self._publish(self._topics.catalog, [(row.item_id, _json(flatten(row))) for row in rows])
@@ -83,7 +85,9 @@ class Publisher:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _publish(self, topic: str, records: Sequence[tuple[str | None, bytes | None]]) -> Future[None]:
+    def _publish(
+        self, topic: str, records: Sequence[tuple[str | None, bytes | None]], headers: Headers | None = None
+    ) -> Future[None]:
         done: Future[None] = Future()
         # A running future cannot be cancelled, and neither can a record.
         done.set_running_or_notify_cancel()
@@ -108,7 +112,7 @@ class Publisher:
             settle(0, "")
         for sent, (key, value) in enumerate(records):
             try:
-                self._producer.produce(topic, value, key, on_delivery=delivered)
+                self._producer.produce(topic, value, key, on_delivery=delivered, headers=headers)
             except (BufferError, KafkaException) as error:
                 cause = "too many records are waiting" if isinstance(error, BufferError) else explain(error)
                 settle(len(records) - sent, cause)

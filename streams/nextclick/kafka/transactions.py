@@ -7,6 +7,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from nextclick.errors import NextclickError
 from nextclick.kafka.clients import REQUEST_SECONDS, make_producer
+from nextclick.kafka.headers import Headers
 from nextclick.settings import Settings
 
 ANY_PARTITION = -1
@@ -23,6 +24,7 @@ class Records(NamedTuple):
     keys: Sequence[str | None]
     values: Sequence[bytes]
     partition: int = ANY_PARTITION
+    headers: Headers | None = None
 
 
 class Transactions:
@@ -56,9 +58,9 @@ class Transactions:
         try:
             producer.begin_transaction()
             for records in outputs:
-                topic, partition = records.topic, records.partition
+                topic, partition, headers = records.topic, records.partition, records.headers
                 for key, value in zip(records.keys, records.values, strict=True):
-                    produce(topic, value, key, partition)
+                    produce(topic, value, key, partition, headers=headers)
             producer.send_offsets_to_transaction(offsets, group, REQUEST_SECONDS)
             producer.commit_transaction(REQUEST_SECONDS)
         except KafkaException as error:

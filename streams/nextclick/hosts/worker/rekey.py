@@ -18,6 +18,7 @@ from nextclick.hosts.worker.keying import is_keyed
 from nextclick.kafka.clients import Unreachable, explain, make_consumer
 from nextclick.kafka.cluster import Cluster, Offsets, Place, topic_partitions
 from nextclick.kafka.control import Unkeyed
+from nextclick.kafka.headers import OWN_HEADERS
 from nextclick.kafka.merge import Merger, ParsedMessage
 from nextclick.kafka.outputs import encode_rejects
 from nextclick.kafka.reader import Gap, offset_gap
@@ -95,8 +96,9 @@ class Rekeyer:
         ]
         # Workers report the clicks topic's own rejects.
         rejects = [reject for read in parsed if read.place[0] != clicks for reject in read.rejects]
+        visitors, values = [event.visitor_id for event in events], list(map(msgspec.json.encode, events))
         return [
-            Records(clicks, [event.visitor_id for event in events], list(map(msgspec.json.encode, events))),
+            Records(clicks, visitors, values, headers=OWN_HEADERS),
             Records(self._topics.rejects, [None] * len(rejects), encode_rejects(rejects)),
         ]
 
