@@ -18,7 +18,8 @@ WHOLE = (
     b'{"visitor_id":"v","type":"view","timestamp":"2024-03-14T10:00:00Z","item_id":"a","event_id":"e",'
     b'"query":"q","facets":{"f":["x"]},"item_ids":["b"],"user_id":"u","url":"/a","referrer":"/",'
     b'"user_agent":"ua","value":1.5,"result_count":0,"scenario":"s","recommendation_id":"r",'
-    b'"consent":false,"traits":{"t":"y"},"options":{"top":3}}'
+    b'"consent":false,"traits":{"t":"y"},"options":{"top":3},"order_id":"o",'
+    b'"lines":[{"item_id":"b","quantity":2.0,"price":0.75}],"page_id":"p","sender":"0123456789abcdef"}'
 )
 
 
@@ -26,8 +27,8 @@ def test_every_field_is_read_and_written_back_in_order():
     event = Parser().parse(WHOLE, "")
     assert (event.timestamp, event.options) == (datetime(2024, 3, 14, 10, tzinfo=UTC), ListOptions(top=3))
     assert msgspec.json.encode(event) == WHOLE
-    without_options = WHOLE.replace(b',"options":{"top":3}', b"")  # which takes the fast path
-    assert msgspec.json.encode(Parser().parse(without_options, "")) == without_options
+    fast = msgspec.json.encode(msgspec.structs.replace(event, options=None, lines=None))
+    assert msgspec.json.encode(Parser().parse(fast, "")) == fast
 
 
 def test_the_manual_and_the_openapi_schema_name_every_field():
@@ -40,7 +41,7 @@ def test_the_manual_and_the_openapi_schema_name_every_field():
 @pytest.mark.parametrize("field", [field for field in FIELDS if field.spec.limit], ids=lambda each: each.name)
 def test_the_openapi_schema_and_the_parser_have_the_same_limits(field):
     def sent(length):
-        value = ["x"] * length if field.kind == "ids" else "x" * length
+        value = {"ids": ["x"], "lines": [{"item_id": "x"}]}.get(field.kind, "x") * length
         return {"visitor_id": "v", "item_id": "a", field.name: value}
 
     limit = field.spec.limit

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Struct
 
-from nextclick.events.limits import ITEM_IDS, NAME_LENGTH, QUERY_LENGTH
+from nextclick.events.limits import EMBEDDING_LENGTH, ITEM_IDS, NAME_LENGTH, QUERY_LENGTH
 from nextclick.events.rules import Attribute, ListOptions
 from nextclick.events.trimmed import Trimmed
 
@@ -46,7 +46,7 @@ class FieldSpec(NamedTuple):
 
     kind: str
     description: str
-    limit: int | None = None  # on the characters of text, or the length of a list of ids
+    limit: int | None = None  # on the characters of text, or the length of a list
     anonymous: bool = False  # kept without consent, since the list is made from it
     custom: bool = False  # no tracker has it, so a site may add it to an event's properties
 
@@ -63,10 +63,10 @@ class Event(Struct, omit_defaults=True, gc=False):
     """One thing a visitor did, already checked. `nextclick.events.parse` makes these from outside data."""
 
     # Ids and fingerprints are hashed from the encoded fields, so a new field goes last.
-    visitor_id: Annotated[str, FieldSpec("id", "The device. Without the token, 16 characters or more.")]
+    visitor_id: Annotated[str, FieldSpec("id", "The device. Without a key, 16 characters or more.")]
     type: Annotated[EventType, FieldSpec("type", "By default `view` with an item, `search` with a query.")]
     timestamp: Annotated[
-        datetime | None, FieldSpec("time", "RFC 3339 or epoch time. Ignored without the token.")
+        datetime | None, FieldSpec("time", "RFC 3339 or epoch time. Ignored without a key.")
     ] = None
     item_id: Annotated[str | None, FieldSpec("id", "The item.", anonymous=True)] = None
     event_id: Annotated[str | None, FieldSpec("id", "With one, an event sent again counts once.")] = None
@@ -78,11 +78,11 @@ class Event(Struct, omit_defaults=True, gc=False):
         tuple[str, ...] | None,
         FieldSpec("ids", "A cart, order or list to re-rank.", ITEM_IDS, anonymous=True),
     ] = None
-    user_id: Annotated[str | None, FieldSpec("id", "The signed-in user. Needs the token.")] = None
+    user_id: Annotated[str | None, FieldSpec("id", "The user; may replace `visitor_id`. Needs a key.")] = None
     url: Annotated[str | None, FieldSpec("text", "The page.")] = None
     referrer: Annotated[str | None, FieldSpec("text", "The page that led to it.")] = None
     user_agent: Annotated[str | None, FieldSpec("text", "The browser.")] = None
-    value: Annotated[float | None, FieldSpec("number", "A purchase's revenue.")] = None
+    value: Annotated[float | None, FieldSpec("number", "The money paid or refunded.")] = None
     result_count: Annotated[int | None, FieldSpec("count", "A search's results.", custom=True)] = None
     scenario: Annotated[
         str | None, FieldSpec("text", "The placement of the list.", NAME_LENGTH, anonymous=True, custom=True)
@@ -91,14 +91,19 @@ class Event(Struct, omit_defaults=True, gc=False):
     consent: Annotated[bool, FieldSpec("flag", "If false, a list uses this event alone.", custom=True)] = True
     traits: Annotated[dict[str, str] | None, FieldSpec("traits", "Such as the country or device.")] = None
     options: Annotated[
-        ListOptions | None, FieldSpec("options", "For this list. Filters need the token.", anonymous=True)
+        ListOptions | None, FieldSpec("options", "For this list. Filters need a key.", anonymous=True)
     ] = None
     order_id: Annotated[str | None, FieldSpec("id", "A line of an order counts once.", custom=True)] = None
-    lines: tuple[OrderLine, ...] | None = None
+    lines: Annotated[
+        tuple[OrderLine, ...] | None,
+        FieldSpec("lines", "Of a cart or an order. They give `item_ids` and `value`.", ITEM_IDS, custom=True),
+    ] = None
     page_id: Annotated[
         str | None, FieldSpec("id", "Lists for one page repeat no item.", anonymous=True, custom=True)
     ] = None
-    sender: str | None = None  # set by our server: a keyed hash of a keyless caller's network
+    sender: Annotated[
+        str | None, FieldSpec("sender", "Set by the server: a keyed hash of a keyless caller's network.")
+    ] = None
 
 
 class RecommendedItem(Struct, omit_defaults=True, gc=False):
@@ -195,5 +200,7 @@ class CatalogRow(Struct, omit_defaults=True, gc=False):
     available: Annotated[bool, FieldSpec("flag", "If false, no list holds it.")] = True
     group: Annotated[str | None, FieldSpec("id", "A list holds one variant of a group at most.")] = None
     attributes: dict[str, Attribute] = {}
-    published_at: datetime | None = None
-    embedding: tuple[float, ...] | None = None
+    published_at: Annotated[datetime | None, FieldSpec("time", "When the item first appeared.")] = None
+    embedding: Annotated[
+        tuple[float, ...] | None, FieldSpec("numbers", "A vector of its content.", EMBEDDING_LENGTH)
+    ] = None

@@ -7,14 +7,16 @@ from typing import Any, cast
 import msgspec
 
 from nextclick.events import limits
-from nextclick.events.contract import Event, EventType
+from nextclick.events.contract import Event
 from nextclick.events.fields import FIELDS, NEEDS_ITEM, contract_name
+from nextclick.events.orders import LINE_FIELDS, WITH_LINES
 from nextclick.events.times import EARLIEST, from_epoch
 from nextclick.events.values import NO_ID, Invalid
 
 # A message this short is within the limit on an event's size, whatever it holds.
 SHORT_MESSAGE = limits.EVENT_BYTES // 8
 _MOST_IGNORED = 50
+_SCALAR = str | int | float | bool | None
 _FIRST_YEAR = EARLIEST.year + 1  # so that no time zone moves a time out of range
 _BUILDER = """
 def build(typed, visitor, kind, when, item, event_id):
@@ -46,8 +48,9 @@ class TypedDecoder:
         visitor, *others = FIELDS
         fields: list[Any] = [(visitor.name, visitor.strict_type)]
         fields += [(field.name, field.strict_type | None, None) for field in others]
+        fields += [(name, _SCALAR, None) for name in LINE_FIELDS]
         fields += [
-            (f"extra{number}", str | int | float | bool | None, msgspec.field(default=None, name=key))
+            (f"extra{number}", _SCALAR, msgspec.field(default=None, name=key))
             for number, key in enumerate(keys)
         ]
         self._ignored = keys
@@ -78,9 +81,10 @@ def _builder() -> Callable[..., Event | None]:
 _build = _builder()
 
 
-def fast_path(types: Mapping[str, EventType]) -> Callable[[Any], Event | None]:
+def fast_path(types: Mapping[str, str]) -> Callable[[Any], Event | None]:
     """A function from a `TypedDecoder`'s struct to its event, or to None if `Contract` must read it."""
-    type_of: dict[str | None, Any] = {None: "view", **{name: types[name] for name in types if name.strip()}}
+    type_of: dict[str | None, Any] = {None: "view"}
+    type_of |= {name: kind for name, kind in types.items() if name.strip() and kind != "ignore"}
 
     def event_of(typed: Any) -> Event | None:
         visitor, item, event_id, when = typed.visitor_id, typed.item_id, typed.event_id, typed.timestamp
@@ -90,6 +94,8 @@ def fast_path(types: Mapping[str, EventType]) -> Callable[[Any], Event | None]:
             or visitor.strip() in NO_ID
             or (kind in NEEDS_ITEM if item is None else item.strip() in NO_ID)
             or (event_id is not None and event_id.strip() in NO_ID)
+            or (kind in WITH_LINES and (typed.quantity is not None or typed.price is not None))
+            or (typed.order_id is not None and typed.type is None)
         ):
             return None
         if type(when) is datetime:

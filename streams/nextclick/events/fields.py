@@ -9,18 +9,40 @@ import msgspec
 from msgspec import Meta, Struct
 
 from nextclick.events import limits, values
-from nextclick.events.contract import Event, EventType, FieldSpec
+from nextclick.events.contract import Event, EventType, FieldSpec, OrderLine, user_visitor
 from nextclick.events.names import Names, normalised
+from nextclick.events.orders import LINE_FIELDS, WITH_LINES, complete_order, read_line, read_lines
 from nextclick.events.rules import ListOptions
-from nextclick.events.settings import InputSettings
+from nextclick.events.settings import INPUT_NAMES, InputSettings
 from nextclick.events.times import moment
-from nextclick.events.values import LARGEST_NUMBER, NO_ID, Invalid, shown
+from nextclick.events.values import LARGEST_NUMBER, NO_ID, Invalid, Unused, shown
 
-NEEDS_ITEM = frozenset({"view", "price_check", "add_to_cart", "dismiss"})
-contract_name = Names(Event.__struct_fields__)
+NEEDS_ITEM = frozenset({"view", "price_check", "add_to_cart", "remove_from_cart", "dismiss"})
+contract_name = Names(INPUT_NAMES)
 Id = Annotated[str, Meta(min_length=1, max_length=limits.ID_LENGTH)]
 _TEXTS = str | list[str]
 _EPOCH_TIME = Annotated[int, Meta(ge=0, le=10**17)] | Annotated[float, Meta(ge=0, le=10**11)]
+_SENDER = re.compile("[0-9a-f]{12,32}")
+
+
+def _sender(value: object) -> str | None:
+    """A site's own field of this name, such as "web", must not make all its visitors one sender."""
+    return value if isinstance(value, str) and _SENDER.fullmatch(value) else None
+
+
+def _numbers(name: str, value: object, most: int) -> tuple[float, ...] | None:
+    value = values.unpacked(value)
+    if isinstance(value, str):
+        value = re.split(r"[\s|,;]+", value.strip("[] \n"))
+    elif hasattr(value, "tolist"):  # numpy's arrays
+        value = value.tolist()
+    if not isinstance(value, (list, tuple)):
+        raise Invalid(f"{name} must be a list of numbers", shown(value))
+    values.check_count(f"numbers in {name}", len(value), most)
+    found = [number for each in value if (number := values.number(name, each)) is not None]
+    if len(found) < len(value):
+        raise Invalid(f"{name} must be a list of numbers", shown(value))
+    return tuple(found) or None
 
 
 def _ids(name: str, value: object, most: int) -> tuple[str, ...] | None:
@@ -103,6 +125,7 @@ class InputField:
         limit = spec.limit or (limits.NAME_LENGTH if spec.kind == "type" else limits.EVENT_BYTES)
         length, small = Meta(max_length=limit), Meta(ge=0, lt=LARGEST_NUMBER)
         text, ids = Annotated[str, length], Annotated[tuple[Id, ...], length]
+        lines, numbers = Annotated[list[OrderLine], length], Annotated[list[float], length]
         # For each kind: read, strict_type, schema_type and finish.
         kinds: dict[str, tuple[Callable[[str, Any], Any], Any, Any, Callable[[Any], Any] | None]] = {
             "id": (values.identifier, Annotated[str, Meta(max_length=limits.ID_LENGTH)], Id, None),
@@ -116,6 +139,9 @@ class InputField:
             "facets": (values.mapping, dict[str, _TEXTS], dict[str, _TEXTS | float], _facets),
             "traits": (values.mapping, dict[str, str], dict[str, str], _traits),
             "options": (_options, type(None), ListOptions, None),
+            "lines": (lambda name, value: read_lines(name, value, limit), type(None), lines, None),
+            "numbers": (lambda name, value: _numbers(name, value, limit), type(None), numbers, None),
+            "sender": (lambda _, value: _sender(value), str, str, _sender),
         }
         self.read, self.strict_type, self.schema_type, self.finish = kinds[spec.kind]
 
@@ -136,10 +162,10 @@ def fields_of_kind(*kinds: str, among: list[InputField] = FIELDS) -> list[str]:
 
 
 def schema_struct(name: str, description: str, fields: list[InputField]) -> Any:
-    """For the OpenAPI document. Only the first field is required."""
-    first, *others = fields
-    columns: list[Any] = [(first.name, Annotated[first.schema_type, first.described])]
-    columns += [(f.name, Annotated[f.schema_type | None, f.described], f.default) for f in others]
+    """For the OpenAPI document. Only a row's id is required: `user_id` may replace an event's first field."""
+    columns: list[Any] = [(f.name, Annotated[f.schema_type | None, f.described], f.default) for f in fields]
+    if fields is not FIELDS:
+        columns[0] = (fields[0].name, Annotated[fields[0].schema_type, fields[0].described])
     return msgspec.defstruct(name, columns, namespace={"__doc__": description})
 
 
@@ -147,28 +173,39 @@ class Contract:
     """Makes events of mappings whose names and values may be spelled in any of the accepted ways."""
 
     def __init__(self, settings: InputSettings) -> None:
-        self.types: dict[str, EventType] = {name: name for name in get_args(EventType)} | settings.types
+        self.types: dict[str, str] = {name: name for name in get_args(EventType)} | settings.types
         self._normalised_types = {
             normalised(name): meant for name, meant in self.types.items() if normalised(name)
         }
         self._readers = {field.name: field.read for field in FIELDS}
+        self._readers |= dict.fromkeys(LINE_FIELDS, lambda _, value: value)  # read only if they make a line
         for name in fields_of_kind("time"):
             self._readers[name] = lambda _, value: moment(value, settings.day_first)
 
-    def type_named(self, name: str) -> EventType | None:
-        return self.types.get(name) or self._normalised_types.get(normalised(name))
+    def type_named(self, name: str) -> str | None:
+        """Raises `Unused` for a name that the settings ignore."""
+        meant = self.types.get(name) or self._normalised_types.get(normalised(name))
+        if meant == "ignore":
+            raise Unused(Unused.REASON, f"{shown(name)}; input.types ignores it")
+        return meant
 
     def event(self, fields: Mapping[Any, Any]) -> Event:
         """Raises `Invalid`. Fields that the contract does not have are ignored."""
         found = self._read(fields)
         if "visitor_id" not in found:
-            raise Invalid("visitor_id is missing", _why_no_visitor(fields))
+            if "user_id" not in found:
+                raise Invalid("visitor_id is missing", _why_no_visitor(fields))
+            found["visitor_id"] = values.identifier("user_id", user_visitor(found["user_id"]))
         found["type"] = self._type(found)
-        if found["type"] in NEEDS_ITEM and "item_id" not in found and "item_ids" not in found:
-            raise Invalid(
-                "item_id is missing", f"an event of type {found['type']} needs one; see input.fields"
-            )
+        line = {name: found.pop(name) for name in LINE_FIELDS if name in found}
+        if line and found["type"] in WITH_LINES and "item_id" in found and "lines" not in found:
+            found["lines"] = (read_line({"item_id": found["item_id"], **line}),)
         event = Event(**found)
+        if event.lines or event.value:
+            complete_order(event)
+            values.check_count("item_ids", len(event.item_ids or ()), limits.ITEM_IDS)
+        if event.type in NEEDS_ITEM and not (event.item_id or event.item_ids):
+            raise Invalid("item_id is missing", f"an event of type {event.type} needs one; see input.fields")
         values.check_size("event", event, limits.EVENT_BYTES)
         return event
 
@@ -193,11 +230,13 @@ class Contract:
             found["traits"] = _traits({**found.get("traits", {}), **flat["trait."]})
         return found
 
-    def _type(self, found: Mapping[str, Any]) -> EventType:
+    def _type(self, found: Mapping[str, Any]) -> str:
         if "type" in found:
             if meant := self.type_named(found["type"]):
                 return meant
             raise Invalid("type is unknown", f"{shown(found['type'])}; map it in input.types")
+        if "order_id" in found and found.keys() & {"item_id", "item_ids", "lines", "value"}:
+            return "purchase"
         if "item_id" in found or "item_ids" in found:
             return "view"
         if "query" in found or found.get("facets"):

@@ -54,8 +54,16 @@ class Parser:
             return reject(Invalid("not a single event"), origin, data)
         return events[0] if events else rejects[0]
 
-    def parse_messages(self, messages: Sequence[Message], origin: Callable[[int], str]) -> Parsed:
-        """The events, the index of the message that each came from, and the rejects."""
+    def parse_messages(
+        self,
+        messages: Sequence[Message],
+        origin: Callable[[int], str],
+        is_own: Callable[[int], bool] | None = None,
+    ) -> Parsed:
+        """The events, the index of the message that each came from, and the rejects.
+
+        `is_own` says whether nextclick wrote a message, having applied the settings' mappings once already.
+        """
         events: list[Event] = []
         indexes: list[int] = []
         rejects: list[Reject] = []
@@ -68,7 +76,7 @@ class Parser:
         for index, message in enumerate(messages):
             if type(message) is bytes:
                 event = None
-                if unmapped and _is_own_output(message):
+                if unmapped and (is_own(index) if is_own else _is_own_output(message)):
                     own = unmapped.parse(message, "")
                     event = own if isinstance(own, Event) else None
                 elif len(message) <= longest and (is_likely or _VISITOR_ID in message):

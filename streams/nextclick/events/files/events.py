@@ -14,7 +14,7 @@ from nextclick.events.files.table import Layout
 from nextclick.events.names import Names
 from nextclick.events.parse import Parsed, Parser
 from nextclick.events.rejects import reject
-from nextclick.events.settings import InputSettings
+from nextclick.events.settings import INPUT_NAMES, InputSettings
 from nextclick.events.trackers import ga4, snowplow
 from nextclick.events.trackers.translator import is_remapped, mapped_paths
 from nextclick.events.values import Invalid
@@ -92,8 +92,8 @@ def _layout(settings: InputSettings) -> Layout:
         return (*names, *(name.partition(".")[0] for name in names))
 
     return Layout(
-        Names([*Event.__struct_fields__, *with_roots(sum(paths.values(), ()))]),
-        keys=(*with_roots(columns("visitor_id")), snowplow.KEY_COLUMN, ga4.KEY_COLUMN),
+        Names([*INPUT_NAMES, *with_roots(sum(paths.values(), ()))]),
+        keys=(*with_roots(columns("visitor_id", "user_id")), snowplow.KEY_COLUMN, ga4.KEY_COLUMN),
         advice="Name the visitor's column in input.fields; docs/formats.md lists the other formats.",
         ids=frozenset(columns(*fields_of_kind("id", "ids"))),
         numbers=frozenset(columns(*fields_of_kind("number"))),

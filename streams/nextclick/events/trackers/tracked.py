@@ -27,8 +27,10 @@ class TrackerEvent(NamedTuple):
     record: Mapping[str, Any]
 
 
-def follow(value: object, path: str) -> Any:
+def follow(value: object, path: str, gaps: bool = False) -> Any:
     """A number picks from a list; any other step is taken from each of its elements.
+
+    With `gaps`, an element that lacks the step gives None, so that two paths through one list stay aligned.
 
     >>> cart = {"cart": {"products": [{"sku": "a"}, {"sku": "b"}]}}
     >>> follow(cart, "cart.products.sku"), follow(cart, "cart.products.0.sku"), follow(cart, "user.id")
@@ -39,13 +41,15 @@ def follow(value: object, path: str) -> Any:
     if isinstance(value, Mapping):
         if path in value or not rest:
             return value.get(path)
-        return follow(value.get(step), rest)
+        return follow(value.get(step), rest, gaps)
     if not isinstance(value, list):
         return None
     if step.isdecimal():
         picked = value[int(step)] if int(step) < len(value) else None
-        return follow(picked, rest) if rest else picked
-    return [found for each in objects(value) if (found := follow(each, path)) is not None] or None
+        return follow(picked, rest, gaps) if rest else picked
+    found = [follow(each, path, gaps) for each in objects(value)]
+    given = [each for each in found if each is not None]
+    return (found if gaps else given) if given else None
 
 
 def an_object(value: object) -> Mapping[str, Any]:

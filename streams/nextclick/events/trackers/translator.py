@@ -5,16 +5,17 @@ from datetime import datetime
 from typing import Any, get_args
 
 from nextclick.events import limits
-from nextclick.events.contract import EventType
+from nextclick.events.contract import EventType, OrderLine
 from nextclick.events.fields import Contract
 from nextclick.events.names import normalised
 from nextclick.events.pages import Pages
 from nextclick.events.settings import InputSettings
 from nextclick.events.trackers import ga4, segment, snowplow
 from nextclick.events.trackers.tracked import PAGE_VIEW, TrackerEvent, follow, items
-from nextclick.events.values import Unused, shown
+from nextclick.events.values import Invalid, Unused, shown
 
 _TRACKERS = (segment, snowplow, ga4)
+_OF_A_LINE = OrderLine.__struct_fields__
 _NO_ITEM = {"item_id": None, "item_ids": None}
 
 
@@ -72,10 +73,20 @@ class Translator:
         fields = {}
         for name, paths in self._paths.items():
             for path in paths:
-                if (value := follow(record, path)) is not None and value != "":
+                if (value := follow(record, path, name in _OF_A_LINE)) is not None and value != "":
                     fields[name] = value
                     break
         if isinstance(fields.get("item_id"), list):
-            listed = fields.pop("item_id")
-            fields |= _NO_ITEM | items(listed)
+            columns = {name: fields.pop(name) for name in _OF_A_LINE if isinstance(fields.get(name), list)}
+            # The list that the ids came from may itself be named `lines`.
+            fields = {"lines": _lines(columns)} | fields | _NO_ITEM | items(columns["item_id"])
         return fields
+
+
+def _lines(columns: Mapping[str, list[Any]]) -> list[dict[str, Any]] | None:
+    if len(columns) == 1:
+        return None
+    if len(set(map(len, columns.values()))) > 1:
+        raise Invalid("lines do not match", "map item_id, quantity and price through the same list")
+    lines = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+    return [line for line in lines if line["item_id"] is not None]
