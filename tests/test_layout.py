@@ -36,7 +36,7 @@ def test_the_engine_names_no_optional_strategy():
 
 
 def test_each_folder_of_tests_mirrors_a_package():
-    tests, others = ROOT / "tests", {".", "deploy", "packaging", "soak", "stored"}
+    tests, others = ROOT / "tests", {".", "deploy", "fuzz", "packaging", "soak", "stored"}
     for folder in {path.parent.relative_to(tests) for path in tests.rglob("test_*.py")}:
         package = ROOT / "streams/nextclick" / folder
         if folder.parts[:1] == ("models",):

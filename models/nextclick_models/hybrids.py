@@ -3,9 +3,10 @@
 import numpy as np
 
 from nextclick_models.base.arithmetic import ONE, ZERO
-from nextclick_models.base.candidates import end, is_eligible, put
+from nextclick_models.base.candidates import end, put
 from nextclick_models.base.compiled import Array, Float, kernel
 from nextclick_models.base.pool import SourceInput, clear, offer, take_shortlist
+from nextclick_models.base.specs import is_eligible
 
 CASCADED = 10
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 from nextclick_models.base.arithmetic import ZERO, as_int, exp2
-from nextclick_models.base.candidates import ListSpecs, fits, is_buried, is_eligible, put
+from nextclick_models.base.candidates import MATCHES_SEARCH, put
 from nextclick_models.base.compiled import Array, Float, Record, inner, kernel
+from nextclick_models.base.specs import ListSpecs, fits, is_buried, is_eligible, shown_as, variant_of
 
 _TAKEN: Float = np.float32(-3e38)
 
@@ -20,14 +21,13 @@ def _place(specs: ListSpecs, spec: Record, viewed: int, offered: Array, count: i
             or (placement.choice and placement.choice == made_choice)
         ):
             continue
-        item, best = placement.item, _TAKEN
+        item, best = as_int(placement.item), _TAKEN
         for candidate in offered[: 0 if placement.item else count]:
-            wanted = (
-                candidate.score > best
-                and specs.filter_bits[candidate.item] & placement.mask == placement.filter_bits
+            member = variant_of(
+                specs, candidate.item, spec.mask | placement.mask, spec.filter_bits | placement.filter_bits
             )
-            if wanted and is_eligible(specs, spec, viewed, candidate.item):
-                item, best = candidate.item, candidate.score
+            if member and candidate.score > best and is_eligible(specs, spec, viewed, member):
+                item, best = member, candidate.score
         if item and is_eligible(specs, spec, viewed, item) and fits(specs, spec, chosen, size, item):
             put(chosen, size, item, placement.position, placement.reason, placement.cause)
             size, made_choice = size + 1, placement.choice
@@ -70,7 +70,7 @@ def arrange(
             if is_buried(specs, spec, offered[count].item):
                 scores[count] = -1 - count
             elif spec.log_boosts:
-                scores[count] *= exp2(log_boosts[offered[count].item])
+                scores[count] *= exp2(log_boosts[shown_as(specs, spec, offered[count].item)])
             count += 1
         placed = size = _place(specs, spec, viewed, offered, count, chosen)
         for buried in (False, True):
@@ -95,6 +95,12 @@ def arrange(
                     put(chosen, size, spare.item, ZERO, spare.reason, spare.cause)
                     size += 1
         _move_into_position(chosen, placed, size)
+        for entry in chosen[:size]:
+            # A search's cause is the variant whose own words matched.
+            matched = entry.reason == MATCHES_SEARCH and specs.products[entry.cause] == entry.item
+            entry.item = (shown_as(specs, spec, entry.cause) if matched else 0) or shown_as(
+                specs, spec, entry.item
+            )
 
 
 @kernel

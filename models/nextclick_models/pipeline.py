@@ -9,9 +9,11 @@ import numpy as np
 
 from nextclick_models import lists
 from nextclick_models.base.arithmetic import ZERO, as_int
-from nextclick_models.base.candidates import CANDIDATE, SHORTLIST, ListSpecs, end, passes, put
+from nextclick_models.base.candidates import CANDIDATE, SHORTLIST, end, put
 from nextclick_models.base.compiled import Array, Record, inline, inner, kernel
 from nextclick_models.base.pool import CandidatePool, clear, draw_shortlist
+from nextclick_models.base.rows import add_row
+from nextclick_models.base.specs import ListSpecs, passes
 from nextclick_models.base.steps import MOVED, NEW_SESSION, SEARCH, TEACHES
 from nextclick_models.ranker import network
 from nextclick_models.ranker.examples import SCRATCH, PendingExamples, pending_slot
@@ -161,3 +163,11 @@ def _rank(signals: Signals, pool: CandidatePool, state: Record, size: int, train
     stats, facts = signals.popularity.stats, signals.content.facts
     extract(example, pool, state, signals.neighbours, signals.embeddings, stats, facts)
     network.score(signals.ranker.averaged, example, signals.ranker.activity)
+
+
+@kernel
+def merge_items(signals: Signals, item: int, product: int, now: float) -> None:
+    """Adds what was counted for an item to the product that it has become a variant of."""
+    popularity.merge(signals.popularity, item, product)
+    add_row(signals.neighbours.after, item, product, now)
+    add_row(signals.neighbours.before, item, product, now)

@@ -17,7 +17,7 @@ def test_the_first_few_clicks_give_a_sensible_list():
 
 
 def test_an_unavailable_item_is_on_no_path_and_the_list_is_refilled():
-    engine = Engine()
+    engine = Engine(EngineSettings(partial_catalog=True))
     engine.process([event("ann", query="x"), event("ann", "b"), *visits("a b", "a b", "c d e f g h")])
     engine.update_catalog([CatalogRow("b"), CatalogRow("b", available=False)])
     for asking in event("u", "a"), event("v", query="x"), event("w", type="request"), event("ann", "c"):

@@ -214,6 +214,11 @@ def test_one_session_adds_only_so_much(make):
         later = END + timedelta(hours=1)
         engine.process([*pushed, Event("closer", "enter", END + timedelta(minutes=10))])
         engine.close_sessions()
-        return lists(engine, probes("asker", later, options=ListOptions(top=20)))
+        found = lists(engine, probes("asker", later, options=ListOptions(top=20)))
+        return {
+            (n, place, item.item_id, item.reason): item.score
+            for n, items in enumerate(found)
+            for place, item in enumerate(items)
+        }
 
-    assert after(rounds=10) == after(rounds=100)
+    assert after(rounds=10) == pytest.approx(after(rounds=100), abs=2e-6)  # scores are rounded

@@ -8,7 +8,7 @@ import sys
 import msgspec
 import pytest
 
-from nextclick import Engine
+from nextclick import Engine, EngineSettings
 from tests.stored.fixtures import FORMATS, assert_still_learned, ids, unpack
 from tests.stored.shop import event
 
@@ -150,7 +150,7 @@ sys.stdout.buffer.write(msgspec.json.encode(engine.process(json.load(sys.stdin))
 
 def test_the_small_snapshot_opens_whole():
     with lzma.open(FORMATS[0] / "small.snapshot.xz") as file:
-        engine = Engine.restore(file)
+        engine = Engine.restore(file, EngineSettings(partial_catalog=True))  # the changelog's upgrade step
 
     def view(visitor, second, **fields):
         return {

@@ -65,3 +65,7 @@ def packer(dtype: np.dtype[np.void], first: str | None = None) -> struct.Struct:
 
 def zero(array: Array, where: Any) -> None:
     array[where] = np.zeros((), array.dtype)
+
+
+def joined(packed: list[bytes], dtype: np.dtype[np.void]) -> Array:
+    return np.frombuffer(bytearray().join(packed), dtype)

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick_models.base.arithmetic import ONE, ZERO, as_int
-from nextclick_models.base.candidates import SHORTLIST, ListSpecs, end, is_eligible, put
+from nextclick_models.base.candidates import SHORTLIST, end, put
 from nextclick_models.base.compiled import Array, Float, inline, inner
 from nextclick_models.base.rows import Rows, decays
+from nextclick_models.base.specs import ListSpecs, is_eligible
 
 # Channels of evidence. Each has two columns: the shares of the slow and of the fast counts.
 AFTER, BEFORE, EARLIER_AFTER, EARLIER_BEFORE, SECOND_ORDER = range(0, 10, 2)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick_models.base.arithmetic import DAY, HOUR, ZERO, as_int, exp2
-from nextclick_models.base.compiled import Array, Float, inline, kernel, record, zero
+from nextclick_models.base.compiled import Array, Float, inline, inner, kernel, record, zero
 
 SLOW_HALF_LIFE = 30 * DAY
 FAST_HALF_LIFE = HOUR
@@ -117,3 +117,11 @@ def _drop_cells(rows: Rows, used: int, expired: Array) -> None:
                 kept += 1
         if kept < head.size:
             head.size = kept
+
+
+@inner
+def add_row(rows: Rows, row: int, to: int, now: float) -> None:
+    """Adds one row's slow counts to another."""
+    left = decay_of(rows, row, now)
+    for cell in rows.cells[row, : rows.heads[row].size]:
+        add(rows, to, cell.item, cell.slow * left, now)

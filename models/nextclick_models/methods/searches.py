@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick_models.base.arithmetic import ONE, ZERO, as_int, contains
-from nextclick_models.base.candidates import ListSpecs, is_eligible
 from nextclick_models.base.compiled import Array, Record, inner, kernel, record
 from nextclick_models.base.pool import CandidatePool, SourceInput, offer, take_shortlist
 from nextclick_models.base.rows import Rows, add, decay_of, total_of
+from nextclick_models.base.specs import ListSpecs, is_eligible
 from nextclick_models.base.steps import COUNTS_FOR_SEARCH, FACET, QUERY, SEARCH, TEACHES, session_record
 from nextclick_models.signals.keywords import MAX_KEYWORDS
 

@@ -9,20 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick_models.base.arithmetic import DAY, HOUR, MINUTE, ONE, as_int, exp2
-from nextclick_models.base.candidates import (
-    IN_CATALOG,
-    POPULAR,
-    ListSpecs,
-    end,
-    fits,
-    is_buried,
-    is_eligible,
-    passes,
-    put,
-)
+from nextclick_models.base.candidates import IN_CATALOG, POPULAR, end, put
 from nextclick_models.base.compiled import Array, Record, inline, inner, record, zero
 from nextclick_models.base.pool import CandidatePool, offer
 from nextclick_models.base.signal import Expired, Sizes
+from nextclick_models.base.specs import ListSpecs, fits, is_buried, is_eligible, passes
 from nextclick_models.base.steps import COUNTS, MOVED, TEACHES
 
 HALF_LIVES = (5 * MINUTE, HOUR, DAY, 7 * DAY)
@@ -140,7 +131,7 @@ def best_eligible(
     # The leaders ran out, as on a new site or under a narrow filter: look through every item.
     for buried in range(1 + (spec.log_boosts > 0)):
         while size < top:
-            found = _best_others(stats, facts, specs, spec, state.item, buried > 0, row, size)
+            found = _best_others(popularity, facts, specs, spec, state.item, buried > 0, row, size)
             if found == size:
                 break
             for place in range(size, found):
@@ -154,7 +145,7 @@ def best_eligible(
 
 @inner
 def _best_others(
-    stats: Array,
+    popularity: Popularity,
     facts: Array,
     specs: ListSpecs,
     spec: Record,
@@ -164,8 +155,11 @@ def _best_others(
     size: int,
 ) -> int:
     """Extends `row` with the most clicked items that each fit its first `size`, if not each other."""
-    found, top = size, as_int(spec.top)
+    stats, found, top = popularity.stats, size, as_int(spec.top)
+    all_unclicked = popularity.lasting[-1] == 0 and not buried  # every clicked item was among the leaders
     for item in range(1, len(facts)):
+        if found == top and all_unclicked:
+            break
         if not (passes(specs, spec, item) and (stats[item].moves or facts[item].listed)):
             continue
         log_count = stats[item].log_count[LASTING_SPAN]
@@ -183,3 +177,19 @@ def _best_others(
             row[place].item = item
             found = min(found + 1, top)
     return found
+
+
+@inner
+def merge(popularity: Popularity, item: int, product: int) -> None:
+    own, joint = popularity.stats[item], popularity.stats[product]
+    joint.first_seen = min(own.first_seen, joint.first_seen) if joint.moves else own.first_seen
+    joint.last_seen = max(own.last_seen, joint.last_seen)
+    joint.moves += own.moves
+    joint.returns += own.returns
+    for span in range(len(HALF_LIVES)):
+        larger = max(own.log_count[span], joint.log_count[span])
+        joint.log_count[span] = larger + np.log2(
+            ONE + exp2(-abs(own.log_count[span] - joint.log_count[span]))
+        )
+    _promote(popularity.trending, popularity.stats, as_int(TRENDING_SPAN), product)
+    _promote(popularity.lasting, popularity.stats, as_int(LASTING_SPAN), product)

@@ -10,7 +10,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from xxhash import xxh32_intdigest
 
 from nextclick.catalog.filters import FIELDS, Selection, number_of, passes, value_of
 from nextclick.catalog.store import Catalog
@@ -18,11 +17,11 @@ from nextclick.catalog.text import as_texts
 from nextclick.catalog.vocabulary import Vocabulary
 from nextclick.events.contract import CatalogRow
 from nextclick.events.rules import Attribute, Boost, Bury, Filter
-from nextclick_models.base.candidates import BURIED, CAPS, UNAVAILABLE
 from nextclick_models.base.compiled import Array, zero
 from nextclick_models.base.signal import Expired, Sizes
+from nextclick_models.base.specs import BURIED, CAPS, HAS_ROW, UNAVAILABLE
 
-_BITS = 63
+_BITS = 62
 BITS_A_PLAN = 25  # one for eligibility, and the rest for pins and campaigns on filters
 _BOOST_ROWS = 24
 
@@ -73,9 +72,7 @@ class FilterIndex:
         self._blank = Column("", items.capacity)
         self._writers: dict[Hashable, tuple[int, Callable[[Array], None]]] = {}
         self._bit_count = self._boost_rows = self._caps = 0
-        self.has_unavailable = False
         self.bits: Array = np.zeros(items.capacity, np.uint64)
-        self.groups: Array = np.zeros(items.capacity, np.uint32)
         self.classes: Array = np.zeros((CAPS, items.capacity), np.uint32)
         self.log_boosts: Array = np.zeros((_BOOST_ROWS + 1, items.capacity), np.float32)
 
@@ -89,15 +86,15 @@ class FilterIndex:
         """Plans must be made anew."""
         self._writers.clear()
         self._bit_count = self._boost_rows = self._caps = 0
-        self.bits[: self.items.end] &= np.uint64(UNAVAILABLE)
+        self.bits[: self.items.end] &= np.uint64(UNAVAILABLE | HAS_ROW)
 
     def arrays(self, used: Sizes) -> dict[str, Array]:
-        return {"bits": self.bits[: used.items], "groups": self.groups[: used.items]}
+        return {"bits": self.bits[: used.items]}
 
     def sweep(self, expired: Expired) -> None:
         """Keeps the columns that are not stale, since making one reads the whole catalog."""
         gone, columns = np.flatnonzero(expired.items), self._columns
-        for by_item in self.bits, self.groups, *(column.classes for column in columns.values()):
+        for by_item in self.bits, *(column.classes for column in columns.values()):
             zero(by_item, gone)
         self._columns = {name: each for name, each in columns.items() if not each.is_stale(self.items.end)}
         if len(gone) or len(self._columns) < len(columns):
@@ -108,9 +105,7 @@ class FilterIndex:
 
     def update(self, rows: Sequence[CatalogRow], items: list[int]) -> None:
         for row, item in zip(rows, items, strict=True):
-            self.groups[item] = xxh32_intdigest(row.group.encode()) | 1 if row.group else 0
-            self.bits[item] = 0 if row.available else UNAVAILABLE
-            self.has_unavailable |= not row.available
+            self.bits[item] = HAS_ROW if row.available else UNAVAILABLE
         for column in self._columns.values():
             column.write(items, rows)
         for _, write in self._writers.values():
@@ -129,7 +124,7 @@ class FilterIndex:
         without_row = bool(passing(np.zeros(1, np.intp))[0])
         if (required, blocked) not in self._writers:
             self._bit_count += 1
-            bit = np.uint64(1 << self._bit_count)
+            bit = np.uint64(HAS_ROW << self._bit_count)
 
             def write(items: Array) -> None:
                 self.bits[items] = self.bits[items] & ~bit | (passing(items) != without_row) * bit

@@ -225,7 +225,7 @@ class Engine:
     def stats(self) -> Stats:
         state, model = self._state, self._state.model
         return Stats(
-            len(model.items),
+            len(model.items) - model.variants.group_count,
             len(model.keywords),
             len(state.sessions.open),
             *msgspec.structs.astuple(state.tally),

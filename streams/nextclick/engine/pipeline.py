@@ -1,26 +1,23 @@
 """An event's way through the engine, once it has its session: plan, step, run the models, record the list."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
 
+from nextclick.engine.constraints import Constraints
 from nextclick.engine.output import Entries, Output
-from nextclick.engine.plans import Plan, Planner
-from nextclick.engine.sessions.profiles import in_cart
-from nextclick.engine.sessions.tracker import TIMEOUT, Admitted, OpenSession
+from nextclick.engine.plans import Plan
+from nextclick.engine.sessions.tracker import Admitted, OpenSession
 from nextclick.engine.sessions.trimming import MOST_STORED, trim_lists
 from nextclick.engine.sources import Batch, Source
 from nextclick.engine.state import State
 from nextclick.engine.steps import NO_LIST, StepBuffer
-from nextclick.engine.strategies import running_strategy
-from nextclick.events.contract import FUNNEL, Event, RecommendedItem, ShownList
+from nextclick.events.contract import Event, RecommendedItem, ShownList
 from nextclick.events.rules import Rule
-from nextclick.rules.resolver import Resolver
 from nextclick_models import pipeline
-from nextclick_models.base.candidates import LIST_SPEC
 from nextclick_models.base.compiled import Array
+from nextclick_models.base.specs import LIST_SPEC
 from nextclick_models.base.steps import CONTINUES
 
 _CHUNK = 512  # steps whose arrays stay in the processor's cache
@@ -37,19 +34,13 @@ class Pipeline:
 
     def __init__(self, state: State, rules: dict[str, Rule]) -> None:
         self._state, self._model, self._rules = state, state.model, rules
-        self._steps, self._planner = StepBuffer(state), Planner(state)
-        running = partial(running_strategy, state.sources)
-        self._resolver = Resolver(rules, state.model.settings, running, self._planner.plan)
+        self._steps, self._constraints = StepBuffer(state), Constraints(state, rules)
+        self._planner, self.forget_plans = self._constraints.planner, self._constraints.forget_plans
         self._waiting: list[_Waiting] = []
-
-    def forget_plans(self) -> None:
-        """Never while steps wait that were planned before."""
-        self._resolver.forget()
-        self._planner.reset()
 
     def answer(self, admitted: Iterable[Admitted], output: Output) -> Output:
         model, steps, planner, waiting = self._model, self._steps, self._planner, self._waiting
-        excluding, usual, learned = self._state.exclusions.by_visitor, self._usual_plan(), 0
+        excluding, usual, learned = self._state.exclusions.by_visitor, self._constraints.usual_plan(), 0
         for current, event, time, position in admitted:
             if event is None:
                 steps.close(current, time)
@@ -60,8 +51,9 @@ class Pipeline:
                 continue
             if len(waiting) >= _CHUNK or time >= model.sweep_at or planner.crowded:
                 self._pause(current, event, time, output)
-                usual = self._usual_plan()
-            if usual is None or event.scenario or event.options or event.item_ids or current.key in excluding:
+                usual = self._constraints.usual_plan()
+            is_special = event.scenario or event.options or event.item_ids or event.page_id
+            if usual is None or is_special or (current.user or current.key) in excluding:
                 plan, moved = self._add_planned(current, event, time, 0)
             else:
                 plan, moved = usual, steps.add(current, event, time, usual.packed)
@@ -110,31 +102,17 @@ class Pipeline:
         self._flush(output)
         return output.recommendations[0].items
 
-    def _usual_plan(self) -> Plan | None:
-        """The plan of every event with no scenario or options, if nothing makes their lists' rules differ."""
-        plan = None if self._rules else self._resolver.resolve(None, None, None, 0)
-        return None if plan is None or plan.places_items or plan.spec.skips_cart else plan
-
     def _add_planned(self, current: OpenSession, event: Event, time: float, flags: int) -> tuple[Plan, bool]:
         """Adds the event's steps under its own plan, and says whether it moved to another item."""
-        steps, exclusions, given = self._steps, self._state.exclusions, event.item_ids
-        # A device's slow clock must not bring back a rule that has ended.
-        now = max(time, current.deadline - TIMEOUT + 1e-6) if self._rules or exclusions.by_visitor else time
-        plan = self._resolver.resolve(event.scenario, event.options, current.key and event.visitor_id, now)
-        for item_id in given if given and plan.spec.reranks else ():
+        steps, plan = self._steps, self._constraints.plan_for(current, event, time)
+        for item_id in event.item_ids if event.item_ids and plan.spec.reranks else ():
             self._model.item_number(item_id)  # even an item that nobody has clicked comes back
         if plan.spec.reranks and event.type == "request":  # its items are the candidates, not the context
-            moved = steps.add(current, replace(event, item_ids=None), time, plan.packed, flags)
-            steps.events[-1], given = event, None
+            moved = steps.add(current, replace(event, item_ids=None), time, NO_LIST, flags)
+            steps.events[-1] = event
         else:
-            moved = steps.add(current, event, time, plan.packed, flags)
-        if plan.places_items or plan.spec.skips_cart or given or current.key in exclusions.by_visitor:
-            barred = exclusions.of(current.key, now)
-            if given and (event.type in FUNNEL or event.type in ("request", "dismiss")):
-                barred += given
-            if plan.spec.skips_cart:
-                barred += in_cart(current.session.profile)
-            steps.constrain(barred, plan.places(current, now) if plan.places_items else ())
+            moved = steps.add(current, event, time, NO_LIST, flags)
+        steps.specs[-1] = self._constraints.packed(current, event, time, plan)
         return plan, moved
 
     def _pause(self, current: OpenSession, event: Event, time: float, output: Output) -> None:
@@ -151,9 +129,9 @@ class Pipeline:
     def _flush(self, output: Output) -> None:
         if not self._steps.events:
             return
-        rule_ids, waiting = self._steps.rule_ids, self._waiting[:]
+        rule_ids, waiting = self._constraints.rule_ids, self._waiting[:]
         self._waiting.clear()
-        lists = self._run_models(self._steps.take())
+        lists = self._run_models(self._steps.take(self._constraints.take(self._steps.specs)))
         if waiting:
             if len(waiting) < len(lists):
                 lists = lists[[entry[0] for entry in waiting]]

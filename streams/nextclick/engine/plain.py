@@ -25,7 +25,7 @@ class KnownItems:
     """
 
     def __init__(self, model: Model) -> None:
-        self._numbers = model.items.numbers
+        self._variants = model.variants
         self._listed = model.signals.content.facts["listed"]
         self._last_seen = model.signals.popularity.stats["last_seen"]
         self._clicked: set[int] = set()
@@ -35,8 +35,9 @@ class KnownItems:
             self._clicked.add(item)
 
     def number(self, item_id: str) -> int:
-        item = self._numbers.get(item_id, 0)
-        return item if item in self._clicked or self._listed[item] or self._last_seen[item] else 0
+        item = self._variants.product_number(item_id)
+        known = self._listed[item] or self._variants.products[item] or self._last_seen[item]
+        return item if known or item in self._clicked else 0
 
 
 _ADAPTED: dict[tuple[str, type[PlainSource]], type[Source]] = {}  # a running source is known by its class
@@ -75,7 +76,7 @@ class _Adapter(Source):
 
     def _visit(self, batch: Batch, index: int) -> Visit:
         record, event = batch.states[index], batch.events[index]
-        item_ids = self.model.items.keys[record["items"][: record["current"]]].tolist()
+        item_ids = self.model.variants.ids_of(record["items"][: record["current"]])
         visitor = visitor_hash(event.visitor_id) if event is not None and record["slot"] else None
         return Visit(
             dict(zip(item_ids, record["levels"].tolist(), strict=False)), float(record["now"]), event, visitor

@@ -14,7 +14,7 @@ from nextclick.engine.strategies import Strategy, find_strategy
 from nextclick.events.rules import Pin
 from nextclick.rules.resolver import ListSpec
 from nextclick_models.base.arithmetic import DAY
-from nextclick_models.base.candidates import LIST_SPEC, UNAVAILABLE
+from nextclick_models.base.specs import LIST_SPEC
 from nextclick_models.pipeline import OUTPUTS
 
 _NEW_FOR = 7 * DAY
@@ -111,10 +111,11 @@ class Planner:
                 state.add_source(kind(state.model))
 
         row = np.zeros((), LIST_SPEC)
-        mask, row["filter_bits"] = (
-            filters.bit_for(spec.required, spec.blocked) if spec.required or spec.blocked else (0, 0)
+        mask, bits = filters.bit_for(spec.required, spec.blocked) if spec.required or spec.blocked else (0, 0)
+        always_mask, always_bits = state.model.listable_bits(
+            spec.reranks or state.model.settings.partial_catalog
         )
-        row["mask"] = mask | (UNAVAILABLE if filters.has_unavailable else 0)
+        row["mask"], row["filter_bits"] = mask | always_mask, bits | always_bits
         row["top"] = spec.top if strategy.sources else 0
         row["outputs"] = sum(1 << bit for bit, output in enumerate(OUTPUTS) if output in strategy.sources)
         row["fill"], row["strategy"] = not spec.closed, self.strategies.index(strategy)

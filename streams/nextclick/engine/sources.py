@@ -9,10 +9,11 @@ import numpy as np
 from nextclick.engine.model.model import Model
 from nextclick.engine.reasons import Reason
 from nextclick.events.contract import CatalogRow, Event
-from nextclick_models.base.candidates import CANDIDATE, SHORTLIST, ListSpecs
+from nextclick_models.base.candidates import CANDIDATE, SHORTLIST
 from nextclick_models.base.compiled import Array
 from nextclick_models.base.pool import SourceInput
 from nextclick_models.base.signal import Expired, Sizes
+from nextclick_models.base.specs import ListSpecs
 
 
 class Visit(NamedTuple):

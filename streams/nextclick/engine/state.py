@@ -1,6 +1,7 @@
 """All that an engine holds, and the upkeep that reaches every part of it."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 from msgspec import Struct
 
@@ -66,13 +67,21 @@ class State:
                     self.sweep(model.now)
                 if isinstance(change, str):
                     model.catalog.remove(change)
+                    model.item_number(change)
                     change = CatalogRow(change, available=False)
                 elif not model.put_row(change):
                     continue
-                model.item_number(change.item_id)
                 changed.append(change)
         finally:
             self._index(changed)
+
+    def reindex_catalog(self) -> None:
+        """For a snapshot whose index of the catalog is of an earlier kind, or another language."""
+        rows = self.model.catalog.rows()
+        while some := list(islice(rows, _ROWS_AT_ONCE)):
+            for row in some:
+                self.model.join_product(row)
+            self.model.index_rows(some)
 
     def _index(self, changed: list[CatalogRow]) -> None:
         self.model.index_rows(changed)

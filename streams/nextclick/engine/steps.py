@@ -1,13 +1,9 @@
 """Turns events into the steps that the compiled models take, and keeps the profiles up as it goes."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-import numpy as np
-
 from nextclick.catalog.text import code_of
-from nextclick.engine.plans import WantedPlace
 from nextclick.engine.sessions import profiles
 from nextclick.engine.sessions.searches import QUERY, SPELLING, Searches
 from nextclick.engine.sessions.tracker import TIMEOUT, OpenSession
@@ -15,18 +11,15 @@ from nextclick.engine.sources import Batch
 from nextclick.engine.state import State
 from nextclick.events.contract import EXCLUDING, FUNNEL, Event
 from nextclick_models.base import steps
-from nextclick_models.base.candidates import LIST_SPEC, PLACEMENT, ListSpecs
-from nextclick_models.base.compiled import Array, packer
+from nextclick_models.base.compiled import joined, packer
+from nextclick_models.base.specs import LIST_SPEC, ListSpecs
 from nextclick_models.base.steps import CONTINUES, NEW_SESSION, NEW_VISITOR, PASSING, SEARCH, TEACHES
 
 NO_LIST = bytes(LIST_SPEC.itemsize)
 
 # The types whose item counts. A page that the visitor enters on, or asks from, shows its item.
 _LEVELS = {**FUNNEL, "enter": 1, "request": 1, "dismiss": 0}
-_pack_step, _pack_term, _pack_placement = (
-    packer(dtype).pack for dtype in (steps.STEP, steps.TERM, PLACEMENT)
-)
-_SPEC_TAIL = packer(LIST_SPEC, "first_barred")  # what differs between lists of one plan
+_pack_step, _pack_term = packer(steps.STEP).pack, packer(steps.TERM).pack
 _QUARTER_HOUR = 900  # every time zone's midnight falls on one
 
 
@@ -36,7 +29,7 @@ class StepBuffer:
     def __init__(self, state: State) -> None:
         model = state.model
         self._state, self._model, self._exclusions = state, model, state.exclusions
-        self._item_numbers = model.items.numbers
+        self._product_number = model.variants.product_number
         self._zone = ZoneInfo(model.settings.time_zone)
         self._day_from = self._day_until = 0.0
         self._day_flag = 0
@@ -44,12 +37,9 @@ class StepBuffer:
 
     def _reset(self) -> None:
         self.events: list[Event | None] = []
-        self.rule_ids: list[str | None] = []
         self._steps: list[bytes] = []
-        self._specs: list[bytes] = []
+        self.specs: list[bytes] = []
         self._terms: list[bytes] = []
-        self._placements: list[bytes] = []
-        self._barred: list[int] = []
 
     def add(self, current: OpenSession, event: Event, time: float, spec: bytes, flags: int = 0) -> bool:
         """Gives the event's last step the packed `spec`, and says whether it is a move to another item.
@@ -80,7 +70,7 @@ class StepBuffer:
                     self._steps.append(
                         _pack_step(time, current.slot, item, found, level, term_count, first_term)
                     )
-                    self._specs.append(NO_LIST)
+                    self.specs.append(NO_LIST)
                     self.events.append(event)
                     flags = flags & ~(NEW_SESSION | NEW_VISITOR | SEARCH) | (
                         CONTINUES if flags & PASSING else 0
@@ -97,7 +87,7 @@ class StepBuffer:
             elif kind not in FUNNEL:
                 level = 0
         self._steps.append(_pack_step(time, current.slot, item, flags, level, term_count, first_term))
-        self._specs.append(spec)
+        self.specs.append(spec)
         self.events.append(event)
         return moved
 
@@ -112,17 +102,6 @@ class StepBuffer:
             self._add_bare(current.slot, time, flags)
         return PASSING
 
-    def constrain(self, barred: Sequence[str], places: Sequence[WantedPlace]) -> None:
-        """Adds to the latest step the items that its list must not hold, and those that rules want placed."""
-        model, first_barred, first_place = self._model, len(self._barred), len(self._placements)
-        self._barred += filter(None, map(model.items.numbers.get, barred))
-        for position, choice, item_id, mask, bits, reason, rule_id in places:
-            item, cause = model.item_number(item_id) if item_id else 0, len(self.rule_ids)
-            self.rule_ids.append(rule_id)
-            self._placements.append(_pack_placement(mask, bits, item, reason, cause, position, choice))
-        tail = _SPEC_TAIL.pack(first_barred, len(self._barred) - first_barred, first_place, len(places))
-        self._specs[-1] = self._specs[-1][: -_SPEC_TAIL.size] + tail
-
     def close(self, current: OpenSession, time: float) -> None:
         if current.slot:
             if self._state.wants_closings:
@@ -131,30 +110,27 @@ class StepBuffer:
                 self._add_bare(current.slot, time, steps.CLOSES | PASSING | teaches | self._day_flag)
             self._model.visitors.release(current.key, current.slot)
 
-    def take(self) -> Batch:
-        model, filters, events = self._model, self._model.filters, self.events
-        rows, placements = _joined(self._specs, LIST_SPEC), _joined(self._placements, PLACEMENT)
-        by_item = filters.bits, filters.groups, filters.classes, filters.log_boosts
-        specs = ListSpecs(rows, np.array(self._barred, np.uint32), placements, *by_item)
-        states = model.history.follow(_joined(self._steps, steps.STEP), _joined(self._terms, steps.TERM))
+    def take(self, specs: ListSpecs) -> Batch:
+        model, events = self._model, self.events
+        states = model.history.follow(joined(self._steps, steps.STEP), joined(self._terms, steps.TERM))
         self._reset()
         return Batch(states, specs, events, model)
 
     def _add_bare(self, slot: int, time: float, flags: int) -> None:
         self._steps.append(_pack_step(time, slot, 0, flags, 0, 0, 0))
-        self._specs.append(NO_LIST)
+        self.specs.append(NO_LIST)
         self.events.append(None)
 
     def _note_item(
         self, current: OpenSession, item_id: str, kind: str, level: int, time: float, flags: int
     ) -> tuple[int, int]:
         """The item's number, and the flags of its step."""
-        item, interest = self._item_numbers.get(item_id, 0), current.session.profile.items
+        item, interest = self._product_number(item_id), current.session.profile.items
         if kind != "view":
             if kind == "request":
                 return item, flags
             if kind in EXCLUDING and current.key:
-                self._exclusions.add(current.key, item_id, max(time, current.deadline - TIMEOUT))
+                self._exclusions.add(current.person, item_id, max(time, current.deadline - TIMEOUT))
             if kind == "dismiss":
                 interest.pop(item_id, None)
                 return item, flags | steps.DISMISS
@@ -203,7 +179,3 @@ class StepBuffer:
         self._day_until = self._day_from + _QUARTER_HOUR
         weekday = datetime.fromtimestamp(max(time, 0), self._zone).weekday()
         self._day_flag = steps.WEEKEND if weekday >= 5 else 0
-
-
-def _joined(records: list[bytes], dtype: np.dtype[np.void]) -> Array:
-    return np.frombuffer(bytearray().join(records), dtype)

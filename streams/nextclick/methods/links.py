@@ -90,7 +90,7 @@ class Links(Source):
         for index, (event, (item, level, flags, current)) in enumerate(zip(batch.events, steps, strict=True)):
             known.note(item, level, flags)
             if event is not None and flags & COUNTS and level == 1 and (event.url or event.referrer):
-                self._learn(event, self.model.items.keys[batch.states["items"][index, :current]].tolist())
+                self._learn(event, self.model.variants.ids_of(batch.states["items"][index, :current]))
             if wanted[index] and current and (site.listed.out or site.followed.out):
                 found = self._propose(batch.states[index : index + 1], known)
                 rows[index, : len(found) + 1] = [*found, (0, 0, 0, 0)][:SHORTLIST]
@@ -127,7 +127,7 @@ class Links(Source):
 
     def _current_goal(self, states: Array) -> dict[str, int]:
         items = states["items"][0, : min(states["current"][0], LATEST)].tolist()
-        latest = dict(zip(self.model.items.keys[items].tolist(), items, strict=True))
+        latest = dict(zip(self.model.variants.ids_of(np.array(items)), items, strict=True))
         linked = [
             (latest[to], 1, 0, item)
             for page, item in latest.items()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from nextclick.errors import NextclickError
 from nextclick.events.rules import DEFAULT_SCENARIO, MOST_RULES, Cap, Experiment, Rule, RuleChange, Scenario
-from nextclick_models.base.candidates import CAPS
+from nextclick_models.base.specs import CAPS
 
 CART = "cart"  # whatever its strategy, it never offers what is in the cart
 SHIPPED_SCENARIOS = {

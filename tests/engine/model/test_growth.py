@@ -1,4 +1,4 @@
-from nextclick import CatalogRow, Engine
+from nextclick import CatalogRow, Engine, EngineSettings
 from nextclick.events.rules import Block, Filter
 from tests.engine.clicks import event, set_rules
 
@@ -17,7 +17,7 @@ def test_visitors_whose_exclusions_have_run_out_are_forgotten():
 
 
 def test_the_heir_of_a_swept_number_does_not_inherit_its_attributes():
-    engine = Engine()
+    engine = Engine(EngineSettings(partial_catalog=True))
     set_rules(engine, gone=blocking("available", False), red=blocking("colour", "red"))
     engine.update_catalog([CatalogRow("old"), CatalogRow("rose", attributes={"colour": "red"})])
     engine.process([event("ann", "old"), event("ann", "rose")])

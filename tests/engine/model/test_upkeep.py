@@ -67,7 +67,7 @@ def test_an_erasure_that_comes_late_spares_the_visit_begun_since():
 
 
 def test_adopting_a_generation_swaps_the_counts_and_keeps_sessions_catalog_and_rules():
-    live, rebuilt = Engine(), Engine()
+    live, rebuilt = Engine(EngineSettings(partial_catalog=True)), Engine()
     good = [*visits("a b c d"), event("ann", "a", 9)]
     live.process([*visits("a bug", "a bug", seconds=1), *good])
     live.update_catalog([CatalogRow("c", available=False)])

@@ -4,8 +4,8 @@ from numba import njit
 
 from nextclick_models.base import compiled
 from nextclick_models.base.arithmetic import exp2
-from nextclick_models.base.candidates import PLACEMENT
 from nextclick_models.base.compiled import kernel, packer
+from nextclick_models.base.specs import PLACEMENT
 from nextclick_models.base.steps import STEP, TERM
 
 

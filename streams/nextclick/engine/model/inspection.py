@@ -25,11 +25,10 @@ class KeywordCount(NamedTuple):
 
 
 def neighbours(model: Model, item_id: str) -> list[Neighbour]:
-    item = model.items.numbers.get(item_id, 0)
+    item = model.variants.product_number(item_id)
     after, before = (dict(rows.counts(item, model.now)) for rows in model.signals.neighbours)
     found = [
-        Neighbour(model.items.keys[other], after.get(other, 0), before.get(other, 0))
-        for other in after | before
+        Neighbour(_id_of(model, other), after.get(other, 0), before.get(other, 0)) for other in after | before
     ]
     return sorted(found, key=lambda neighbour: -neighbour.after - neighbour.before)
 
@@ -39,7 +38,7 @@ def keyword_counts(model: Model, most: int, item_id: str | None = None) -> list[
     heads, cells = (part[: model.keywords.end] for part in model.signals.keywords.counts)
     wanted = np.arange(cells.shape[1]) < heads["size"][:, None]
     if item_id is not None:
-        wanted &= cells["item"] == model.items.numbers.get(item_id, 0)
+        wanted &= cells["item"] == model.variants.product_number(item_id)
     rows, places = np.nonzero(wanted)
     counts = cells["slow"][rows, places] * 2 ** ((heads["epoch"][rows] - model.now) / SLOW_HALF_LIFE)
     found: list[KeywordCount] = []
@@ -49,5 +48,9 @@ def keyword_counts(model: Model, most: int, item_id: str | None = None) -> list[
             break
         if parameter != SPELLING:
             item = cells["item"][rows[index], places[index]]
-            found.append(KeywordCount(parameter, value, model.items.keys[item], float(counts[index])))
+            found.append(KeywordCount(parameter, value, _id_of(model, item), float(counts[index])))
     return found
+
+
+def _id_of(model: Model, item: int) -> str:
+    return model.variants.ids_of(np.array([item]))[0]

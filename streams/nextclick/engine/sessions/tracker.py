@@ -37,6 +37,12 @@ class OpenSession(Struct, array_like=True, gc=False):
     last_item: str | None = None
     last_referrer: str | None = None
     searches: Searches | None = None
+    user: str = ""  # the hash of the user who is signed in on the device
+
+    @property
+    def person(self) -> str:
+        """Whose history, purchases and dismissals apply."""
+        return self.user or self.key
 
 
 class Clock(Struct, array_like=True):

@@ -49,7 +49,6 @@ class _CatalogRecord(Struct):
     removed: set[str]
     attributes: dict[str, int]
     added_at: dict[str, float]
-    has_unavailable: bool
 
 
 def save(state: State, file: BinaryIO, host_records: Mapping[str, Struct]) -> None:
@@ -82,7 +81,6 @@ def save(state: State, file: BinaryIO, host_records: Mapping[str, Struct]) -> No
             catalog.removed,
             catalog.attributes,
             catalog.added_at,
-            model.filters.has_unavailable,
         ),
     }
     sections = {name: Section(record) for name, record in records.items()} | _with_arrays(state)
@@ -117,7 +115,6 @@ def load(reader: SnapshotReader, settings: EngineSettings | None) -> State:
     stored = reader.record("catalog", _CatalogRecord)
     catalog.packed = dict(zip(model.items.keys[list(stored.rows)], stored.rows.values(), strict=True))
     catalog.removed, catalog.attributes, catalog.added_at = stored.removed, stored.attributes, stored.added_at
-    model.filters.has_unavailable = stored.has_unavailable
 
     state.use_sources()
     for name, signal in state.signals().items():
@@ -125,6 +122,8 @@ def load(reader: SnapshotReader, settings: EngineSettings | None) -> State:
             signal.load(reader.record(name, bytes, signal.version))
     model.signals.ranker.clear_units()
     reader.fill(_with_arrays(state))
+    if "variants" not in reader.sections:
+        state.reindex_catalog()
     return state
 
 
