@@ -179,6 +179,7 @@ class Experiment(_Rule, frozen=True, kw_only=True):
     """Splits visitors between strategies, in proportion to the weights. A visitor keeps theirs."""
 
     variants: Annotated[tuple[Variant, ...], Meta(min_length=2, max_length=8)]
+    measure: Literal["conversion", "revenue", "clicks", "price_checks"] = "conversion"  # gets the verdict
 
     def __post_init__(self) -> None:
         super().__post_init__()
