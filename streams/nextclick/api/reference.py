@@ -21,11 +21,7 @@ Schema = dict[str, Any]
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
 _ID = {"name": "id", "in": "path", "required": True, "schema": {"type": "string", "minLength": 1}}
-_SECURITY: dict[str, list[dict[str, list[str]]]] = {
-    "open": [],
-    "public": [{}, {"token": []}],
-    "admin": [{"token": []}],
-}
+_WITHOUT_KEY: dict[str, list[Schema]] = {"open": [], "public": [{}, {"token": []}]}
 
 
 class _Schemas:
@@ -58,7 +54,7 @@ def document() -> Schema:
         "components": {
             "schemas": schemas.components,
             "securitySchemes": {
-                "token": {"type": "http", "scheme": "bearer", "description": "The admin token."}
+                "token": {"type": "http", "scheme": "bearer", "description": "A key, or the admin token."}
             },
         },
     }
@@ -84,7 +80,8 @@ def _described(operation: Operation, schemas: _Schemas) -> Schema:
         "tags": [operation.group],
         "summary": operation.summary,
         "description": inspect.getdoc(operation.handler) or "",
-        "security": _SECURITY[operation.access],
+        "security": _WITHOUT_KEY.get(operation.access, [{"token": []}]),
+        "x-access": operation.access,
         "parameters": [_ID, *parameters] if "{id}" in operation.path else parameters,
         "responses": {**done, "default": refused},
     }
