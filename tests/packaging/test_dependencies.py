@@ -34,8 +34,9 @@ def test_the_lock_file_has_exact_versions_that_fit_the_project():
     lines = [line.split("==") for line in (ROOT / "deploy/requirements.lock").read_text().splitlines()]
     locked = {canonicalize_name(name): version for name, version in lines}
     for wanted in map(Requirement, PROJECT["dependencies"] + PROJECT["optional-dependencies"]["registry"]):
-        name = canonicalize_name(wanted.name)
-        assert name in locked and locked[name] in wanted.specifier, f"Run `make lock` for {wanted}"
+        if not wanted.marker or wanted.marker.evaluate({"sys_platform": "linux"}):
+            name = canonicalize_name(wanted.name)
+            assert name in locked and locked[name] in wanted.specifier, f"Run `make lock` for {wanted}"
 
 
 @pytest.mark.parametrize(("subclass", "name"), OVERRIDES)
