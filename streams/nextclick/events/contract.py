@@ -96,7 +96,7 @@ class Event(Struct, omit_defaults=True, gc=False):
     order_id: Annotated[str | None, FieldSpec("id", "A line of an order counts once.", custom=True)] = None
     lines: Annotated[
         tuple[OrderLine, ...] | None,
-        FieldSpec("lines", "Of a cart or an order. They give `item_ids` and `value`.", ITEM_IDS, custom=True),
+        FieldSpec("lines", "Of a cart or an order. They give `item_ids` and `value`.", ITEM_IDS),
     ] = None
     page_id: Annotated[
         str | None, FieldSpec("id", "Lists for one page repeat no item.", anonymous=True, custom=True)
@@ -174,6 +174,10 @@ class Session(Struct, gc=False):
     bot: bool = False
     held_back: bool = False  # it taught nothing, as its sender had taught too much
     trimmed: Trimmed | None = None
+    user_id: str | None = None  # the user that the device was last linked to in this session
+    prices: dict[str, float] | None = None  # in the catalog, of the items of orders that give none
+    implausible: list[int] | None = None  # the numbers, from 1, of orders and refunds that are not believed
+    experiments: dict[str, datetime | None] | None = None  # once closed: those that ran in it, and their ends
 
 
 class Reject(Struct, gc=False):
@@ -204,3 +208,4 @@ class CatalogRow(Struct, omit_defaults=True, gc=False):
     embedding: Annotated[
         tuple[float, ...] | None, FieldSpec("numbers", "A vector of its content.", EMBEDDING_LENGTH)
     ] = None
+    in_feed: bool = False  # it came with a whole feed, and is withdrawn when it leaves it

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any, cast
 
 import msgspec
 
 from nextclick.events import limits
 from nextclick.events.contract import Event
-from nextclick.events.fields import FIELDS, NEEDS_ITEM, contract_name
-from nextclick.events.orders import LINE_FIELDS, WITH_LINES
+from nextclick.events.fields import FIELDS, LINE_NAMES, NEEDS_ITEM, TYPE_NAMES, contract_name
+from nextclick.events.orders import WITH_LINES
 from nextclick.events.times import EARLIEST, from_epoch
 from nextclick.events.values import NO_ID, Invalid
 
@@ -48,7 +49,7 @@ class TypedDecoder:
         visitor, *others = FIELDS
         fields: list[Any] = [(visitor.name, visitor.strict_type)]
         fields += [(field.name, field.strict_type | None, None) for field in others]
-        fields += [(name, _SCALAR, None) for name in LINE_FIELDS]
+        fields += [(name, _SCALAR, None) for name in (*LINE_NAMES, *TYPE_NAMES)]
         fields += [
             (f"extra{number}", _SCALAR, msgspec.field(default=None, name=key))
             for number, key in enumerate(keys)
@@ -79,6 +80,8 @@ def _builder() -> Callable[..., Event | None]:
 
 
 _build = _builder()
+_line, _NO_LINE = attrgetter(*LINE_NAMES), (None,) * len(LINE_NAMES)
+_hints, _NO_HINTS = attrgetter("order_id", *TYPE_NAMES), (None,) * (1 + len(TYPE_NAMES))
 
 
 def fast_path(types: Mapping[str, str]) -> Callable[[Any], Event | None]:
@@ -94,8 +97,8 @@ def fast_path(types: Mapping[str, str]) -> Callable[[Any], Event | None]:
             or visitor.strip() in NO_ID
             or (kind in NEEDS_ITEM if item is None else item.strip() in NO_ID)
             or (event_id is not None and event_id.strip() in NO_ID)
-            or (kind in WITH_LINES and (typed.quantity is not None or typed.price is not None))
-            or (typed.order_id is not None and typed.type is None)
+            or (kind in WITH_LINES and _line(typed) != _NO_LINE)
+            or (typed.type is None and _hints(typed) != _NO_HINTS)
         ):
             return None
         if type(when) is datetime:

@@ -11,14 +11,26 @@ from msgspec import Meta, Struct
 from nextclick.events import limits, values
 from nextclick.events.contract import Event, EventType, FieldSpec, OrderLine, user_visitor
 from nextclick.events.names import Names, normalised
-from nextclick.events.orders import LINE_FIELDS, WITH_LINES, complete_order, read_line, read_lines
+from nextclick.events.orders import (
+    LINE_FIELDS,
+    USUAL_LINE_NAMES,
+    WITH_LINES,
+    complete_order,
+    read_line,
+    read_lines,
+)
 from nextclick.events.rules import ListOptions
-from nextclick.events.settings import INPUT_NAMES, InputSettings
+from nextclick.events.settings import InputSettings
 from nextclick.events.times import moment
 from nextclick.events.values import LARGEST_NUMBER, NO_ID, Invalid, Unused, shown
 
 NEEDS_ITEM = frozenset({"view", "price_check", "add_to_cart", "remove_from_cart", "dismiss"})
+# Fields that are read, but that no event keeps: the usual names of a type's column, and a single line's.
+TYPE_NAMES = ("event_type", "event_name", "interaction_type", "behavior_type", "event", "action")
+LINE_NAMES = (*LINE_FIELDS, *USUAL_LINE_NAMES)
+INPUT_NAMES = (*Event.__struct_fields__, *TYPE_NAMES, *LINE_NAMES)
 contract_name = Names(INPUT_NAMES)
+_JSON_LOG_FIELDS = frozenset({"remoteaddr", "remoteip", "clientip", "clientaddr", "httprequest", "request"})
 Id = Annotated[str, Meta(min_length=1, max_length=limits.ID_LENGTH)]
 _TEXTS = str | list[str]
 _EPOCH_TIME = Annotated[int, Meta(ge=0, le=10**17)] | Annotated[float, Meta(ge=0, le=10**11)]
@@ -28,6 +40,10 @@ _SENDER = re.compile("[0-9a-f]{12,32}")
 def _sender(value: object) -> str | None:
     """A site's own field of this name, such as "web", must not make all its visitors one sender."""
     return value if isinstance(value, str) and _SENDER.fullmatch(value) else None
+
+
+def _type_name(_: str, value: object) -> str | None:
+    return value[: limits.NAME_LENGTH] if isinstance(value, str) and value.strip() else None
 
 
 def _numbers(name: str, value: object, most: int) -> tuple[float, ...] | None:
@@ -178,7 +194,9 @@ class Contract:
             normalised(name): meant for name, meant in self.types.items() if normalised(name)
         }
         self._readers = {field.name: field.read for field in FIELDS}
-        self._readers |= dict.fromkeys(LINE_FIELDS, lambda _, value: value)  # read only if they make a line
+        self._readers |= dict.fromkeys(LINE_NAMES, lambda _, value: value)  # checked only if they make a line
+        self._type_names = () if "type" in settings.fields else TYPE_NAMES
+        self._readers |= dict.fromkeys(self._type_names, _type_name)
         for name in fields_of_kind("time"):
             self._readers[name] = lambda _, value: moment(value, settings.day_first)
 
@@ -189,6 +207,9 @@ class Contract:
             raise Unused(Unused.REASON, f"{shown(name)}; input.types ignores it")
         return meant
 
+    def type_given(self, fields: Mapping[Any, Any]) -> bool:
+        return any(contract_name(str(key)) in ("type", *self._type_names) for key in fields)
+
     def event(self, fields: Mapping[Any, Any]) -> Event:
         """Raises `Invalid`. Fields that the contract does not have are ignored."""
         found = self._read(fields)
@@ -196,8 +217,10 @@ class Contract:
             if "user_id" not in found:
                 raise Invalid("visitor_id is missing", _why_no_visitor(fields))
             found["visitor_id"] = values.identifier("user_id", user_visitor(found["user_id"]))
+        for usual in [found.pop(name) for name in self._type_names if name in found]:
+            found.setdefault("type", usual)
         found["type"] = self._type(found)
-        line = {name: found.pop(name) for name in LINE_FIELDS if name in found}
+        line = {name: found.pop(name) for name in LINE_NAMES if name in found}
         if line and found["type"] in WITH_LINES and "item_id" in found and "lines" not in found:
             found["lines"] = (read_line({"item_id": found["item_id"], **line}),)
         event = Event(**found)
@@ -248,4 +271,8 @@ def _why_no_visitor(fields: Mapping[Any, Any]) -> str:
     for key, value in fields.items():
         if contract_name(str(key)) == "visitor_id":
             return f"it is {shown(value)}"
+    if not _JSON_LOG_FIELDS.isdisjoint(normalised(str(key)) for key in fields):
+        return (
+            "this may be an access log as JSON: log in the combined format, or map a cookie in input.fields"
+        )
     return f"the fields given are {shown(list(fields))}; name the visitor's in input.fields"

@@ -11,12 +11,14 @@ from typing import BinaryIO
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Event, Reject
 from nextclick.events.files.events import FileParser, PageRequest
+from nextclick.events.files.order_rows import OrderRows
 from nextclick.events.files.sorting import Sorter, Spill
 from nextclick.events.rejects import reject
 from nextclick.events.settings import InputSettings
-from nextclick.events.trackers.access_log import Crawlers
+from nextclick.events.trackers.access_log import Crawlers, first_parameter
 
 BATCH_ROWS = 4_000
+_PARAMETERS_COUNTED = 1_000
 
 
 class RowCounts:
@@ -24,13 +26,15 @@ class RowCounts:
 
     def __init__(self) -> None:
         self.total = 0
+        self.joined = 0  # rows that became lines of another row's order
         self.set_aside: Counter[str] = Counter()
         self.examples: dict[str, Reject] = {}
         self._has_items = False
+        self._advice: list[str] = []
 
     @property
     def rows(self) -> int:
-        return self.total + self.set_aside.total()
+        return self.total + self.joined + self.set_aside.total()
 
     def count(self, events: list[Event], rejects: list[Reject]) -> None:
         self.total += len(events)
@@ -45,7 +49,8 @@ class RowCounts:
         self.count([], rejects)
 
     def summary(self) -> str:
-        lines = [f"Read {self.rows:,} rows: {self.total:,} accepted, {self.set_aside.total():,} set aside."]
+        accepted = self.total + self.joined
+        lines = [f"Read {self.rows:,} rows: {accepted:,} accepted, {self.set_aside.total():,} set aside."]
         lines += [
             f"{count:>10,}  {self._explained(reason)}" for reason, count in self.set_aside.most_common()
         ]
@@ -53,7 +58,9 @@ class RowCounts:
             lines.append(
                 "No event names an item, so none is learned. Map items in input.fields or input.urls."
             )
-        return "\n".join(lines)
+        if self.joined:
+            lines.append(f"The rows of each order were joined, which leaves {self.total:,} events.")
+        return "\n".join(lines + self._advice)
 
     def require_events(self) -> None:
         if not self.rows:
@@ -96,10 +103,14 @@ class Log(RowCounts):
     def load(
         self, paths: Iterable[Path | str], settings: InputSettings, on_rows: Callable[[int], object]
     ) -> None:
+        orders, rows = OrderRows(), 0
         for events, requests, rejects, size in FileParser(settings).read(paths):
-            self._keep(events, rejects, size)
+            rows += len(events)
+            self._keep(orders.add(events), rejects, size)
             self._requests.add(requests, size if requests else 0)
             on_rows(len(events) + len(requests) + len(rejects))
+        self._keep(orders.finish(), [], 0)
+        self.joined = rows - self.total
         self._requests.finish()
         self._drop_crawlers()
         self._events.finish()
@@ -107,14 +118,25 @@ class Log(RowCounts):
     def _drop_crawlers(self) -> None:
         """Requests are checked in order of time, so that the order of files and lines changes nothing."""
         crawlers, requests = Crawlers(), iter(self._requests)
+        views, unread = 0, Counter[str]()
         while some := list(itertools.islice(requests, BATCH_ROWS)):
             events, rejects = [], []
             for request in some:
                 if why := crawlers.check(request.event):
                     rejects.append(reject(why, request.origin, request.line))
-                else:
-                    events.append(request.event)
+                    continue
+                events.append(event := request.event)
+                views += event.type == "view"
+                is_path_alone = event.item_id == event.url and "?" not in (event.url or "")
+                if is_path_alone and (name := first_parameter(request.line)):
+                    unread[name if len(unread) < _PARAMETERS_COUNTED or name in unread else ""] += 1
             self._keep(events, rejects, sum(len(request.line) for request in some))
+        if unread.total() > views / 2:
+            name = max(filter(None, unread), key=unread.__getitem__)
+            self._advice.append(
+                f"Most pages have a parameter that was left out, such as {name!r}. "
+                "If it tells the items apart, give a pattern in input.urls."
+            )
 
     def _keep(self, events: list[Event], rejects: list[Reject], size: int) -> None:
         self.count(events, rejects)
@@ -125,7 +147,7 @@ class Log(RowCounts):
 
 @contextmanager
 def read_log(
-    paths: Iterable[Path | str],
+    paths: Path | str | Iterable[Path | str],
     settings: InputSettings | None = None,
     *,
     on_rows: Callable[[int], object] = lambda _: None,
@@ -135,7 +157,9 @@ def read_log(
     with ExitStack() as files:
         try:
             log = Log(lambda: files.enter_context(TemporaryFile()))
-            log.load(paths, settings or InputSettings(), on_rows)
+            log.load(
+                [paths] if isinstance(paths, (str, Path)) else paths, settings or InputSettings(), on_rows
+            )
         except OSError as error:
             raise NextclickError(
                 f"Cannot sort the events on disk: {error.strerror}. Set TMPDIR to a folder with room."

@@ -14,7 +14,8 @@ from nextclick.events.values import Invalid, shown
 # An event of these types with one item may give its line as fields of its own.
 WITH_LINES = frozenset({"add_to_cart", "remove_from_cart", "booking", "checkout", "purchase", "refund"})
 LINE_FIELDS = ("quantity", "price")
-_line_name = Names(OrderLine.__struct_fields__)
+USUAL_LINE_NAMES = {"qty": "quantity", "unit_price": "price"}
+_line_name = Names([*OrderLine.__struct_fields__, *USUAL_LINE_NAMES])
 
 
 def read_lines(name: str, value: object, most: int) -> tuple[OrderLine, ...] | None:
@@ -31,6 +32,7 @@ def read_line(given: object) -> OrderLine:
     if not isinstance(given, Mapping):
         raise Invalid("a line must be an object", shown(given))
     line: dict[str, Any] = {_line_name(str(key)): value for key, value in given.items()}
+    line = {meant: line.get(usual) for usual, meant in USUAL_LINE_NAMES.items()} | line
     item_id = values.identifier("a line's item_id", line.get("item_id"))
     if item_id is None:
         raise Invalid("a line's item_id is missing", f"its fields are {shown(list(given))}")
@@ -54,16 +56,19 @@ def complete_order(event: Event) -> None:
         kept = [line for line in lines if line.quantity >= 0 and (line.price or 0) >= 0]
     event.lines = tuple(line for line in kept if line.quantity) or None
     if lines:
-        _name_items(event, {line.item_id for line in lines})
+        _name_items(event, lines)
 
 
 def _positive(line: OrderLine) -> tuple[float, float | None]:
     return 1 if abs(line.quantity) == 1 else abs(line.quantity), line.price and abs(line.price)
 
 
-def _name_items(event: Event, in_lines: set[str]) -> None:
+def _name_items(event: Event, given: tuple[OrderLine, ...]) -> None:
+    in_lines = {line.item_id for line in given}
     others = [each for each in event.item_ids or () if each not in in_lines]
-    named = dict.fromkeys([*(line.item_id for line in event.lines or ()), *others])
+    # Some sites give a removal the quantity that is left.
+    lines = given if event.type == "remove_from_cart" else event.lines or ()
+    named = dict.fromkeys([*(line.item_id for line in lines), *others])
     if event.item_id in in_lines and list(named) != [event.item_id]:
         event.item_id = None
     event.item_ids = None if list(named) == [event.item_id] else tuple(named) or None

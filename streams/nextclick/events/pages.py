@@ -14,7 +14,10 @@ URL_LENGTH = 8_192
 # Wildcards take more than linear time to fail.
 _PATH_MATCHED = 1_024
 # Other parameters may hold tokens or addresses, which must not become items and be shown to strangers.
-_PAGE_PARAMETERS = frozenset({"id", "p", "page_id", "pid", "product_id", "productid", "sku", "item_id"})
+_PAGE_PARAMETERS = re.compile(
+    r"id|p|pid|sku|page_id|(id_)?(products?|article)|(products?|prod|item|article|post|goods)[_-]?id",
+    re.IGNORECASE,
+)
 _SEARCH_PARAMETERS = ("q", "query", "s", "search", "keyword", "keywords")
 _URL = re.compile(r"(?:[a-zA-Z][a-zA-Z0-9+.-]*://[^/?#]*)?([^?#]*)\??([^#]*)")
 _DEFAULT_DOCUMENT = re.compile(r"(index|default)\.(html?|php|aspx?|jsp)", re.IGNORECASE)
@@ -38,11 +41,12 @@ class Address(NamedTuple):
         >>> Address.of("https://shop.example/a//b/../caf%c3%a9/index.html?utm_source=x&id=7#top").page()
         '/a/caf%C3%A9?id=7'
         """
-        kept = sorted(pair for pair in self.parameters if pair[0].lower() in _PAGE_PARAMETERS)
+        kept = sorted(pair for pair in self.parameters if _PAGE_PARAMETERS.fullmatch(pair[0]))
         return f"{self.path}?{urlencode(kept)}" if kept else self.path
 
     def search(self) -> str | None:
-        given = dict(self.parameters)
+        # With a number, `s` is a size, a second or a sort order.
+        given = {name: value for name, value in self.parameters if name != "s" or not value.isdecimal()}
         return next((given[name] for name in _SEARCH_PARAMETERS if name in given), None) if given else None
 
 

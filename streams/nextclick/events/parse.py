@@ -7,12 +7,13 @@ from typing import Any
 
 import msgspec
 
+from nextclick.errors import NextclickError
 from nextclick.events import limits, values
 from nextclick.events.contract import Event, Reject
 from nextclick.events.fast_path import SHORT_MESSAGE, TypedDecoder, fast_path
 from nextclick.events.fields import Contract
 from nextclick.events.pages import Pages
-from nextclick.events.rejects import reject
+from nextclick.events.rejects import is_refusal, reject
 from nextclick.events.settings import InputSettings
 from nextclick.events.trackers import access_log, registry, snowplow
 from nextclick.events.trackers.translator import Translator, batch, is_remapped
@@ -51,7 +52,7 @@ class Parser:
         """
         events, _, rejects = self.parse_messages([data], lambda _: origin)
         if len(events) + len(rejects) != 1:
-            return reject(Invalid("not a single event"), origin, data)
+            return self.reject(Invalid("not a single event"), origin, data)
         return events[0] if events else rejects[0]
 
     def parse_messages(
@@ -73,6 +74,8 @@ class Parser:
             -1 if self.settings.fields or self.settings.urls else SHORT_MESSAGE,
             self._unmapped,
         )
+        if self._registry:
+            self._registry.forget_unusable()
         for index, message in enumerate(messages):
             if type(message) is bytes:
                 event = None
@@ -118,7 +121,7 @@ class Parser:
                 records = [{"type": call, **record} if call else record]
             results = list(self._batch(records, origin, received))
         except Invalid as why:
-            return [], [reject(why, origin, request)]
+            return [], [self.reject(why, origin, request)]
         events = [result for result in results if isinstance(result, Event)]
         # A client on the site's own server would make every visitor look like a bot.
         if user_agent and user_agent.startswith("Mozilla/"):
@@ -127,17 +130,39 @@ class Parser:
                 event.user_agent = event.user_agent or agent
         return events, [result for result in results if isinstance(result, Reject)]
 
-    def _read(self, message: Message, origin: Callable[[int], str], index: int) -> list[Event | Reject]:
+    def reject(self, why: Invalid, origin: str, original: object) -> Reject:
+        """It keeps no text or detail if the record refuses consent, in whatever format or under any name."""
         try:
-            data = message.encode(errors="surrogatepass") if isinstance(message, str) else message
-            if isinstance(data, bytes) and data[:1] != b"{" and access_log.is_line(_bounded(data)):
-                return self._page_request(self._event(self._access_log.fields(data)), data, origin(index))
+            record = original
+            if isinstance(original, bytes) and len(original) <= limits.MESSAGE_BYTES:
+                record = None if is_log_line(original) else self._decode(original)
+            refused = isinstance(record, Mapping) and is_refusal(self._translator.consent(record))
+        except Invalid:  # then a name of the site's own cannot be found
+            refused = "consent" in self.settings.fields
+        return reject(why, origin, original, refused=refused)
+
+    def require_mappings(self) -> None:
+        """For input that has ended. Raises `NextclickError` if a path of `input.fields` was in no record."""
+        if problem := self._translator.mapping.problem():
+            raise NextclickError(problem)
+
+    def _read(self, message: Message, origin: Callable[[int], str], index: int) -> list[Event | Reject]:
+        data = message.encode(errors="surrogatepass") if isinstance(message, str) else message
+        try:
+            if isinstance(data, bytes) and data[:1] != b"{" and is_log_line(_bounded(data)):
+                return self._log_line(data, origin(index))
             record = _as_record(self._decode(_bounded(data)) if isinstance(data, bytes) else data)
+            if line := access_log.wrapped_line(record):
+                data = line
+                return self._log_line(line, origin(index))
             if (records := batch(record)) is not None:
                 return list(self._batch(records, origin(index)))
             return [self._event(self._translator.fields(record))]
         except Invalid as why:
-            return [reject(why, origin(index), "" if message is None else message)]
+            return [self.reject(why, origin(index), "" if data is None else data)]
+
+    def _log_line(self, line: bytes, origin: str) -> list[Event | Reject]:
+        return self._page_request(self._event(self._access_log.fields(line)), line, origin)
 
     def _event(self, fields: Mapping[str, Any]) -> Event:
         try:
@@ -172,7 +197,11 @@ class Parser:
             try:
                 yield self._event(self._translator.fields(_as_record(record), received))
             except Invalid as why:
-                yield reject(why, origin, record)
+                yield self.reject(why, origin, record)
+
+
+def is_log_line(line: bytes) -> bool:
+    return access_log.is_line(line) and not snowplow.is_tsv(line)
 
 
 def _bounded(data: bytes) -> bytes:

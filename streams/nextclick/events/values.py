@@ -18,15 +18,17 @@ from nextclick.events import limits
 # What programs write when they have no id. Taken as ids, they would merge strangers into one visitor.
 NO_ID = frozenset(
     {"", "undefined", "Undefined", "UNDEFINED", "null", "Null", "NULL", "None", "NaN", "nan", "\\N"}
-    | {"[object Object]", "(not set)"}
+    | {"[object Object]", "(not set)", "00000000-0000-0000-0000-000000000000", "0" * 32}
 )
 LARGEST_NUMBER = 10**15
 NO_NUMBER = frozenset({"", "nan", "null", "none", "n/a", "na", "#n/a", "-", "\\n"})
-_FLAGS = {
+FLAGS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "granted", "instock", "available"], True),
     **dict.fromkeys(["false", "f", "no", "n", "0", "0.0", "denied", "outofstock", "unavailable"], False),
 }
-_GROUPING = re.compile(r"[\s'’$€£¥₹₺]")
+_GROUPING = re.compile(r"[\s'’$£¥\u20a0-\u20bf฿]")
+_CURRENCY = r"(?:[A-Z]{3}|[A-Z]{1,2}\$|zł|kr|Kč|Ft|lei|Fr|Rs|Rp|RM|лв|руб|грн|円|元|원)\.?"
+_NAMED_CURRENCY = re.compile(rf"^{_CURRENCY}(?=[-+\s]*\d)|(?<=\d)\s*{_CURRENCY}$")
 _POINT_DECIMAL = re.compile(r"[-+]?([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?")
 _COMMA_DECIMAL = re.compile(r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?")
 _EITHER_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -141,8 +143,8 @@ def identifier(name: str, value: object) -> str | None:
 def number(name: str, value: object, decimal_mark: str | None = None) -> float | None:
     """Without a `decimal_mark`, `1.234` has decimals, as in JSON, and `1,234` is refused.
 
-    >>> [number("price", value) for value in ("1,234.5", "1.234,5", "12,5 €", "n/a")]
-    [1234.5, 1234.5, 12.5, None]
+    >>> [number("price", value) for value in ("1,234.5", "1.234,5", "12,5 €", "EUR 9,50", "149.00 USD", "n/a")]
+    [1234.5, 1234.5, 12.5, 9.5, 149.0, None]
     """
     if isinstance(value, str):
         value = _spelled_number(name, value, decimal_mark)
@@ -188,7 +190,8 @@ def refuse_ambiguous_number(name: str, value: str) -> None:
 
 
 def _bare_number(value: str) -> str:
-    return _GROUPING.sub("", unicodedata.normalize("NFKC", value[:100])).replace("−", "-")
+    plain = unicodedata.normalize("NFKC", value[:100]).replace("−", "-").strip()
+    return _GROUPING.sub("", _NAMED_CURRENCY.sub("", plain))
 
 
 def decimal_mark_of(value: str) -> str | None:
@@ -213,9 +216,9 @@ def flag(name: str, value: object) -> bool:
     if isinstance(value, bool):
         return value
     spelled = re.sub("[ _]", "", text(name, value) or "").lower()
-    if spelled not in _FLAGS:
+    if spelled not in FLAGS:
         raise Invalid(f"{name} must be true or false", shown(value))
-    return _FLAGS[spelled]
+    return FLAGS[spelled]
 
 
 def unpacked(value: object) -> object:

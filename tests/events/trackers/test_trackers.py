@@ -42,7 +42,7 @@ def test_each_event_of_a_batch_stands_alone():
 def test_segments_orders_and_filters():
     order = {"revenue": 25, "total": 27.5, "products": [{"product_id": 1, "sku": "x"}, {"sku": "y"}]}
     event = parse({"type": "track", "userId": "u", "event": "Order Completed", "properties": order})
-    assert (event.visitor_id, event.user_id, event.item_ids, event.value) == ("u", "u", ("1", "y"), 25)
+    assert (event.visitor_id, event.user_id, event.item_ids, event.value) == ("user:u", "u", ("1", "y"), 25)
     filters = [{"type": "colour", "value": "red"}, {"type": "colour", "value": "blue"}]
     listed = {"filters": filters, "products": [{"product_id": 1}]}
     event = parse(

@@ -30,6 +30,7 @@ class Columns:
         self._holds_floats = cache(lambda name: all(map(_WHOLE_WITH_POINT.fullmatch, self._cells(name))))
         layout = table.layout
         kinds = {self._id: layout.ids, self._number: layout.numbers, self._time: layout.times}
+        kinds[self._amount] = layout.amounts
         self._readers: list[tuple[str, Callable[[str, str], Any]]] = [
             (name, reader) for reader, names in kinds.items() for name in table.columns if name in names
         ]
@@ -58,6 +59,9 @@ class Columns:
         if mark is None and self._table.separator == ";":  # then the point may well mark thousands
             values.refuse_ambiguous_number(name, cell)
         return values.number(name, cell, mark)
+
+    def _amount(self, name: str, cell: str) -> float | str | None:
+        return self._number(name, cell) if values.is_ambiguous_number(cell) else cell
 
     def _find_decimal_mark(self, name: str) -> str | None:
         return next(filter(None, map(values.decimal_mark_of, self._cells(name))), None)

@@ -44,6 +44,8 @@ def _values(source: InputFile) -> Iterator[tuple[str, Any, bool]]:
     with io.TextIOWrapper(source.open(), "utf-8-sig", "surrogateescape") as file:
         while True:
             start = _BETWEEN_VALUES.match(text, at).end()  # type: ignore[union-attr]  # it matches any text
+            is_first = is_first and not text[at:start].strip()
+            at = start  # so that white space, however long, is not held
             try:
                 value, end = decode(text, start)
             except (ValueError, RecursionError) as error:
@@ -58,5 +60,5 @@ def _values(source: InputFile) -> Iterator[tuple[str, Any, bool]]:
                     f"{source.name}:{line + getattr(error, 'lineno', 1) - 1} is not valid JSON, or too "
                     f"large: {getattr(error, 'msg', error)}. Correct it, or write one record a line."
                 ) from None
-            yield text[start:end], value, is_first and not text[:start].strip()
+            yield text[start:end], value, is_first
             at, is_first = end, False

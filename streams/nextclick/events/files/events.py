@@ -1,6 +1,6 @@
 """Events from files, which must also have a timestamp that is not in the future."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -8,15 +8,15 @@ from msgspec import Struct
 
 from nextclick.events import limits
 from nextclick.events.contract import Event, Reject
-from nextclick.events.fields import fields_of_kind
+from nextclick.events.fields import INPUT_NAMES, LINE_NAMES, fields_of_kind
 from nextclick.events.files.records import RecordBlock, read_records
 from nextclick.events.files.table import Layout
 from nextclick.events.names import Names
 from nextclick.events.parse import Parsed, Parser
-from nextclick.events.rejects import reject
-from nextclick.events.settings import INPUT_NAMES, InputSettings
+from nextclick.events.settings import InputSettings
 from nextclick.events.trackers import ga4, snowplow
-from nextclick.events.trackers.translator import is_remapped, mapped_paths
+from nextclick.events.trackers.addresses import masked
+from nextclick.events.trackers.translator import is_remapped
 from nextclick.events.values import Invalid
 
 _CLOCK_SLACK = timedelta(minutes=5)
@@ -42,7 +42,10 @@ class FileParser(Parser):
         self, paths: Iterable[Path | str]
     ) -> Iterator[tuple[list[Event], list[PageRequest], list[Reject], int]]:
         """In the files' own order, with the size in bytes of what was read."""
-        for records in read_records(paths, _layout(self.settings), self.settings):
+        mapping = self._translator.mapping
+        layout = _layout(self.settings, mapping.paths)
+        for records in read_records(paths, layout, self.settings):
+            mapping.note_columns(records.columns)
             self._latest, self._requests = datetime.now(UTC) + _CLOCK_SLACK, []
             events, rejects = self._dated(records)
             if records.originals and rejects:
@@ -50,8 +53,9 @@ class FileParser(Parser):
                     zip(map(records.origin, range(len(records.lines))), records.originals, strict=True)
                 )
                 for each in rejects:
-                    each.original = each.original and texts[each.origin][: limits.ORIGINAL_LENGTH]
+                    each.original = each.original and masked(texts[each.origin][: limits.ORIGINAL_LENGTH])
             yield events, self._requests, records.rejects + rejects, records.size
+        self.require_mappings()
 
     def _dated(self, records: RecordBlock) -> tuple[list[Event], list[Reject]]:
         if records.are_events:
@@ -64,7 +68,7 @@ class FileParser(Parser):
         if len(dated) < len(events):
             for event, index in zip(events, indexes, strict=True):
                 if why := self._wrong_time(event):
-                    rejects.append(reject(why, records.origin(index), records.records[index]))
+                    rejects.append(self.reject(why, records.origin(index), records.records[index]))
         return dated, rejects
 
     def _wrong_time(self, event: Event) -> Invalid | None:
@@ -82,9 +86,7 @@ class FileParser(Parser):
         return []
 
 
-def _layout(settings: InputSettings) -> Layout:
-    paths = mapped_paths(settings)
-
+def _layout(settings: InputSettings, paths: Mapping[str, tuple[str, ...]]) -> Layout:
     def columns(*fields: str) -> tuple[str, ...]:
         return tuple(name for field in fields for name in (*paths.get(field, ()), field))
 
@@ -97,6 +99,7 @@ def _layout(settings: InputSettings) -> Layout:
         advice="Name the visitor's column in input.fields; docs/formats.md lists the other formats.",
         ids=frozenset(columns(*fields_of_kind("id", "ids"))),
         numbers=frozenset(columns(*fields_of_kind("number"))),
+        amounts=frozenset(columns(*LINE_NAMES)),
         takes_events=not is_remapped(settings),
         times=frozenset(columns(*fields_of_kind("time"))),
     )

@@ -48,6 +48,7 @@ def frame_events(frame: pl.DataFrame) -> list[Event] | None:
     time = schema.pop("timestamp", None)
     if not (
         {"visitor_id", "item_id"} <= schema.keys() <= {*_IDS, "type"}
+        and ("type" in schema or "order_id" not in schema)
         and all(kind == pl.String for kind in schema.values())
         and isinstance(time, pl.Datetime)
         and time.time_unit != "ns"

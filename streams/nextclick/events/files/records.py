@@ -4,7 +4,7 @@ import codecs
 import io
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,8 +17,9 @@ from nextclick.events.contract import Event, Reject
 from nextclick.events.files.columns import Columns
 from nextclick.events.files.document import is_document, read_document
 from nextclick.events.files.sources import PARQUET, WORKBOOKS, InputFile, find_files, open_source, reading
-from nextclick.events.files.table import Layout, Table
-from nextclick.events.rejects import reject
+from nextclick.events.files.table import Layout, Table, loose_cells
+from nextclick.events.files.w3c import FIELDS_LINE, W3cLog
+from nextclick.events.rejects import is_refusal, reject
 from nextclick.events.settings import InputSettings
 from nextclick.events.trackers import access_log, snowplow
 from nextclick.events.values import Invalid
@@ -38,6 +39,7 @@ class RecordBlock:
     size: int
     rejects: list[Reject] = field(default_factory=list)
     originals: list[str] | None = None
+    columns: Sequence[str] = ()
 
     @property
     def are_events(self) -> bool:
@@ -54,23 +56,39 @@ def read_records(
         with TemporaryDirectory(prefix="nextclick-") as scratch:
             source = open_source(path, Path(scratch))
             with reading(source.name):
-                yield from _by_kind(source, layout, settings)
+                yield from read_source(source, layout, settings)
 
 
-def _by_kind(source: InputFile, layout: Layout, settings: InputSettings) -> Iterator[RecordBlock]:
-    head = source.head.removeprefix(codecs.BOM_UTF8)
-    top = list(itertools.islice(filter(bytes.strip, head.splitlines()), 50))
+def read_source(source: InputFile, layout: Layout, settings: InputSettings) -> Iterator[RecordBlock]:
+    head, top = _start(source)
+    if is_table(source, layout):
+        return _rows(Table(source, layout, settings.encoding), settings.day_first)
     if head.startswith(PARQUET):
         from nextclick.events.files.parquet import read_parquet
 
         return _numbered(source.name, read_parquet(source, layout))
-    if not head.startswith(WORKBOOKS):
-        if is_document(head, top):
-            records = read_document(source, layout)
-            return _numbered(f"{source.name}, record", iter(lambda: list(itertools.islice(records, 500)), []))
-        if not top or _is_record_a_line(top):
-            return _lines(source)
-    return _rows(Table(source, layout, settings.encoding), settings.day_first)
+    if is_document(head, top):
+        records = read_document(source, layout)
+        return _numbered(f"{source.name}, record", iter(lambda: list(itertools.islice(records, 500)), []))
+    return _w3c_lines(source) if _is_w3c(top) else _lines(source)
+
+
+def is_table(source: InputFile, layout: Layout) -> bool:
+    head, top = _start(source)
+    if head.startswith((PARQUET, *WORKBOOKS)):
+        return not head.startswith(PARQUET)
+    return bool(top) and not (is_document(head, top) or _is_w3c(top) or _is_record_a_line(top, layout))
+
+
+def _start(source: InputFile) -> tuple[bytes, list[bytes]]:
+    """The first bytes, and the first lines that are not blank."""
+    head = source.head.removeprefix(codecs.BOM_UTF8)
+    return head, list(itertools.islice(filter(bytes.strip, head.splitlines()), 50))
+
+
+def _is_w3c(top: list[bytes]) -> bool:
+    directives = itertools.takewhile(lambda line: line.startswith(b"#"), top)
+    return any(line.startswith(FIELDS_LINE) for line in directives)
 
 
 def _numbered(name: str, batches: Iterable[list[Any]]) -> Iterator[RecordBlock]:
@@ -82,12 +100,23 @@ def _numbered(name: str, batches: Iterable[list[Any]]) -> Iterator[RecordBlock]:
         first += len(records)
 
 
-def _is_record_a_line(top: list[bytes]) -> bool:
-    if top[0].startswith(b"app_id\t"):
-        return False
-    return top[0].lstrip()[:1] == b"{" or any(
-        _JSON_LINE.fullmatch(line) or access_log.is_line(line) or snowplow.is_tsv(line) for line in top
-    )
+def _is_record_a_line(top: list[bytes], layout: Layout) -> bool:
+    if top[0].lstrip()[:1] == b"{":
+        return True
+    for line in top:
+        if snowplow.is_header(line) or layout.has_key(loose_cells(line[:10_000].decode(errors="replace"))):
+            return False  # a table, whatever its cells hold
+        if _JSON_LINE.fullmatch(line) or access_log.is_line(line) or snowplow.is_tsv(line):
+            return True
+    return False
+
+
+def _w3c_lines(source: InputFile) -> Iterator[RecordBlock]:
+    log = W3cLog(source.name)
+    for block in _lines(source):
+        lines = dict(zip(block.lines, map(log.combined, block.records), strict=True))
+        kept = {number: line for number, line in lines.items() if line}
+        yield RecordBlock(source.name, list(kept), list(kept.values()), block.size)
 
 
 def _lines(source: InputFile) -> Iterator[RecordBlock]:
@@ -96,9 +125,14 @@ def _lines(source: InputFile) -> Iterator[RecordBlock]:
     with io.TextIOWrapper(source.open(), "latin-1") as file:
         while text := file.read(_BLOCK_BYTES):
             text += file.readline(limits.MESSAGE_BYTES + 1)
-            rest = text
+            rest, cut = text, ""
             while rest and not rest.endswith("\n"):  # too long to accept: skip what is left of it
                 rest = file.readline(_BLOCK_BYTES)
+                cut = cut or rest.strip()[:1]  # so that it is not taken for a blank line
+            text += cut
+            if text.isspace():
+                first += text.count("\n")
+                continue
             block = text.encode("latin-1")
             lines = (block.removeprefix(codecs.BOM_UTF8) if first == 1 else block).splitlines()
             numbers: list[int] | range = range(first, first + len(lines))
@@ -121,7 +155,8 @@ def _rows(table: Table, day_first: bool | None) -> Iterator[RecordBlock]:
                 records.append(encode(row))  # as JSON, it can take the parser's fast path
             except (Invalid, UnicodeError) as error:
                 why = error if isinstance(error, Invalid) else Invalid(_MIXED_ENCODING, "set input.encoding")
-                rejects.append(reject(why, f"{table.name}:{line}", text.rstrip("\r\n")))
+                refused = not isinstance(row, Invalid) and is_refusal(row.get("consent"))
+                rejects.append(reject(why, f"{table.name}:{line}", text.rstrip("\r\n"), refused=refused))
             else:
                 lines.append(line)
                 originals.append(text.rstrip("\r\n"))
@@ -130,4 +165,4 @@ def _rows(table: Table, day_first: bool | None) -> Iterator[RecordBlock]:
                 break
         if not size:
             return
-        yield RecordBlock(table.name, lines, records, size, rejects, originals)
+        yield RecordBlock(table.name, lines, records, size, rejects, originals, table.columns)

@@ -4,8 +4,9 @@ import csv
 import io
 import itertools
 import re
+import statistics
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +14,13 @@ from nextclick.errors import NextclickError
 from nextclick.events import limits
 from nextclick.events.files.sources import WORKBOOKS, InputFile
 from nextclick.events.names import Names, normalised
+from nextclick.events.trackers.addresses import masked
 from nextclick.events.values import Invalid, shown
 
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
 _LONGEST_LINE = 16_000_000
+_EMPTY_ROWS = 2_000_000  # twice what a spreadsheet can leave
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?", re.IGNORECASE)
 
 Cells = list[Any]
@@ -35,6 +38,7 @@ class Layout:
     ids: frozenset[str]
     numbers: frozenset[str]
     times: frozenset[str] = frozenset()
+    amounts: frozenset[str] = frozenset()  # numbers that only some rows need, so that others may hold text
     has_attributes: bool = False
     takes_events: bool = False  # no setting changes what a row with the contract's own columns means
 
@@ -67,11 +71,18 @@ class Table:
 
     def _rows(self) -> Iterator[tuple[int, str, Row | Invalid]]:
         columns, header, width = self.columns, self._header, len(self.columns)
+        last_filled = 0
         for line, text, cells in itertools.islice(self._lines(), 1, None):
             if isinstance(cells, Invalid):
                 yield line, text, cells
                 continue
             row = {name: cell for name, cell in zip(columns, cells, strict=False) if cell != ""}
+            if row:
+                last_filled = line
+            elif line - last_filled > _EMPTY_ROWS:
+                raise NextclickError(
+                    f"{self.name} has over {_EMPTY_ROWS:,} empty rows after line {last_filled}. Remove them."
+                )
             if len(cells) > width and any(cells[width:]):
                 detail = f"{len(cells)} cells under {width} columns; quote cells that hold the separator"
                 yield line, text, Invalid("row has too many cells", detail)
@@ -93,12 +104,11 @@ class Table:
                 raise NextclickError(f"{self.name} has two columns named {shown(name)}. Rename one.")
         return columns
 
-    def _rows_above_header(self, top: list[Cells]) -> int:
+    def _rows_above_header(self, top: list[Cells], parsed: Iterable[Cells]) -> int:
         found = [index for index, cells in enumerate(top) if self.layout.has_key(cells)]
         if not found:
-            widest = [cell for cell in max(top, key=len, default=[]) if cell != ""]
             raise NextclickError(
-                f"{self.name} has no {self.layout.keys[0]} column, only {str(widest)[:200]}. "
+                f"{self.name} has no {self.layout.keys[0]} column, only {_likely_header(parsed)}. "
                 + self.layout.advice
             )
         # A title may name the key column too, but the header has other columns beside it.
@@ -129,7 +139,7 @@ class Table:
             raise NextclickError(
                 f"{self.name} is not text in {encoding}. Name its encoding in input.encoding."
             )
-        above = self._rows_above_header([re.split(f"[{_SEPARATORS}]", line.strip()) for line in top])
+        above = self._rows_above_header([loose_cells(line) for line in top], _parsed(top))
         try:
             bare = re.sub('"[^"]*"', "x", top[above]).replace(" ", "").strip("\r\n")
             self.separator = csv.Sniffer().sniff(bare, _SEPARATORS).delimiter
@@ -157,7 +167,7 @@ class Table:
                 f"{self.name} has {len(tables)} sheets that could be meant. Save one as CSV."
             )
         rows: list[Cells] = (tables or sheets or [[]])[0]
-        above = self._rows_above_header(rows[:_ROWS_ABOVE_HEADER])
+        above = self._rows_above_header(rows[:_ROWS_ABOVE_HEADER], rows[:_ROWS_ABOVE_HEADER])
         return lambda: (
             (
                 line,
@@ -166,6 +176,24 @@ class Table:
             )
             for line, row in enumerate(rows[above:], above + 1)
         )
+
+
+def loose_cells(line: str) -> Cells:
+    """Before the separator is known."""
+    return re.split(f"[{_SEPARATORS}]", line.strip())
+
+
+def _parsed(top: list[str]) -> Iterator[Cells]:
+    separator = max(_SEPARATORS, key=re.sub('"[^"]*"', "", "".join(top)).count)
+    yield from (cells for _, _, cells in _split(iter(top), 1, separator) if not isinstance(cells, Invalid))
+
+
+def _likely_header(top: Iterable[Cells]) -> str:
+    """The first row that is as full as most are: a title has fewer cells."""
+    rows = [filled for cells in top if (filled := [str(cell) for cell in cells if cell != ""])] or [[]]
+    widths = [len(row) for row in rows]
+    usual = statistics.median_high([width for width in widths if width > 1] or widths)
+    return masked(str(next(row for row in rows if len(row) >= usual))[:1000])
 
 
 def _split(lines: Iterator[str], number: int, separator: str) -> Lines:

@@ -1,7 +1,8 @@
-"""Apache's and nginx's access logs: the common and combined formats, with or without a virtual host."""
+"""Apache's and nginx's access logs: the common and combined formats, after any prefix."""
 
 import re
 from collections import OrderedDict
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -11,6 +12,7 @@ from nextclick.events.bots import is_bot
 from nextclick.events.contract import Event
 from nextclick.events.pages import Address, Pages
 from nextclick.events.times import MONTHS
+from nextclick.events.trackers.addresses import client_address
 from nextclick.events.trackers.visitors import VisitorHasher
 from nextclick.events.values import Invalid
 
@@ -19,14 +21,20 @@ PAGES_A_MINUTE = 60
 VISITORS_KEPT = 100_000
 _MINUTE = timedelta(minutes=1)
 _SUSPECTED_FOR = timedelta(days=1)
-_START = re.compile(
-    r"(?:\S{1,300} )??(?P<address>(?:[^\s,]{1,300}, )*+\S{1,300}) \S{1,300} \S{1,300} "
-    r"(?=\[\d\d/[A-Z][a-z]{2}/\d{4}:)"
-)
+_LONGEST_LEAD = 1_500
+_TIME = re.compile(r" \[(?=\d\d/[A-Z][a-z]{2}/\d{4}:)")
+_REQUEST = re.compile(r'[ "](?:GET|POST|HEAD) \S+ HTTP/\d')
+_OTHER_FORMATS = {
+    "an AWS load balancer's": re.compile(r"(?:\w{2,5} )?\d{4}-\d\d-\d\dT\S+ \S+ \S+:\d+ "),
+    "Envoy's": re.compile(r'\[\d{4}-\d\d-\d\dT\S+\] "'),
+    "HAProxy's": re.compile(r".*:\d\d\.\d{3}\] \S+ \S+/"),
+    "Amazon S3's": re.compile(r".* (?:REST|WEBSITE)\.[A-Z]+\."),
+    "nginx's error log": re.compile(r"\d{4}/\d\d/\d\d \S+ \[\w+\] "),
+}
 _QUOTED = r'"([^"\\]*+(?:\\.[^"\\]*+)*+)"'
 _REST = re.compile(
     rf"\[(\d\d)/(\w{{3}})/(\d{{4}}):(\d\d:\d\d:\d\d) ([-+]\d{{4}})\] {_QUOTED} (\d{{3}}) \S++"
-    rf'(?: {_QUOTED} {_QUOTED}(?: "([0-9a-fA-F]*[.:][0-9a-fA-F.:]+)[^"]*+")?|(?! "))',
+    rf'(?: {_QUOTED} {_QUOTED}(?: "([^"]{{0,500}}+)")?|(?! "))',
     re.ASCII,
 )
 _ESCAPE = re.compile(rb"\\(x[0-9a-fA-F]{2}|.)")
@@ -38,18 +46,55 @@ _ASSET = re.compile(
     re.IGNORECASE,
 )
 _FEED = re.compile(r"=(rss|atom)[\d.]*(&|$)")
+_BEACON = re.compile(
+    r"/(matomo|piwik|admin-ajax|wp-cron|xmlrpc)\.php$|/(beacon|pixel|heartbeat|healthz|ajax|graphql)(\.\w+)?$"
+    r"|/[gjr]/collect$|^/(collect|i|v1/\w+)$|^/(cdn-cgi|ajax|b/ss|com\.snowplowanalytics\.snowplow)/",
+    re.IGNORECASE,
+)
+_SCRIPT_PARAMETER = re.compile(
+    r"[?&]([\w-]{0,20}ajax\w{0,20}|idsite|callback|rest_route)=|=[^&=]*\.(js|css)(&|$)", re.IGNORECASE
+)
+_FIRST_PARAMETER = re.compile(rb'"GET [^ ?]*\?(?!utm_|\w{1,3}clid|ref=|page=\d)([\w-]{1,50})=')
 _PAGE_TYPES = ("enter", "search", "view")
-_ADDRESS = re.compile(r'(?<= ")(?:[0-9a-fA-F]*[.:][0-9a-fA-F.:]+(?:, ?)?)++(?=")')
 
 
 def is_line(line: bytes) -> bool:
-    return b" [" in line and bool(_START.match(line[:1500].decode(errors="replace")))
+    """Whether it is from a web server's log, if perhaps in a format that is not read."""
+    if (b" [" not in line and b" HTTP/" not in line) or line.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in b"{\0":
+        return False
+    start = line[:_LONGEST_LEAD].decode(errors="replace")
+    return bool(_TIME.search(start) or _REQUEST.search(start))
 
 
-def without_address(text: str) -> str:
-    """A line that is set aside must not keep the address that the visitor's hash hides."""
-    start = _START.match(text) if " [" in text and text[:1] != "{" else None
-    return "- - - " + _ADDRESS.sub("-", text[start.end() :]) if start else text
+def wrapped_line(record: Mapping[str, Any]) -> bytes | None:
+    """The line inside a record of Docker's or of a log shipper's."""
+    text = record.get("log") or record.get("message")
+    if isinstance(text, str) and "visitor_id" not in record and _TIME.search(text, 0, _LONGEST_LEAD):
+        return text.strip().encode(errors="replace")
+    return None
+
+
+def without_client(text: str) -> str:
+    """A line may name its client by host name, and their login."""
+    time = _TIME.search(text, 0, _LONGEST_LEAD) if text[:1] != "{" else None
+    return "- - -" + text[time.start() :] if time else text
+
+
+def first_parameter(line: bytes) -> str | None:
+    """Of the line's URL, unless it is for campaigns or paging."""
+    found = _FIRST_PARAMETER.search(line)
+    return found[1].decode() if found else None
+
+
+def _unread(text: str) -> Invalid:
+    start = text[:_LONGEST_LEAD]
+    name = next((name for name, sign in _OTHER_FORMATS.items() if sign.match(start)), None)
+    if name is None and _TIME.search(start):
+        return Invalid("access log line is damaged", "expected the common or combined format")
+    return Invalid(
+        "access log is in a format that is not read",
+        (f"it looks like {name}; " if name else "") + "use the common, combined or W3C format",
+    )
 
 
 class AccessLog:
@@ -60,10 +105,10 @@ class AccessLog:
     def fields(self, line: bytes) -> dict[str, Any]:
         """Raises `Invalid` for all but pages, actions and `ROBOTS`, which marks a crawler."""
         text = line.decode(errors="replace")
-        start = _START.match(text)
-        rest = start and _REST.match(text, start.end())
-        if not (start and rest and rest[2].lower() in MONTHS):
-            raise Invalid("access log line is damaged", "expected the common or combined format")
+        time = _TIME.search(text, 0, _LONGEST_LEAD)
+        rest = time and _REST.match(text, time.start() + 1)
+        if not (time and rest and rest[2].lower() in MONTHS):
+            raise _unread(text)
         day, month, year, clock, zone, request, status, referrer, agent, forwarded = rest.groups()
         method, _, target = _unescaped(request).partition(" ")
         url = target.rpartition(" HTTP/")[0] or target
@@ -75,9 +120,9 @@ class AccessLog:
         except ValueError as error:
             raise Invalid("timestamp is not a date", str(error)) from None
         agent = _unescaped(agent or "")
+        lead = text[: time.start()].rsplit(" ", 2)[0]
         return {
-            # Behind a proxy, the first forwarded address is the visitor's.
-            "visitor_id": self._visitors(forwarded or start["address"].partition(",")[0], agent),
+            "visitor_id": self._visitors(client_address(lead, forwarded or ""), agent),
             "timestamp": when,
             "url": Address.of(url).page(),
             "referrer": _unescaped(referrer) if referrer and referrer != "-" else None,
@@ -95,6 +140,8 @@ class AccessLog:
             return fields
         if _ASSET.search(address.path) or (address.parameters and _FEED.search(url)):
             raise Invalid("an asset or a feed")
+        if not fields and (status == 204 or _BEACON.search(address.path) or _SCRIPT_PARAMETER.search(url)):
+            raise Invalid("a beacon or a script's request")
         if method != "GET":
             raise Invalid("not a GET request")
         if status >= 300 and status != 304:

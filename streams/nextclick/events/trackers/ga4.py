@@ -6,18 +6,18 @@ from typing import Any
 
 from nextclick.events.contract import EventType
 from nextclick.events.trackers.tracked import (
+    Product,
     TrackerEvent,
     an_object,
     custom_fields,
     epoch,
     first_given,
-    items,
     objects,
     traits,
 )
 
 KEY_COLUMN = "user_pseudo_id"
-# `search`, `add_to_cart` and `purchase` have the contract's own names.
+# `search`, `add_to_cart`, `remove_from_cart`, `purchase` and `refund` have the contract's own names.
 _TYPES: dict[str, EventType] = {
     "viewsearchresults": "search",
     "viewitem": "view",
@@ -41,7 +41,8 @@ def translate(record: Mapping[str, Any], received: datetime | None) -> TrackerEv
         for value in an_object(pair.get("value")).values()
         if value is not None  # a value has a field for each type, and fills one
     }
-    revenue = an_object(record.get("ecommerce")).get("purchase_revenue")
+    order = an_object(record.get("ecommerce"))
+    amount = order.get("refund_value" if record["event_name"] == "refund" else "purchase_revenue")
     fields = {
         "visitor_id": record.get(KEY_COLUMN),
         "type": record["event_name"],
@@ -49,16 +50,19 @@ def translate(record: Mapping[str, Any], received: datetime | None) -> TrackerEv
         "user_id": record.get("user_id"),
         "url": parameters.get("page_location"),
         "referrer": parameters.get("page_referrer"),
-        "query": parameters.get("search_term"),
-        "value": first_given(revenue, parameters.get("value")),
+        "value": first_given(amount, parameters.get("value")),
+        "order_id": first_given(order.get("transaction_id"), parameters.get("transaction_id")),
         "traits": traits(
             country=an_object(record.get("geo")).get("country"),
             device=an_object(record.get("device")).get("category"),
         ),
         **custom_fields(parameters),
     }
-    if fields["query"] is None:
-        fields |= items(first_given(item.get("item_id")) for item in objects(record.get("items")))
+    products = [
+        Product(first_given(item.get("item_id")), item.get("quantity"), item.get("price"))
+        for item in objects(record.get("items"))
+    ]
     if an_object(record.get("privacy_info")).get("analytics_storage") in ("No", False):
         fields["consent"] = False
-    return TrackerEvent(fields, _TYPES, {**record, "event_params": parameters})
+    search = {"query": parameters.get("search_term")}
+    return TrackerEvent(fields, _TYPES, {**record, "event_params": parameters}, products, search)

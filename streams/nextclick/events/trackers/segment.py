@@ -7,12 +7,12 @@ from typing import Any
 from nextclick.events.contract import EventType
 from nextclick.events.trackers.tracked import (
     PAGE_VIEW,
+    Product,
     TrackerEvent,
     an_object,
     corrected_time,
     custom_fields,
     first_given,
-    items,
     objects,
     traits,
 )
@@ -24,12 +24,18 @@ _TYPES: dict[str, EventType] = {
     "productlistfiltered": "search",
     "productviewed": "view",
     "productadded": "add_to_cart",
+    "productremoved": "remove_from_cart",
     "checkoutstarted": "checkout",
     "ordercompleted": "purchase",
+    "orderrefunded": "refund",
+    "ordercancelled": "refund",
+    "signedout": "sign_out",
     "viewedproduct": "view",
     "addedproduct": "add_to_cart",
+    "removedproduct": "remove_from_cart",
     "startedorder": "checkout",
     "completedorder": "purchase",
+    "refundedorder": "refund",
 }
 
 
@@ -63,7 +69,7 @@ def translate(record: Mapping[str, Any], received: datetime | None) -> TrackerEv
         page = {**page, **properties}
     created = record.get("timestamp") or record.get("originalTimestamp")
     fields = {
-        "visitor_id": first_given(record.get("anonymousId"), record.get("userId")),
+        "visitor_id": record.get("anonymousId"),
         "type": record.get("event") if call == "track" else PAGE_VIEW if call in ("page", "screen") else call,
         "timestamp": corrected_time(created, record.get("sentAt"), received) or record.get("receivedAt"),
         "event_id": record.get("messageId"),
@@ -75,25 +81,26 @@ def translate(record: Mapping[str, Any], received: datetime | None) -> TrackerEv
         if "location" in context
         else None,
     }
+    products, search = [], {}
     if call == "track":
-        fields |= _commerce(properties)
-    return TrackerEvent(fields | custom_fields(properties), _TYPES, record)
+        fields["value"] = first_given(*map(properties.get, ("revenue", "total", "value")))
+        fields["order_id"] = properties.get("orderId")
+        products = _products(properties)
+        if "query" in properties or "filters" in properties:
+            search = _search(properties.get("query"), objects(properties.get("filters")))
+    return TrackerEvent(fields | custom_fields(properties), _TYPES, record, products, search)
 
 
-def _commerce(properties: Mapping[str, Any]) -> dict[str, Any]:
-    query = properties.get("query")
-    if query is not None or "filters" in properties:  # its products are results, not the visitor's choice
-        return _search(query, objects(properties.get("filters")))
-    products = objects(properties.get("products"))
-    fields = items(map(_product_id, products)) if products else {"item_id": _product_id(properties)}
-    fields["value"] = first_given(properties.get("revenue"), properties.get("total"), properties.get("value"))
-    return fields
+def _products(properties: Mapping[str, Any]) -> list[Product]:
+    if listed := objects(properties.get("products")):
+        return list(map(_product, listed))
+    product = _product(properties)
+    return [] if product.item_id is None else [product]
 
 
-def _product_id(product: Mapping[str, Any]) -> object:
-    return first_given(
-        product.get("product_id"), product.get("productId"), product.get("sku"), product.get("id")
-    )
+def _product(given: Mapping[str, Any]) -> Product:
+    item_id = first_given(*map(given.get, ("product_id", "productId", "sku", "id")))
+    return Product(item_id, given.get("quantity"), given.get("price"))
 
 
 def _search(query: object, filters: list[dict[str, Any]]) -> dict[str, Any]:

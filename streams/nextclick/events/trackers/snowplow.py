@@ -11,19 +11,20 @@ from typing import Any
 from nextclick.events import values
 from nextclick.events.contract import EventType
 from nextclick.events.trackers.tracked import (
+    Product,
     TrackerEvent,
     an_object,
     corrected_time,
     custom_fields,
     epoch,
     first_given,
-    items,
     objects,
     traits,
 )
 from nextclick.events.values import Invalid
 
 KEY_COLUMN = "collector_tstamp"
+_UPPER_KEY = KEY_COLUMN.upper()  # as Snowflake names columns
 _TSV_WIDTH = 131
 # Each enriched field that we read: its place in the TSV, and its name in the tracker protocol.
 _FIELDS = {
@@ -46,6 +47,7 @@ _FIELDS = {
     "se_property": (56, "se_pr"),
     "se_value": (57, "se_va"),
     "unstruct_event": (58, "ue_pr"),
+    "ti_orderid": (67, "ti_id"),
     "ti_sku": (68, "ti_sk"),
     "ti_price": (71, "ti_pr"),
     "ti_quantity": (72, "ti_qu"),
@@ -63,15 +65,18 @@ _TYPES: dict[str, EventType] = {
     "transactionitem": "purchase",
     "screenview": "enter",
 }
-_ANONYMOUS = "00000000-0000-0000-0000-000000000000"
-# Warehouses and the analytics SDKs give each schema a column of its own.
-_SCHEMA_COLUMN = re.compile(
-    r"(contexts|unstruct_event)_com_snowplowanalytics_snowplow_(?:ecommerce_)?(\D+)_\d"
-)
+# Warehouses and the analytics SDKs give each schema a column: its vendor, name and version, in snake case.
+_SCHEMA_COLUMN = re.compile(r"(contexts|unstruct_event)_(\w{1,200}?)_\d+(?:_\d+_\d+)?")
+_VENDOR = re.compile(r"com_snowplowanalytics_(?:snowplow_ecommerce_(?!action)|[a-z]+_)|(?:[^_]+_){2}")
+Entities = dict[str, list[Any]]
+
+
+def is_header(line: bytes) -> bool:
+    return line[:7].lower() == b"app_id\t"
 
 
 def is_tsv(line: bytes) -> bool:
-    return line.count(b"\t") >= _TSV_WIDTH - 1 and not line.startswith(b"app_id\t")
+    return line.count(b"\t") >= _TSV_WIDTH - 1 and not is_header(line)
 
 
 def from_tsv(line: bytes) -> dict[str, Any]:
@@ -80,7 +85,11 @@ def from_tsv(line: bytes) -> dict[str, Any]:
 
 
 def recognises(record: Mapping[str, Any]) -> bool:
-    return (KEY_COLUMN in record and "event" in record) or ("e" in record and "tv" in record)
+    return (
+        (KEY_COLUMN in record and "event" in record)
+        or ("e" in record and "tv" in record)
+        or (_UPPER_KEY in record and ("EVENT" in record or "event" in record))
+    )
 
 
 def batch(record: Mapping[str, Any]) -> list[Any] | None:
@@ -89,22 +98,25 @@ def batch(record: Mapping[str, Any]) -> list[Any] | None:
 
 
 def translate(record: Mapping[str, Any], received: datetime | None) -> TrackerEvent:
-    if KEY_COLUMN not in record:
+    if _UPPER_KEY in record:
+        record = {**record, **{str(key).lower(): value for key, value in record.items()}}
+    elif KEY_COLUMN not in record:
         record = _enriched(record, received)
-    name, data, entities = _self_described(record)
+    name, data, entities, other_names = _self_described(record)
     if name == "snowplow_ecommerce_action":
         name = data.get("type")
     elif name is None:
         name = record.get("se_action") if record.get("event") == "struct" else record.get("event")
         # The older calls send an order and then each of its items: the items alone are the purchase.
         name = "transaction_total" if name in ("transaction", "tr") else name
-    network, session = record.get("network_userid"), (entities.get("client_session") or [{}])[0]
+    session = (entities.get("client_session") or [{}])[0]
+    order = (entities.get("refund" if name == "refund" else "transaction") or [{}])[0]
     fields = {
         "visitor_id": first_given(
             record.get("domain_userid"),
             session.get("userId"),
-            None if network == _ANONYMOUS else network,
-            record.get("user_id"),
+            session.get("user_id"),
+            record.get("network_userid"),
         ),
         "type": name,
         "timestamp": epoch(record.get("derived_tstamp") or record.get(KEY_COLUMN)),
@@ -114,9 +126,16 @@ def translate(record: Mapping[str, Any], received: datetime | None) -> TrackerEv
         "referrer": record.get("page_referrer"),
         "user_agent": record.get("useragent"),
         "traits": traits(country=record["geo_country"]) if "geo_country" in record else None,
+        "order_id": first_given(order.get("transaction_id"), record.get("ti_orderid")),
+        "value": first_given(order.get("revenue"), order.get("refund_amount")),
     }
-    fields |= _search(data) if name == "site_search" else _commerce(record, data, entities)
-    return TrackerEvent(fields | custom_fields(data), _TYPES, {**record, "data": data, "entities": entities})
+    return TrackerEvent(
+        fields | custom_fields(data),
+        _TYPES,
+        {**record, "data": data, "entities": other_names | entities},
+        _products(record, data, entities),
+        _search(data) if name == "site_search" else {},
+    )
 
 
 def _search(data: Mapping[str, Any]) -> dict[str, Any]:
@@ -128,15 +147,17 @@ def _search(data: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _commerce(
-    record: Mapping[str, Any], data: Mapping[str, Any], entities: Mapping[str, Any]
-) -> dict[str, Any]:
+def _products(record: Mapping[str, Any], data: Mapping[str, Any], entities: Entities) -> list[Product]:
     if record.get("ti_sku") is not None:
-        price, quantity = (values.number(name, record.get(name)) for name in ("ti_price", "ti_quantity"))
-        return {"item_id": record["ti_sku"], "value": price and price * (quantity or 1)}
-    ids = [first_given(each.get("id"), each.get("sku")) for each in entities.get("product", [])]
-    order = (entities.get("transaction") or [{}])[0]
-    return {**items(ids or [data.get("sku")]), "value": order.get("revenue")}
+        return [Product(record["ti_sku"], record.get("ti_quantity"), record.get("ti_price"))]
+    return [
+        Product(
+            first_given(each.get("id"), each.get("sku")),
+            each.get("quantity"),
+            first_given(*map(each.get, ("price", "unitPrice", "unit_price"))),
+        )
+        for each in entities.get("product") or ([{**data, "id": None}] if "sku" in data else [])
+    ]
 
 
 def _enriched(payload: Mapping[str, Any], received: datetime | None) -> dict[str, Any]:
@@ -152,21 +173,29 @@ def _enriched(payload: Mapping[str, Any], received: datetime | None) -> dict[str
     return record
 
 
-def _self_described(record: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any], dict[str, list[Any]]]:
-    """The name and data of a self-describing event, and the data of any event's entities by their names."""
+def _self_described(record: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any], Entities, Entities]:
+    """A self-describing event's name and data, and any event's entities by their names.
+
+    A column does not show where its vendor ends, so its entities are also given by each name they may have.
+    """
     event = an_object(_unwrapped(record.get("unstruct_event")))
     name, data = _name(event.get("schema")), an_object(event.get("data"))
-    entities: dict[str, list[Any]] = {}
+    entities: Entities = {}
+    other_names: Entities = {}
     for entity in objects(_unwrapped(record.get("contexts"))):
         entities.setdefault(_name(entity.get("schema")) or "", []).append(an_object(entity.get("data")))
-    if "contexts" not in record and "unstruct_event" not in record:
-        for key, value in record.items():
-            if value and (column := _SCHEMA_COLUMN.match(str(key))):
-                if column[1] == "contexts":
-                    entities[column[2]] = objects(value)
-                else:
-                    name, data = column[2], an_object(value)
-    return name, data, entities
+    if event or entities:
+        return name, data, entities, other_names
+    for key, value in record.items():
+        if value and (column := _SCHEMA_COLUMN.fullmatch(str(key))):
+            likely = _VENDOR.sub("", column[2], count=1)
+            if column[1] == "contexts":
+                entities.setdefault(likely, []).extend(objects(value))
+                words = column[2].split("_")
+                other_names |= {"_".join(words[start:]): entities[likely] for start in range(len(words))}
+            else:
+                name, data = record.get("event_name") or likely, an_object(value)
+    return name, data, entities, other_names
 
 
 def _unwrapped(value: object) -> object:

@@ -15,16 +15,25 @@ _NOTHING: Mapping[str, Any] = {}
 _MINUTE = timedelta(minutes=1)
 
 
+class Product(NamedTuple):
+    item_id: object
+    quantity: object = None
+    price: object = None
+
+
 class TrackerEvent(NamedTuple):
     """One event of a tracker.
 
     `fields` are the contract's, but for a `type` in the tracker's words, which `types` maps once they are
-    normalised. `record` is what the paths of `input.fields` lead into.
+    normalised. `record` is what the paths of `input.fields` lead into. Whether the `products` or the
+    fields of a `search` count depends on the type.
     """
 
     fields: dict[str, Any]
     types: Mapping[str, EventType]
     record: Mapping[str, Any]
+    products: list[Product]
+    search: dict[str, Any]
 
 
 def follow(value: object, path: str, gaps: bool = False) -> Any:
@@ -77,6 +86,18 @@ def first_given(*candidates: object) -> Any:
 def items(ids: Iterable[object]) -> dict[str, Any]:
     given = [each for each in ids if each is not None]
     return {"item_id": given[0]} if len(given) == 1 else {"item_ids": given or None}
+
+
+def amounts(products: list[Product]) -> tuple[list[float | None], list[float | None]]:
+    """The quantities and the prices. Text such as "free" among them is no reason to lose the event."""
+    return [_amount(each.quantity) for each in products], [_amount(each.price) for each in products]
+
+
+def _amount(value: object) -> float | None:
+    try:
+        return values.number("", value)
+    except values.Invalid:
+        return None
 
 
 def traits(**given: object) -> dict[str, Any] | None:

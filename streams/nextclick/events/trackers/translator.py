@@ -5,22 +5,19 @@ from datetime import datetime
 from typing import Any, get_args
 
 from nextclick.events import limits
-from nextclick.events.contract import EventType, OrderLine
+from nextclick.events.contract import EventType
 from nextclick.events.fields import Contract
 from nextclick.events.names import normalised
+from nextclick.events.orders import LINE_FIELDS, WITH_LINES
 from nextclick.events.pages import Pages
 from nextclick.events.settings import InputSettings
 from nextclick.events.trackers import ga4, segment, snowplow
-from nextclick.events.trackers.tracked import PAGE_VIEW, TrackerEvent, follow, items
+from nextclick.events.trackers.mapping import FieldMapping
+from nextclick.events.trackers.tracked import PAGE_VIEW, Product, TrackerEvent, amounts, first_given, items
 from nextclick.events.values import Invalid, Unused, shown
 
 _TRACKERS = (segment, snowplow, ga4)
-_OF_A_LINE = OrderLine.__struct_fields__
 _NO_ITEM = {"item_id": None, "item_ids": None}
-
-
-def mapped_paths(settings: InputSettings) -> dict[str, tuple[str, ...]]:
-    return {name: (paths,) if isinstance(paths, str) else paths for name, paths in settings.fields.items()}
 
 
 def is_remapped(settings: InputSettings) -> bool:
@@ -37,56 +34,88 @@ def batch(record: Mapping[str, Any]) -> list[Any] | None:
 
 class Translator:
     def __init__(self, settings: InputSettings, contract: Contract, pages: Pages) -> None:
-        self._paths = mapped_paths(settings)
+        self.mapping = FieldMapping(settings)
         self._contract = contract
         self._pages = pages
 
     def fields(self, record: Mapping[str, Any], received: datetime | None = None) -> Mapping[str, Any]:
-        if "visitor_id" not in record:
-            for tracker in _TRACKERS:
-                if tracker.recognises(record):
-                    return self._tracked(tracker.translate(record, received))
-        fields = {**record, **self._mapped(record)} if self._paths else record
+        if tracked := _tracker_event(record, received):
+            return self._tracked(tracked)
+        fields = record
+        if self.mapping.paths:
+            fields = {**record, **_with_lines(self.mapping.fields(record, record))}
         url = fields.get("url") if self._pages.has_patterns else None
-        if isinstance(url, str) and not any(fields.get(name) for name in ("item_id", "item_ids", "query")):
+        if isinstance(url, str) and not any(map(fields.get, ("item_id", "item_ids", "lines", "query"))):
             given = {name: value for name, value in fields.items() if value not in (None, "")}
-            return {**(self._pages.matched(url) or {"type": "enter"}), **given}
+            matched = self._pages.matched(url) or {"type": "enter"}
+            if self._contract.type_given(given):
+                del matched["type"]
+            return matched | given
         return fields
 
+    def consent(self, record: Mapping[str, Any]) -> object:
+        """What a record says of consent, even if the rest of it is not valid."""
+        tracked = _tracker_event(record, None)
+        own = tracked.fields if tracked else record
+        return self.mapping.value("consent", tracked.record if tracked else record, own.get("consent"))
+
     def _tracked(self, tracked: TrackerEvent) -> dict[str, Any]:
-        fields = tracked.fields | self._mapped(tracked.record) if self._paths else tracked.fields
-        name = fields["type"]
+        fields = tracked.fields
+        mapped = self.mapping.fields(tracked.record, fields) if self.mapping.paths else {}
+        name = mapped.pop("type", fields["type"])
         kind = None
         if isinstance(name, str) and len(name) <= limits.NAME_LENGTH:
             kind = self._contract.type_named(name) or tracked.types.get(normalised(name))
         if name == PAGE_VIEW:
+            fields |= _with_lines(mapped)
             url = fields.get("url")
             matched = self._pages.matched(url) if self._pages.has_patterns and isinstance(url, str) else None
-            # The page's product, if it has one, comes in an event of its own.
-            return fields | (matched or ({"type": kind} if kind else {"type": "enter", **_NO_ITEM}))
+            if matched or not kind:  # the page's product, if it has one, comes in an event of its own
+                return fields | (matched or {"type": "enter", **_NO_ITEM})
+            mapped = {name: fields[name] for name in mapped if name in fields}
         if kind is None:
             raise Unused(Unused.REASON, f"{shown(name)}; to use it, map it in input.types")
-        fields["type"] = kind
+        products = tracked.products
+        if kind == "search":  # its products are results, not the visitor's choice
+            products = []
+        if not products:
+            fields = tracked.search | fields
+        elif "item_ids" not in mapped and "lines" not in mapped:
+            mapped = _over_products(mapped, products, kind in WITH_LINES)
+        return fields | _with_lines(mapped) | {"type": kind}
+
+
+def _tracker_event(record: Mapping[str, Any], received: datetime | None) -> TrackerEvent | None:
+    if "visitor_id" not in record:
+        for tracker in _TRACKERS:
+            if tracker.recognises(record):
+                tracked: TrackerEvent = tracker.translate(record, received)
+                return tracked
+    return None
+
+
+def _over_products(mapped: dict[str, Any], products: list[Product], has_lines: bool) -> dict[str, Any]:
+    """A site that maps the products' ids, say to their SKUs, keeps the tracker's quantities and prices."""
+    ids = mapped.setdefault("item_id", [product.item_id for product in products])
+    if has_lines and len(products) == (len(ids) if isinstance(ids, list) else 1):
+        for name, column in zip(LINE_FIELDS, amounts(products), strict=True):
+            if any(each is not None for each in column):
+                mapped.setdefault(name, column if isinstance(ids, list) else column[0])
+    return mapped
+
+
+def _with_lines(fields: dict[str, Any]) -> dict[str, Any]:
+    """Paths through a list give a list of ids, and perhaps of quantities and prices."""
+    if not isinstance(fields.get("item_id"), list):
         return fields
-
-    def _mapped(self, record: Mapping[str, Any]) -> dict[str, Any]:
-        fields = {}
-        for name, paths in self._paths.items():
-            for path in paths:
-                if (value := follow(record, path, name in _OF_A_LINE)) is not None and value != "":
-                    fields[name] = value
-                    break
-        if isinstance(fields.get("item_id"), list):
-            columns = {name: fields.pop(name) for name in _OF_A_LINE if isinstance(fields.get(name), list)}
-            # The list that the ids came from may itself be named `lines`.
-            fields = {"lines": _lines(columns)} | fields | _NO_ITEM | items(columns["item_id"])
-        return fields
-
-
-def _lines(columns: Mapping[str, list[Any]]) -> list[dict[str, Any]] | None:
-    if len(columns) == 1:
-        return None
-    if len(set(map(len, columns.values()))) > 1:
+    ids = fields["item_id"]
+    columns = {name: fields[name] for name in LINE_FIELDS if isinstance(fields.get(name), list)}
+    if any(len(column) != len(ids) for column in columns.values()):
         raise Invalid("lines do not match", "map item_id, quantity and price through the same list")
-    lines = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
-    return [line for line in lines if line["item_id"] is not None]
+    lines = [
+        {"item_id": item_id} | {name: column[place] for name, column in columns.items()}
+        for place, item_id in enumerate(ids if columns else ())
+        if first_given(item_id) is not None
+    ]
+    # The list that the ids came from may itself be named `lines`.
+    return {"lines": lines or None} | fields | dict.fromkeys(columns) | _NO_ITEM | items(ids)
