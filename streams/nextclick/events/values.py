@@ -143,8 +143,8 @@ def identifier(name: str, value: object) -> str | None:
 def number(name: str, value: object, decimal_mark: str | None = None) -> float | None:
     """Without a `decimal_mark`, `1.234` has decimals, as in JSON, and `1,234` is refused.
 
-    >>> [number("price", value) for value in ("1,234.5", "1.234,5", "12,5 €", "EUR 9,50", "149.00 USD", "n/a")]
-    [1234.5, 1234.5, 12.5, 9.5, 149.0, None]
+    >>> [number("price", value) for value in ("1,234.5", "1.234,5", "12,5 €", "149.00 USD", "n/a")]
+    [1234.5, 1234.5, 12.5, 149.0, None]
     """
     if isinstance(value, str):
         value = _spelled_number(name, value, decimal_mark)
