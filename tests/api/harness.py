@@ -96,6 +96,14 @@ class Server:
     def latest(self, visitor):
         return self.call("GET", "/v1/recommendations", visitor_id=visitor)
 
+    def lists(self, events):
+        return self.call("POST", "/v1/events", events, recommend="all")["lists"]
+
+    def new_key(self, role):
+        """Its name and its secret."""
+        name = f"{role} {new_id()}"
+        return name, self.call("POST", "/v1/keys", {"name": name, "role": role})["key"]
+
     def erase(self, visitor):
         self.call("DELETE", f"/v1/visitors/{quote(visitor, safe='')}")
 

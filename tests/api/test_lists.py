@@ -54,6 +54,42 @@ def test_an_array_is_answered_for_its_last_event_though_all_share_an_id(server, 
     assert served["recommendation_id"] == f"{served['session_id']}-4"
 
 
+def widgets(shelf, visitor, page_id, **fields):
+    page = {"visitor_id": visitor, "scenario": shelf.name, "page_id": page_id, **fields}
+    return [{**page, "type": "request", "event_id": new_id(), "options": {"top": top}} for top in (2, 3, 4)]
+
+
+def test_each_event_of_a_call_gets_its_own_list(server, shelf):
+    ann, bob = new_id(), new_id()
+    seen = {"visitor_id": ann, "type": "impression", "recommendation_id": "earlier"}
+    views = [
+        {"visitor_id": who, "item_id": item, "scenario": shelf.name}
+        for who, item in zip((ann, bob, ann), shelf.items, strict=False)
+    ]
+    answer = server.anyone.post("/v1/events?recommend=all", json=[views[0], seen, 7, *views[1:], seen]).json()
+    assert [each["visitor_id"] for each in answer["lists"]] == [ann, bob, ann]
+    assert [each["recommendation_id"][-2:] for each in answer["lists"]] == ["-1", "-1", "-3"]
+    assert all(view["item_id"] not in ids(each) for view, each in zip(views, answer["lists"], strict=True))
+    assert [each["index"] for each in answer["rejected"]] == [2]
+    assert server.lists([seen]) == []
+
+
+@pytest.mark.parametrize("consent", [True, False])
+def test_the_lists_of_a_page_repeat_no_item(server, shelf, visitor, consent):
+    events = widgets(shelf, visitor, new_id(), consent=consent)
+    first = server.anyone.post("/v1/events?recommend=all", json=events[:2]).json()["lists"]
+    more = server.anyone.post("/v1/events?recommend=all", json=events[2]).json()["lists"]
+    shown = [item for each in first + more for item in ids(each)]
+    assert len(shown) == len(set(shown)) == 9
+
+
+def test_a_users_list_is_asked_for_by_their_id(server, shelf):
+    user = new_id()
+    server.call("POST", "/v1/events", {"user_id": user, "type": "dismiss", "item_ids": shelf.items[:9]})
+    served = server.call("GET", "/v1/recommendations", user_id=user, scenario=shelf.name)
+    assert set(ids(served)) == set(shelf.items[9:]) and "fallback" not in served
+
+
 def test_an_event_sent_again_counts_once_and_gets_the_same_list(embedded, visitor):
     event = {"visitor_id": visitor, "item_id": "again", "event_id": "once"}
     first, second = (embedded.anyone.post("/v1/events?recommend=true", json=event).json() for _ in range(2))

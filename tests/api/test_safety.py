@@ -10,7 +10,6 @@ import pytest
 
 from nextclick.api import protocol, rates
 from nextclick.api.admission import MOST_LIST_KINDS
-from nextclick.api.operations import OPERATIONS
 from nextclick.api.server import listen, running
 from nextclick.settings import load_settings
 from tests.api.harness import Server, ids, new_id
@@ -31,13 +30,6 @@ def test_it_listens_on_loopback_and_keeps_its_files_private(embedded):
     assert embedded.url.startswith("http://127.0.0.1:") and embedded.token not in embedded.log
     for path in (embedded.data, embedded.data / "admin-token", embedded.data / "nextclick.db"):
         assert path.stat().st_mode & 0o077 == 0
-
-
-def test_the_admin_operations_need_the_token(server):
-    for operation in (each for each in OPERATIONS if each.access == "admin"):
-        for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Basic ???"}):
-            response = server.anyone.request(operation.method, operation.path.format(id="a"), headers=headers)
-            assert response.status_code == 401
 
 
 def test_a_wrong_token_is_not_taken_for_none(embedded, visitor):

@@ -17,13 +17,19 @@ def _no_proxy(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
+@pytest.fixture
+def item(server):
+    server.call("PUT", "/v1/catalog", [{"item_id": (item := new_id())}])
+    return item
+
+
 def viewed(server, visitor):
     return ids(server.ask(visitor, type="request", scenario="recently_viewed"))
 
 
 @pytest.mark.parametrize("method", ["post", "get"])
-def test_snowplow(server, visitor, method):
-    failures, item = [], new_id()
+def test_snowplow(server, visitor, item, method):
+    failures = []
     with requests.Session() as session:
         emitter = Emitter(
             server.url,
@@ -44,8 +50,8 @@ def test_snowplow(server, visitor, method):
 
 
 @pytest.mark.parametrize("maker", [Segment, RudderStack])
-def test_segment_and_rudderstack(server, visitor, maker):
-    errors, item = [], new_id()
+def test_segment_and_rudderstack(server, visitor, item, maker):
+    errors = []
     client = maker("any-key", host=server.url, on_error=lambda *why: errors.append(why), upload_interval=0.05)
     client.identify("ann", {"email": "ann@shop.example"}, anonymous_id=visitor)
     for each in (item, "last"):

@@ -1,6 +1,6 @@
-"""Who may call: the admin token, the names we answer to, and the pages that may send to us."""
+"""Who may call: the secret that they give, the names we answer to, and the pages that may send to us."""
 
-import hmac
+import base64
 import os
 import secrets
 from collections.abc import Iterable
@@ -30,8 +30,17 @@ def kept_token(folder: Path) -> str:
     raise NextclickError(f"The admin token in {path} is empty. Delete the file to have a new one made.")
 
 
-def is_token(given: str, token: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), token.encode(errors="replace"))
+def secret_in(authorization: str) -> str:
+    """A bearer token, or a Segment or RudderStack client's write key.
+
+    >>> secret_in("Bearer abc"), secret_in("Basic YWJjOg=="), secret_in("Basic ???")
+    ('abc', 'abc', '')
+    """
+    scheme, _, given = authorization.partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return base64.b64decode(given).decode().removesuffix(":")
+    return given.strip() if scheme.lower() == "bearer" else ""
 
 
 def is_loopback(name: str) -> bool:

@@ -13,14 +13,19 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from nextclick.api import reference
-from nextclick.api.access import is_our_host
+from nextclick.api.access import is_our_host, secret_in
 from nextclick.api.calls import Operation, Refusal, read_body
-from nextclick.api.endpoint import Endpoint, has_token
+from nextclick.api.endpoint import Endpoint
 from nextclick.api.operations import OPERATIONS
 from nextclick.api.site import Site
 from nextclick.events import limits
 
 _FOR_ANY_HOST = ("/healthz", "/readyz")
+# Where a proxy is likely to be, until the settings name one. Its visitors would otherwise share one address.
+_PRIVATE_NETWORKS = (
+    *("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16"),
+    *("::1", "fc00::/7", "fe80::/10"),
+)
 
 
 class _AnyText(PathConvertor):
@@ -48,8 +53,8 @@ def create_app(site: Site, routes: Sequence[BaseRoute] = (), *, any_host: bool =
     app: ASGIApp = routed
     if not any_host:
         app = _with_host_check(app, site)
-    if proxies := site.settings.serve.trusted_proxies:
-        app = ProxyHeadersMiddleware(app, list(proxies))  # type: ignore[arg-type, assignment]
+    proxies = site.settings.serve.trusted_proxies or _PRIVATE_NETWORKS
+    app = ProxyHeadersMiddleware(app, list(proxies))  # type: ignore[arg-type, assignment]
     return ServerErrorMiddleware(app)
 
 
@@ -62,7 +67,7 @@ def _with_host_check(app: ASGIApp, site: Site) -> ASGIApp:
         if (
             is_ours(host)
             or scope["path"] in _FOR_ANY_HOST
-            or has_token(headers.get(b"authorization", b"").decode("latin-1"), site.token)
+            or site.keys.find(secret_in(headers.get(b"authorization", b"").decode("latin-1")))
         ):
             await app(scope, receive, send)
         else:

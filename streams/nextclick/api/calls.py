@@ -1,7 +1,8 @@
 """A request as the operations see it, and what they answer with."""
 
+import math
 import zlib
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any, Literal, NamedTuple
 from urllib.parse import parse_qsl
 
@@ -12,13 +13,18 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope
 
 from nextclick.api.access import is_loopback
+from nextclick.api.admission import NEW_KINDS_A_REQUEST, Caller
 from nextclick.api.rates import network_of
 from nextclick.api.site import Site
-from nextclick.events import limits
+from nextclick.events import limits, values
+from nextclick.events.contract import Reject
+from nextclick.hosts.keys import Key, Need
 
 ADMIN_BODY_BYTES = 32_000_000
 _BYTES_AN_EVENT = 2000  # a large body counts against the rate as that many events
 _MOST_PARAMETERS = 200
+_NOT_GZIP = "body is not gzip"
+MOST_COST = 2 * limits.BATCH_EVENTS  # in clicks, of one request without a key
 
 _encode = msgspec.json.Encoder().encode
 
@@ -30,8 +36,12 @@ class Problem(Struct):
 
 
 class Refusal(Exception):
-    def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
-        self.status, self.message, self.headers = status, message, headers
+    """With a `reason`, a request that brought events is counted among the rejects."""
+
+    def __init__(
+        self, status: int, message: str, headers: Mapping[str, str] | None = None, *, reason: str = ""
+    ) -> None:
+        self.status, self.message, self.headers, self.reason = status, message, headers, reason
 
     def response(self) -> Response:
         return json(
@@ -47,7 +57,27 @@ class Call:
     def __init__(self, site: Site, scope: Scope, receive: Receive) -> None:
         self.site, self.scope, self._receive = site, scope, receive
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        self.trusted = False
+        self.key: Key | None = None
+        self._charged = 0.0
+        self._body: bytes | None = None
+
+    @property
+    def trusted(self) -> bool:
+        return self.key is not None
+
+    @property
+    def signer(self) -> Key:
+        """Of an operation that needs a key."""
+        assert self.key
+        return self.key
+
+    @property
+    def origin(self) -> str:
+        """For a reject."""
+        return f"{self.scope['method']} {self.scope['path']}"
+
+    def caller(self, *, over_rate: bool = False) -> Caller:
+        return Caller(None if self.trusted else self.address, 0 if over_rate else NEW_KINDS_A_REQUEST)
 
     def header(self, name: bytes) -> str:
         return self.headers.get(name, b"").decode("latin-1")
@@ -84,31 +114,79 @@ class Call:
             return None
         return agent[: limits.VALUE_LENGTH]
 
-    def charge(self, events: float) -> None:
+    def check_rate(self) -> None:
+        if not self.trusted and (seconds := self.site.rates.seconds_to_wait(self.address, self._charged)):
+            raise Refusal(
+                429,
+                "Too many requests from this address. Wait, or send a key. "
+                "If it is a proxy's, add it to serve.trusted_proxies.",
+                {"Retry-After": str(math.ceil(seconds))},
+            )
+
+    def charge(self, clicks: float) -> None:
         if not self.trusted:
-            self.site.rates.charge(self.address, events)
+            self._charged += clicks
+            self.site.rates.charge(self.address, clicks)
+
+    def charge_admitted(self, caller: Caller, events: int) -> None:
+        """For what they cost beyond one click each."""
+        if caller.cost > MOST_COST:
+            raise Refusal(
+                413,
+                f"These events cost as much as {caller.cost:,} clicks; without a key the limit is "
+                f"{MOST_COST:,}. Send them in parts.",
+                reason="events cost too much",
+            )
+        self.charge(max(0, caller.cost - events))
+
+    def set_aside(self, rejects: list[Reject]) -> None:
+        for each in rejects:
+            self.site.metrics.rejects.labels(each.reason).inc()
+        if rejects:
+            self.site.backend.set_aside(rejects)
 
     async def body(self) -> bytes:
-        most = ADMIN_BODY_BYTES if self.trusted else limits.MESSAGE_BYTES
-        body = await read_body(self.headers, self._receive, most)
-        if encoding := self.headers.get(b"content-encoding"):
-            body = _decoded(body, encoding.lower(), most)
+        body = await self.unpaid_body(ADMIN_BODY_BYTES if self.trusted else limits.MESSAGE_BYTES)
+        self.check_rate()  # again, as requests that began together have all passed
         if len(body) > _BYTES_AN_EVENT:
             self.charge(len(body) / _BYTES_AN_EVENT)
-        return body.removeprefix(b"\xef\xbb\xbf")
+        return body
+
+    async def record(self) -> dict[str, Any]:
+        if not isinstance(given := values.decode_json(await self.body()), dict):
+            raise Refusal(400, "The body must be a JSON object.")
+        return given
+
+    async def unpaid_body(self, most: int) -> bytes:
+        if self._body is None:
+            body = await read_body(self.headers, self._receive, most)
+            if encoding := self.headers.get(b"content-encoding"):
+                body = _decoded(body, encoding.lower(), most)
+            self._body = body.removeprefix(b"\xef\xbb\xbf")
+        return self._body
+
+    def chunks(self) -> AsyncIterator[bytes]:
+        """The body as it comes: with no limit, and gzip not undone."""
+        return _chunks(self._receive)
+
+
+async def _chunks(receive: Receive) -> AsyncIterator[bytes]:
+    more = True
+    while more:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        more = message.get("more_body", False)
+        yield message.get("body", b"")
 
 
 async def read_body(headers: Mapping[bytes, bytes], receive: Receive, most: int) -> bytes:
     if int(headers.get(b"content-length", 0)) > most:
         raise _too_large(most)
-    parts, size, more = [], 0, True
-    while more:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        parts.append(message.get("body", b""))
-        size, more = size + len(parts[-1]), message.get("more_body", False)
-        if size > most:
+    parts, size = [], 0
+    async for part in _chunks(receive):
+        parts.append(part)
+        if (size := size + len(part)) > most:
             raise _too_large(most)
     return b"".join(parts)
 
@@ -117,21 +195,22 @@ def _decoded(body: bytes, encoding: bytes, most: int) -> bytes:
     if encoding == b"identity":
         return body
     if encoding != b"gzip":
-        raise Refusal(415, "The Content-Encoding must be gzip, or none.")
+        raise Refusal(415, "The Content-Encoding must be gzip, or none.", reason=_NOT_GZIP)
     stream = zlib.decompressobj(wbits=31)
     try:
         body = stream.decompress(body, most + 1)
     except zlib.error as error:
-        raise Refusal(400, f"The body is not gzip: {error}.") from None
+        raise Refusal(400, f"The body is not gzip: {error}.", reason=_NOT_GZIP) from None
     if len(body) > most:
         raise _too_large(most)
     if not stream.eof or stream.unused_data:
-        raise Refusal(400, "The body is not one whole gzip stream.")
+        raise Refusal(400, "The body is not one whole gzip stream.", reason=_NOT_GZIP)
     return body
 
 
 def _too_large(most: int) -> Refusal:
-    return Refusal(413, f"The body is too large; the limit is {most:,} bytes. Send it in parts.")
+    message = f"The body is too large; the limit is {most:,} bytes. Send it in parts."
+    return Refusal(413, message, reason="body is too large")
 
 
 class Parameter(NamedTuple):
@@ -142,18 +221,22 @@ class Parameter(NamedTuple):
 
 
 class Operation(NamedTuple):
-    """`access` is "open" with no limits, "public" for pages too, or "admin".
+    """`access` is "open" with no limits, "public" for pages too, or the role that a key needs.
 
     The handler's docstring describes it to users. With no `group` it stays out of the OpenAPI document.
+    `secret_in_body` finds a key there, and `over_rate` answers in place of a bare 429.
     """
 
     method: str
     path: str
     handler: Callable[[Call], Awaitable[Response]]
-    access: Literal["open", "public", "admin"]
+    access: Literal["open", "public"] | Need
     group: str
     summary: str
     answer: Any = None  # a type for JSON, a media type, or None for 204
     body: Any = None
     example: object = None
     parameters: tuple[Parameter, ...] = ()
+    takes_events: bool = False
+    secret_in_body: Callable[[bytes], str] | None = None
+    over_rate: Callable[[Call, Refusal], Awaitable[Response]] | None = None

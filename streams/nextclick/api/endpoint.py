@@ -1,24 +1,24 @@
-"""What every operation has in common: the token, origins, the rate, errors and metrics."""
+"""What every operation has in common: keys, origins, the rate, errors and metrics."""
 
-import base64
 import logging
-import math
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cache, lru_cache
 
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from nextclick.api.access import is_allowed_origin, is_token
+from nextclick.api.access import is_allowed_origin, secret_in
 from nextclick.api.admission import Forbidden
 from nextclick.api.calls import Call, Operation, Refusal
 from nextclick.api.site import Site
 from nextclick.errors import NextclickError
+from nextclick.events import limits
+from nextclick.events.rejects import reject
 from nextclick.events.values import Invalid
 from nextclick.hosts.backend import Unavailable
+from nextclick.hosts.keys import ROLES_FOR, SECRET_PREFIX
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +38,7 @@ class Endpoint:
         self._site = site
         self._operations = {operation.method: operation for operation in operations}
         self._public = any(operation.access == "public" for operation in self._operations.values())
+        self._takes_events = any(operation.takes_events for operation in self._operations.values())
         self._seconds = cache(lambda status: site.metrics.seconds.labels(path, status))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -48,6 +49,8 @@ class Endpoint:
                 headers = [*_ALWAYS, *_CROSS_ORIGIN, (b"access-control-allow-origin", origin)]
             response = await self._respond(call)
         except Refusal as refusal:
+            if refusal.reason and self._takes_events:
+                _count(call, refusal)
             response = refusal.response()
         except Invalid as why:
             response = Refusal(403 if isinstance(why, Forbidden) else 400, str(why)).response()
@@ -73,40 +76,52 @@ class Endpoint:
                 return Response(status_code=204, headers=_PREFLIGHT | wanted)
             allowed = ", ".join(self._operations)
             raise Refusal(405, f"This path takes {allowed}.", {"Allow": allowed})
-        if operation.access != "open":
-            authorization = call.header(b"authorization")
-            call.trusted = has_token(authorization, self._site.token)
-            if not call.trusted:
-                self._limit(call)
-                if operation.access == "admin" or authorization[:6].lower() == "bearer":
-                    raise Refusal(
-                        401,
-                        "The admin token is missing or wrong. Send `Authorization: Bearer TOKEN`.",
-                        _CHALLENGE,
-                    )
-        return await operation.handler(call)
-
-    def _limit(self, call: Call) -> None:
-        rates, address = self._site.rates, call.address
-        if seconds := rates.seconds_to_wait(address):
-            advice = "Wait, or send the admin token"
-            if b"x-forwarded-for" in call.headers and not self._site.settings.serve.trusted_proxies:
-                advice = _warn_of_proxy()
-            raise Refusal(
-                429,
-                f"Too many requests from this address. {advice}.",
-                {"Retry-After": str(math.ceil(seconds))},
-            )
-        rates.charge(address, 1)
+        if operation.access == "open":
+            return await operation.handler(call)
+        try:
+            await _authorize(call, operation)
+            return await operation.handler(call)
+        except Refusal as refusal:
+            if refusal.status == 429 and operation.over_rate and _may_be_refused_at_length(call):
+                return await operation.over_rate(call, refusal)
+            raise
 
 
-def has_token(authorization: str, token: str) -> bool:
-    """As a bearer token, or as a Segment or RudderStack client's write key."""
-    scheme, _, given = authorization.partition(" ")
-    if scheme.lower() == "basic":
-        with suppress(ValueError):
-            return is_token(base64.b64decode(given).decode().removesuffix(":"), token)
-    return scheme.lower() == "bearer" and is_token(given.strip(), token)
+async def _authorize(call: Call, operation: Operation) -> None:
+    """A tracker in a page sends a write key of its own, which is no mistake. Any other wrong key is."""
+    authorization, keys = call.header(b"authorization"), call.site.keys
+    secret = secret_in(authorization)
+    key = keys.find(secret) if secret else None
+    if key is None and operation.secret_in_body:
+        secret = operation.secret_in_body(await call.unpaid_body(limits.MESSAGE_BYTES)) or secret
+        key = keys.find(secret)
+    if key is None:
+        call.check_rate()
+        call.charge(1)
+        meant_a_key = authorization[:6].lower() == "bearer" or secret.startswith(SECRET_PREFIX)
+        if meant_a_key or operation.access != "public":
+            message = "The key is missing, wrong or revoked. Send `Authorization: Bearer KEY`."
+            raise Refusal(401, message, _CHALLENGE, reason="key is wrong or revoked")
+        return
+    need = "server" if operation.access in ("open", "public") else operation.access
+    if not key.may(need):
+        message = f"The key “{key.name}” is a {key.role}'s. This call needs: {' or '.join(ROLES_FOR[need])}."
+        raise Refusal(403, message, reason="key has another role")
+    call.key = key
+
+
+def _may_be_refused_at_length(call: Call) -> bool:
+    rates, address = call.site.refusal_rates, call.address
+    if rates.seconds_to_wait(address):
+        return False
+    rates.charge(address, 1)
+    return True
+
+
+def _count(call: Call, refusal: Refusal) -> None:
+    """The whole request is one reject, with none of its text."""
+    if call.trusted or _may_be_refused_at_length(call):
+        call.set_aside([reject(Invalid(refusal.reason, refusal.message), call.origin, "")])
 
 
 def check_origin(call: Call, origin: str) -> None:
@@ -114,13 +129,12 @@ def check_origin(call: Call, origin: str) -> None:
     if not _is_allowed_origin(
         origin[:300], call.header(b"host")[:300], call.site.settings.serve.allowed_origins
     ):
-        raise Refusal(
-            403, f"Pages of {origin[:300]} may not call this server. Add it to serve.allowed_origins."
-        )
+        message = f"Pages of {origin[:300]} may not call this server. Add it to serve.allowed_origins."
+        raise Refusal(403, message, reason="origin is not allowed")
 
 
 def unavailable(call: Call, error: Unavailable) -> Refusal:
-    """The cause names our servers and files, so only callers with the admin token see it."""
+    """The cause names our servers and files, so only callers with a key see it."""
     _log_once(str(error), int(time.monotonic() / 10))
     return Refusal(
         503, str(error) if call.trusted else "The service is unavailable. Try again.", {"Retry-After": "1"}
@@ -130,10 +144,3 @@ def unavailable(call: Call, error: Unavailable) -> Refusal:
 @lru_cache(maxsize=16)
 def _log_once(cause: str, _period: int) -> None:
     log.error("A request failed", extra={"cause": cause})
-
-
-@cache
-def _warn_of_proxy() -> str:
-    advice = "If it is a proxy's, add it to serve.trusted_proxies"
-    log.warning("An address that forwards requests is over the rate limit. %s.", advice)
-    return advice

@@ -1,7 +1,9 @@
 """Lists as HTTP serves them: current, complete, and with what a page needs to draw them."""
 
+import asyncio
 import time
-from collections.abc import Iterator
+from collections import OrderedDict
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache, partial
 from itertools import chain, islice
@@ -18,7 +20,7 @@ from nextclick.engine.reasons import BUILT_IN
 from nextclick.engine.sessions.profiles import in_cart
 from nextclick.engine.strategies import running_strategy, sources_in_use
 from nextclick.events.contract import Event, Recommendation, RecommendedItem
-from nextclick.events.rules import EXTERNAL, HOLDOUT, LONGEST_LIST, Experiment, ListOptions, Variant
+from nextclick.events.rules import EXTERNAL, HOLDOUT, LONGEST_LIST, Experiment, ListOptions, Rule, Variant
 from nextclick.hosts.backend import Backend, Stored
 from nextclick.rules.eligibility import Eligibility
 from nextclick.rules.resolver import ListSpec, Resolver
@@ -26,6 +28,8 @@ from nextclick.rules.resolver import ListSpec, Resolver
 _FROM_CATALOG = next(reason for reason in BUILT_IN if reason.source == "catalog")
 _MOST_ROWS_TRIED = 10_000
 _SPARES_SECONDS = 1.0
+_MOST_PAGE_ITEMS = 200_000  # remembered, of all pages together
+_LISTS_A_PAGE = 50
 
 
 class ServedItem(RecommendedItem, omit_defaults=True, gc=False):
@@ -55,6 +59,13 @@ class ServedList(Recommendation, omit_defaults=True, gc=False):
     ] = None
     fallback: Annotated[bool, Meta(description="Popular items, as no personal list was at hand.")] = False
     rejected: list[Refused] = msgspec.field(default_factory=list)
+
+
+class ServedLists(Struct, omit_defaults=True):
+    """A list for each event that was taken and is no impression, in their order."""
+
+    lists: list[ServedList]
+    rejected: list[Refused] = []
 
 
 class _Shown(Struct, gc=False):
@@ -88,7 +99,8 @@ class _Place(Eligibility):
         self._backend = backend
         self._popular: list[RecommendedItem] = []
         self._popular_until = 0.0
-        self._listed: list[RecommendedItem] | None = None
+        self._listed: list[RecommendedItem] = []
+        self._version, self._listed_until = -1, 0.0
 
     def spares(self) -> Iterator[RecommendedItem]:
         if time.monotonic() >= self._popular_until:
@@ -97,27 +109,70 @@ class _Place(Eligibility):
             self._popular = [item for item in popular if item.rule_id is None]
             self._popular_until = time.monotonic() + _SPARES_SECONDS
         yield from self._popular
-        if self._listed is None:
+        if self._version != self._backend.version and (began := time.monotonic()) >= self._listed_until:
             rows = islice(self._backend.catalog.items(), _MOST_ROWS_TRIED)
             allowed = (item_id for item_id, row in rows if self.allows(OneItem(item_id, row)))
             self._listed = list(map(_from_catalog, islice(allowed, 3 * LONGEST_LIST)))
+            # However often the catalog changes, searching it takes little of the time.
+            took = time.monotonic() - began
+            self._version, self._listed_until = self._backend.version, began + 50 * took * (took > 0.002)
         yield from self._listed
+
+
+class _Pages:
+    """What this server has lately put on each page. The engine does not know of fallback lists."""
+
+    def __init__(self) -> None:
+        self._pages: OrderedDict[int, dict[str, tuple[str, ...]]] = OrderedDict()  # item ids, by event id
+        self._size = 0
+
+    def others(self, event: Event) -> set[str]:
+        """The items of the page's other events."""
+        page = self._pages.get(hash((event.visitor_id, event.page_id)), {}) if event.page_id else {}
+        return {item for event_id, items in page.items() if event_id != event.event_id for item in items}
+
+    def add(self, event: Event, served: ServedList) -> None:
+        page = self._pages.setdefault(key := hash((event.visitor_id, event.page_id)), {})
+        self._pages.move_to_end(key)
+        name = event.event_id or served.recommendation_id
+        if name not in page and len(page) < _LISTS_A_PAGE:
+            in_view = (event.item_id,) if event.item_id and event.type == "view" else ()
+            page[name] = (*in_view, *(item.item_id for item in served.items))
+            self._size += len(page[name]) + 1
+        while self._size > _MOST_PAGE_ITEMS:
+            self._size -= sum(len(items) + 1 for items in self._pages.popitem(last=False)[1].values())
 
 
 class Lists:
     def __init__(self, backend: Backend) -> None:
-        self._backend, self._version = backend, -1
+        self._backend, self._version, self._pages = backend, -1, _Pages()
+        self._rules: dict[str, Rule] | None = None
 
-    async def answer(self, event: Event, made: Recommendation | None) -> ServedList:
-        """To an event that was just submitted."""
-        if made and self._backend.answers_are_current:
-            return self._served(made)
-        if made:
-            return await self._checked_answer(made, event)
-        stored = await self._backend.stored(event.visitor_id)
-        if stored.recommendation and stored.recommendation.event_id == event.event_id:  # it was sent again
-            return self._served(self._mended(replace(stored, options=event.options), time.time()))
-        return self._fallback(event, stored)
+    async def answers(
+        self, events: Sequence[Event], made: Sequence[Recommendation | None]
+    ) -> list[ServedList]:
+        """To events that were just submitted, or could not be."""
+        lists, found = [], dict[str, Stored]()
+
+        async def stored_of(visitor_id: str) -> Stored:
+            if visitor_id not in found:
+                found[visitor_id] = await self._backend.stored(visitor_id)
+            return found[visitor_id]
+
+        # Together, since each may wait in vain for Redis.
+        missing = {event.visitor_id for event, each in zip(events, made, strict=True) if not each}
+        if len(missing) > 1:
+            await asyncio.gather(*map(stored_of, missing))
+        for event, each in zip(events, made, strict=True):
+            on_page = self._pages.others(event)
+            if each and self._stands(each, event, on_page):
+                served = self._served(each)
+            else:
+                served = self._substitute(event, each, await stored_of(event.visitor_id), on_page)
+            if event.page_id:
+                self._pages.add(event, served)
+            lists.append(served)
+        return lists
 
     async def latest(self, visitor_id: str) -> ServedList:
         stored = await self._backend.stored(visitor_id)
@@ -131,18 +186,26 @@ class Lists:
         items = [item for item in made.items if catalog.is_available(item.item_id, catalog.get(item.item_id))]
         return self._served(replace(made, items=items))
 
-    async def _checked_answer(self, made: Recommendation, event: Event) -> ServedList:
+    def _stands(self, made: Recommendation, event: Event, on_page: set[str]) -> bool:
         """Its worker may not yet have seen the latest change. Only then is it worth asking what to avoid."""
-        moment = made.timestamp.timestamp()
-        if len(self._place_of(made, event.options, moment).choose(made.items, len(made.items), ())) < len(
-            made.items
-        ):
-            stored = await self._backend.stored(event.visitor_id)
-            in_view = items_of(event) or stored.in_view
-            made = self._mended(
-                replace(stored, recommendation=made, in_view=in_view, options=event.options), moment
-            )
-        return self._served(made)
+        if on_page and any(item.item_id in on_page for item in made.items):
+            return False
+        if self._backend.answers_are_current:
+            return True
+        place = self._place_of(made, event.options, made.timestamp.timestamp())
+        return len(place.choose(made.items, len(made.items), ())) == len(made.items)
+
+    def _substitute(
+        self, event: Event, made: Recommendation | None, stored: Stored, on_page: Collection[str]
+    ) -> ServedList:
+        stored = replace(stored, options=event.options, excluded=[*stored.excluded, *on_page])
+        if made:
+            stored = replace(stored, recommendation=made, in_view=items_of(event) or stored.in_view)
+            return self._served(self._mended(stored, made.timestamp.timestamp()))
+        # It was sent again, or its list was stored but not announced.
+        if stored.recommendation and stored.recommendation.event_id == event.event_id:
+            return self._served(self._mended(stored, time.time()))
+        return self._fallback(event, stored)
 
     def _mended(self, stored: Stored, moment: float) -> Recommendation:
         made = stored.recommendation
@@ -176,10 +239,11 @@ class Lists:
 
     def _places(self) -> Resolver[_Place]:
         backend = self._backend
-        if self._version != backend.version:
-            rules, settings, self._version = backend.rules, backend.settings.engine, backend.version
+        if self._version != backend.version and self._rules != backend.rules:
+            rules, settings = dict(backend.rules), backend.settings.engine
             running = partial(running_strategy, sources_in_use(settings, rules))
-            self._resolver = Resolver(rules, settings, running, partial(_Place, backend))
+            self._rules, self._resolver = rules, Resolver(rules, settings, running, partial(_Place, backend))
+        self._version = backend.version
         return self._resolver
 
     def _variant(self, made: Recommendation) -> Variant | None:

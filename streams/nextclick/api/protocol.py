@@ -7,7 +7,8 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from nextclick.compat import require_attributes
 
 HEADER_BYTES = 65_536
-REQUEST_SECONDS = 120
+REQUEST_SECONDS = 120  # for a request, or for each so many bytes of a long one
+_PROGRESS_BYTES = 4_000_000
 
 require_attributes("uvicorn", HttpToolsProtocol, "data_received", "connection_lost", "send_400_response")
 require_attributes("uvicorn", HttpToolsProtocol, "on_message_begin", "on_headers_complete")
@@ -16,6 +17,7 @@ require_attributes("uvicorn", HttpToolsProtocol, "on_body", "on_message_complete
 
 class BoundedProtocol(HttpToolsProtocol):
     _unfinished = 0  # bytes since the parser last gave us anything
+    _since_deadline = 0  # bytes of the body
     _whole = True  # no request is on its way
     _deadline: asyncio.TimerHandle | None = None
 
@@ -41,6 +43,10 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def on_body(self, body: bytes) -> None:
         self._unfinished = 0
+        self._since_deadline += len(body)
+        if self._since_deadline > _PROGRESS_BYTES:
+            self._stop_waiting()
+            self._whole = False
         super().on_body(body)
 
     def on_message_complete(self) -> None:
@@ -50,4 +56,4 @@ class BoundedProtocol(HttpToolsProtocol):
     def _stop_waiting(self) -> None:
         if self._deadline:
             self._deadline.cancel()
-        self._whole, self._deadline = True, None
+        self._whole, self._deadline, self._since_deadline = True, None, 0

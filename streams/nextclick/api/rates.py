@@ -1,4 +1,4 @@
-"""How much one address may send without the admin token."""
+"""How much one address may send without a key. The unit is the cost of one click."""
 
 import time
 from collections import OrderedDict
@@ -17,8 +17,10 @@ class Rates:
         self._per_second, self._clock = per_second, clock
         self._paid_at: OrderedDict[str, float] = OrderedDict()
 
-    def seconds_to_wait(self, address: str) -> float:
-        return max(0.0, self._paid_at.get(address, 0.0) - self._clock() - BURST_SECONDS)
+    def seconds_to_wait(self, address: str, own: float = 0) -> float:
+        """`own` is what the request in hand has been charged, which does not count against it."""
+        paid_at = self._paid_at.get(address, 0.0) - own / self._per_second
+        return max(0.0, paid_at - self._clock() - BURST_SECONDS)
 
     def charge(self, address: str, events: float) -> None:
         self._paid_at[address] = (

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 import socket
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from pathlib import Path
@@ -30,6 +31,7 @@ from nextclick.settings import Settings
 log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 10
+_SWITCH_SECONDS = 0.001  # that a request waits, at each read or write, for a thread that parses a catalog
 _IDLE_CONNECTION_SECONDS = 75  # longer than load balancers keep theirs, so that they hang up first
 
 
@@ -88,6 +90,7 @@ def serve(
             with rare_collections(SERVER):
                 await stop.wait()
 
+    sys.setswitchinterval(_SWITCH_SECONDS)
     uvloop.run(main())
 
 
@@ -108,7 +111,7 @@ async def running(
         extension = await extend(site) if extend else Extension()
         # Only a server that nobody else can reach has anything to lose by DNS rebinding.
         any_host = not is_loopback(host) and not serve.allowed_hosts
-        console = console_routes(backend, token, demo=extension.demo)
+        console = console_routes(backend, site.keys, token, demo=extension.demo)
         app = create_app(site, [*console, *extension.routes], any_host=any_host)
         if serve.monitor_port is not None:
             stack.enter_context(

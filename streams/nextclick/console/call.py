@@ -19,8 +19,11 @@ from nextclick.console.open_sessions import OpenSessions
 from nextclick.console.rule_forms import RuleForm, spelled
 from nextclick.events.contract import FUNNEL, CatalogRow
 from nextclick.hosts.backend import Backend
+from nextclick.hosts.keys import Key, Keys, Role
 from nextclick.pages import environment
 from nextclick.report.insights import HELPERS, duration
+
+_NOBODY = Key("", "viewer")  # on the page that signs in
 
 
 class NotFound(Exception):
@@ -40,7 +43,8 @@ def redirect(path: str, **query: str | None) -> Response:
 class Console:
     """What all pages share."""
 
-    def __init__(self, backend: Backend, demo: bool) -> None:
+    def __init__(self, backend: Backend, keys: Keys, demo: bool) -> None:
+        self.keys = keys
         self.backend, self.zone = backend, ZoneInfo(backend.settings.engine.time_zone)
         self.open_sessions, self.index = OpenSessions(backend), CatalogIndex(backend)
         self.pages = environment("nextclick.console", url("/static"))
@@ -78,12 +82,21 @@ class Console:
 class PageCall:
     console: Console
     request: Request
+    key: Key = _NOBODY
     csrf_token: str = ""
     form: RuleForm = field(default_factory=RuleForm)
 
     def __post_init__(self) -> None:
         self.backend, self.now = self.console.backend, datetime.now(UTC)
         self.figures = Figures(self.backend, self.console.open_sessions)
+
+    @property
+    def name(self) -> str:
+        return self.key.name
+
+    @property
+    def role(self) -> Role:
+        return self.key.role
 
     def query(self, name: str) -> str:
         return self.request.query_params.get(name, "")
@@ -94,6 +107,8 @@ class PageCall:
             "now": self.now,
             "ago": self._ago,
             "csrf_token": self.csrf_token,
+            "signed_in": self.key,
+            "may_steer": self.key.may("merchandiser"),
             "warnings": [*self.backend.problems(), *self.figures.warnings],
         }
         page = await asyncio.to_thread(lambda: self.console.pages.get_template(template).render(values))

@@ -2,10 +2,10 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -25,6 +25,10 @@ from nextclick.stores.database import Database
 from nextclick.stores.reader import SqlReader
 
 Result = TypeVar("Result")
+# When an erased visitor's bytes in the embedded file are overwritten. That takes a snapshot.
+Overwritten = Literal["on_return", "on_return_unless_busy", "later"]
+
+_CATALOG_SHARE = 0.85  # of engine.max_items, which is all that an engine takes
 
 _column_name = Names(CatalogRow.__struct_fields__)
 
@@ -57,7 +61,7 @@ class Backend(ABC):
         self.database = database
         self.reader = SqlReader(database) if database else None  # it blocks: call it in a thread
         self.version = 0  # grows with each change of the catalog or the rules
-        self._changing = asyncio.Lock()
+        self._changing_catalog, self._changing_rules = asyncio.Lock(), asyncio.Lock()
 
     @property
     @abstractmethod
@@ -68,9 +72,30 @@ class Backend(ABC):
     @abstractmethod
     def rules(self) -> Mapping[str, Rule]: ...
 
+    @property
     @abstractmethod
+    def documents(self) -> Mapping[str, str]:
+        """Small named pieces of JSON text that all servers share, such as keys."""
+
+    @abstractmethod
+    async def put_document(self, name: str, value: str | None) -> None:
+        """None deletes it."""
+
     async def submit(self, events: Sequence[Event], *, answer: bool = False) -> Recommendation | None:
         """Takes the events as they are. With `answer`, gives the last one's list, if it comes in time."""
+        if not events:
+            return None
+        wanted = [len(events) - 1] if answer and events[-1].type != "impression" else []
+        return next(iter(await self.submit_for_lists(events, wanted)), None)
+
+    @abstractmethod
+    async def submit_for_lists(
+        self, events: Sequence[Event], wanted: Sequence[int]
+    ) -> list[Recommendation | None]:
+        """Gives the lists of the events at these places, or None for one that does not come in time.
+
+        It may give those events an `event_id`.
+        """
 
     @abstractmethod
     def set_aside(self, rejects: Sequence[Reject]) -> None:
@@ -92,7 +117,8 @@ class Backend(ABC):
         """Calls `read` on a paused engine. It must be quick, change nothing, and copy what it keeps."""
 
     @abstractmethod
-    async def erase(self, visitor_id: str) -> None: ...
+    async def erase(self, visitor_ids: Sequence[str], overwritten: Overwritten = "later") -> None:
+        """A user is erased under `user_visitor(user_id)`."""
 
     @abstractmethod
     async def rule_history(self) -> list[RuleChange]:
@@ -102,33 +128,61 @@ class Backend(ABC):
     def problems(self) -> list[str]:
         """Why events cannot be taken just now."""
 
+    def check_room(self, count: int) -> None:
+        """Refuses to let the catalog grow to that many items, if an engine cannot hold them."""
+        max_items = self.settings.engine.max_items
+        if count > max(len(self.catalog), max_items * _CATALOG_SHARE):
+            raise NextclickError(
+                f"The catalog would have {count:,} items, and may fill only {_CATALOG_SHARE:.0%} of "
+                f"engine.max_items ({max_items:,}). Nothing was changed. Raise that setting."
+            )
+
     async def change_catalog(self, rows: Sequence[CatalogRow] = (), removed: Sequence[str] = ()) -> None:
-        """Each row replaces its item's earlier one."""
-        async with self._changing:
+        """Each row replaces its item's earlier one, unless the item is also removed."""
+        async with self._changing_catalog:
+            await self.catch_up()
+            gone = set(removed)
+            rows = [row for row in rows if row.item_id not in gone] if gone else rows
+            await self._check_room_for((row.item_id for row in rows), gone)
             await self._write_catalog(rows, removed)
 
     async def patch_catalog(self, patches: Iterable[tuple[str, Mapping[str, Any]]]) -> None:
         """Takes item ids, each with the columns to change. None empties a column."""
-        async with self._changing:
+        patches = list(patches)
+        async with self._changing_catalog:
             await self.catch_up()
-            await self._write_catalog(await asyncio.to_thread(self._patched, patches), ())
+            await self._check_room_for((item_id for item_id, _ in patches), set())
+            await self._write_patches(patches)
 
     async def change_rules(self, changes: Iterable[RuleChange]) -> None:
         """All of them or, if one is wrong, none. They are dated now."""
         changes = list(changes)
         for change in changes:
             check_storable(change)
-        async with self._changing:
-            await self.catch_up()
+        async with self._changing_rules:
+            await self.catch_up(catalog=False)
             rulebook.changed(dict(self.rules), changes, find_strategy)
             now = datetime.now(UTC)
             await self._write_rules([replace(change, at=now) for change in changes])
 
-    async def catch_up(self) -> None:  # noqa: B027
-        """Makes `catalog` and `rules` show all that other servers have changed so far."""
+    async def catch_up(self, *, catalog: bool = True) -> None:  # noqa: B027
+        """Makes `rules`, `documents` and `catalog` show all that other servers have changed so far."""
 
     @abstractmethod
-    async def _write_catalog(self, rows: Sequence[CatalogRow], removed: Sequence[str]) -> None: ...
+    async def _write_catalog(self, rows: Sequence[CatalogRow], removed: Sequence[str]) -> None:
+        """It removes first, to make room."""
+
+    async def _write_patches(self, patches: Sequence[tuple[str, Mapping[str, Any]]]) -> None:
+        await self._write_catalog(await asyncio.to_thread(self._patched, patches), ())
+
+    async def _check_room_for(self, item_ids: Iterable[str], removed: set[str]) -> None:
+        known = self.catalog.packed
+
+        def growth() -> int:
+            added = {item_id for item_id in item_ids if item_id not in known}
+            return len(added) - sum(item_id in known for item_id in removed)
+
+        self.check_room(len(known) + await asyncio.to_thread(growth))
 
     @abstractmethod
     async def _write_rules(self, changes: list[RuleChange]) -> None: ...
@@ -142,6 +196,10 @@ class Backend(ABC):
                 columns[name if name in CatalogRow.__struct_fields__ else key] = value
             rows[item_id] = parse_row(columns)
         return list(rows.values())
+
+
+def parts(whole: Sequence[Result], size: int) -> Iterator[Sequence[Result]]:
+    return (whole[start : start + size] for start in range(0, len(whole), size))
 
 
 def check_storable(record: Struct) -> None:

@@ -1,6 +1,6 @@
 """The HTTP API. Each module lists its operations, which make the routes and the OpenAPI document."""
 
-from nextclick.api.operations import catalog, events, health, recommendations, rules, trackers
+from nextclick.api.operations import catalog, erasures, events, health, keys, recommendations, rules, trackers
 
 OPERATIONS = [
     *events.OPERATIONS,
@@ -8,5 +8,7 @@ OPERATIONS = [
     *catalog.OPERATIONS,
     *rules.OPERATIONS,
     *trackers.OPERATIONS,
+    *erasures.OPERATIONS,
+    *keys.OPERATIONS,
     *health.OPERATIONS,
 ]

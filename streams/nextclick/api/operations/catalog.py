@@ -69,8 +69,10 @@ _TENT = {"item_id": "tent", "title": "Two-person tent", "url": "/tent", "price":
 _GONE = [{"item_id": "tent", "available": False}]
 
 OPERATIONS = [
-    Operation("PUT", "/v1/catalog", put_rows, "admin", "Catalog", "Set rows", Updated, _Rows, [_TENT]),
-    Operation("PATCH", "/v1/catalog", patch_rows, "admin", "Catalog", "Change fields", Updated, _Rows, _GONE),
-    Operation("GET", "/v1/catalog/{id}", get_row, "admin", "Catalog", "Get a row", Row),
-    Operation("DELETE", "/v1/catalog/{id}", delete_row, "admin", "Catalog", "Remove an item"),
+    Operation("PUT", "/v1/catalog", put_rows, "server", "Catalog", "Set rows", Updated, _Rows, [_TENT]),
+    Operation(
+        "PATCH", "/v1/catalog", patch_rows, "server", "Catalog", "Change fields", Updated, _Rows, _GONE
+    ),
+    Operation("GET", "/v1/catalog/{id}", get_row, "key", "Catalog", "Get a row", Row),
+    Operation("DELETE", "/v1/catalog/{id}", delete_row, "server", "Catalog", "Remove an item"),
 ]

@@ -1,24 +1,28 @@
-"""Receives events and, if asked, answers with a list."""
+"""Receives events and, if asked, answers with their lists."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 from starlette.responses import Response
 
 from nextclick.api.calls import Call, Operation, Parameter, Refusal, json
 from nextclick.api.endpoint import unavailable
-from nextclick.api.lists import Refused, ServedList
+from nextclick.api.lists import Refused, ServedList, ServedLists
 from nextclick.events import limits, values
 from nextclick.events.contract import Event, Reject
 from nextclick.events.fields import FIELDS, schema_struct
 from nextclick.events.rejects import reject
-from nextclick.events.values import Invalid
+from nextclick.events.values import Invalid, Unused
 from nextclick.hosts.backend import Unavailable
 
 SentEvent = schema_struct("SentEvent", "One thing that a visitor did.", FIELDS)
 _SentEvents: Any = list[SentEvent]  # type: ignore[valid-type]
+
+_Recommend = Literal["false", "true", "all"]
+# The most that is still answered with popular lists when its address is over the rate.
+_PAGE_BYTES, _PAGE_EVENTS = 8192, 20
 
 
 class Receipt(Struct):
@@ -31,73 +35,87 @@ class Receipt(Struct):
 async def post_events(call: Call) -> Response:
     """An event, or an array of up to 1,000. Of an array, the valid events are taken and the others listed.
 
-    With `recommend=true` the answer is the list for the last event. If the events cannot be stored, the
-    status is 503 and the body still holds a popular list.
+    With `recommend=true` the answer is the list for the last event, and with `recommend=all` one for each.
+    Impressions get none. If the events cannot be taken, the status is 503 or 429, and the body still holds
+    popular lists.
     """
-    recommend = call.scope["query_string"] == b"recommend=true" or values.flag(
-        "recommend", call.query.get("recommend", False)
-    )
+    recommend = _recommend(call)
     events, refused = _read(call, await call.body())
-    if refused and not events:
-        message = str(Invalid(refused[0].reason, refused[0].detail))
+    if not events and (wrong := [each for each in refused if each.reason != Unused.REASON]):
+        message = str(Invalid(wrong[0].reason, wrong[0].detail))
         return json({"error": message, **asdict(Receipt(0, refused))}, 400)
-    asking = (
-        [place for place, event in enumerate(events) if event.type != "impression"] if recommend else None
-    )
-    if not asking:
+    return await answered(call, events, recommend, refused)
+
+
+async def answered(
+    call: Call, events: Sequence[Event], recommend: _Recommend, refused: list[Refused]
+) -> Response:
+    site, wanted = call.site, _wanted(events, recommend)
+    if not wanted:
         await store(call, events)
-        return json(Receipt(len(events), refused))
-    # Impressions after it do not change its list.
-    served = await answered(call, events[: asking[-1] + 1])
-    if isinstance(served, Response):
-        return served
-    await store(call, events[asking[-1] + 1 :])
-    served.rejected = refused
-    return json(served)
+        return json(ServedLists([], refused) if recommend == "all" else Receipt(len(events), refused))
+    asking = [events[place] for place in wanted]
+    try:
+        made = await site.backend.submit_for_lists(events, wanted)
+    except Unavailable as error:
+        return await refused_with_lists(call, unavailable(call, error), asking, recommend, refused)
+    site.metrics.events.inc(len(events))
+    return json(_body(call, await site.lists.answers(asking, made), recommend, refused))
+
+
+async def refused_with_lists(
+    call: Call, refusal: Refusal, asking: Sequence[Event], recommend: _Recommend, refused: list[Refused]
+) -> Response:
+    lists = await call.site.lists.answers(asking, [None] * len(asking))
+    fields = asdict(_body(call, lists, recommend, refused))
+    body = {"error": refusal.message} | {name: value for name, value in fields.items() if value is not None}
+    return json(body, refusal.status, refusal.headers)
 
 
 async def store(call: Call, events: Sequence[Event]) -> None:
-    if events:
-        await call.site.backend.submit(events)
-        call.site.metrics.events.inc(len(events))
+    await call.site.backend.submit(events)
+    call.site.metrics.events.inc(len(events))
 
 
-async def answered(call: Call, events: Sequence[Event]) -> ServedList | Response:
-    """The last event's list, or a 503 that holds a popular one."""
-    site = call.site
+async def _over_rate(call: Call, refusal: Refusal) -> Response:
+    """Many honest visitors may share the address. Nothing is stored, but their pages are not left empty."""
     try:
-        made = await site.backend.submit(events, answer=True)
-    except Unavailable as error:
-        refusal: Refusal = unavailable(call, error)
-        site.metrics.fallbacks.inc()
-        popular = asdict(await site.lists.answer(events[-1], None))
-        body = {"error": refusal.message} | {
-            name: value for name, value in popular.items() if value is not None
-        }
-        return json(body, refusal.status, refusal.headers)
-    site.metrics.events.inc(len(events))
-    served = await site.lists.answer(events[-1], made)
-    if served.fallback:
-        site.metrics.fallbacks.inc()
-    return served
+        recommend, asking = _recommend(call), []
+        if recommend != "false" and len(body := await call.unpaid_body(_PAGE_BYTES)) <= _PAGE_BYTES:
+            records, caller = _records(call, body), call.caller(over_rate=True)
+            events = [_event(call, record) for record in records] if len(records) <= _PAGE_EVENTS else []
+            asking = [call.site.admission.admit(events[at], caller) for at in _wanted(events, recommend)]
+    except (Invalid, Refusal):
+        raise refusal from None
+    if not asking:
+        raise refusal
+    call.site.refusal_rates.charge(call.address, len(asking) - 1)
+    return await refused_with_lists(call, refusal, asking, recommend, [])
 
 
-def set_aside(call: Call, rejects: Sequence[Reject]) -> None:
-    """Text that may be of a visitor who did not consent is not kept."""
-    for each in rejects:
-        call.site.metrics.rejects.labels(each.reason).inc()
-    call.site.backend.set_aside(
-        [
-            replace(each, original="", detail="") if _is_private(each.original, call) else each
-            for each in rejects
-        ]
-    )
+def _recommend(call: Call) -> _Recommend:
+    query = call.scope["query_string"]
+    if query == b"recommend=true":
+        return "true"
+    if query == b"recommend=all" or (given := call.query.get("recommend", False)) == "all":
+        return "all"
+    return "true" if values.flag("recommend", given) else "false"
 
 
-def _is_private(original: str, call: Call) -> bool:
-    if "consent" in call.site.settings.input.fields:  # under a name of the site's own
-        return True
-    return len(original) >= limits.ORIGINAL_LENGTH // 4 or "consent" in original.lower()
+def _wanted(events: Sequence[Event], recommend: _Recommend) -> list[int]:
+    if recommend == "false":
+        return []
+    places = [place for place, event in enumerate(events) if event.type != "impression"]
+    return places if recommend == "all" else places[-1:]
+
+
+def _body(call: Call, lists: list[ServedList], recommend: _Recommend, refused: list[Refused]) -> Struct:
+    if fallbacks := sum(each.fallback for each in lists):
+        call.site.metrics.fallbacks.inc(fallbacks)
+    if recommend == "all":
+        return ServedLists(lists, refused)
+    lists[0].rejected = refused
+    return lists[0]
 
 
 def _records(call: Call, body: bytes) -> list[object]:
@@ -107,7 +125,6 @@ def _records(call: Call, body: bytes) -> list[object]:
     given = values.decode_json(body)
     records = given if isinstance(given, list) else [given]
     values.check_count("events in a batch", len(records), limits.BATCH_EVENTS)
-    call.charge(max(0, len(records) - 1))
     return records
 
 
@@ -125,19 +142,28 @@ def _event(call: Call, record: object) -> Event:
 
 
 def _read(call: Call, body: bytes) -> tuple[list[Event], list[Refused]]:
+    try:
+        records = _records(call, body)
+    except Invalid as why:
+        call.set_aside([reject(why, call.origin, "" if b"consent" in body else body)])
+        raise
+    call.charge(max(0, len(records) - 1))
     events, refused, rejects = [], [], []
-    browser = None if call.trusted else call.browser
-    for index, record in enumerate(_records(call, body)):
+    caller, browser = call.caller(), None if call.trusted else call.browser
+    for index, record in enumerate(records):
         try:
             event = _event(call, record)
             event.user_agent = event.user_agent or browser
-            events.append(call.site.admission.admit(event, trusted=call.trusted))
+            events.append(call.site.admission.admit(event, caller))
         except Invalid as why:
-            original = values.decode_json(body) if isinstance(record, Event) else record
-            rejects.append(reject(why, "POST /v1/events", original))
-            refused.append(Refused(index, rejects[-1].reason, rejects[-1].detail))
-    if rejects:
-        set_aside(call, rejects)
+            original = body if isinstance(record, Event) else record
+            told = reject(why, call.origin, original)
+            rejects.append(
+                reject(Invalid(why.reason), call.origin, "") if "consent" in told.original else told
+            )
+            refused.append(Refused(index, told.reason, told.detail))
+    call.charge_admitted(caller, len(events))
+    call.set_aside(rejects)
     return events, refused
 
 
@@ -149,9 +175,11 @@ OPERATIONS = [
         "public",
         "Events and lists",
         "Send events",
-        answer=(Receipt, ServedList),
+        answer=(Receipt, ServedList, ServedLists),
         body=SentEvent | Annotated[_SentEvents, Meta(max_length=limits.BATCH_EVENTS)],
         example={"visitor_id": "3f2a9c1e-7b44-4d0a-9c55-0e6f1b8d2a77", "item_id": "tent", "scenario": "item"},
-        parameters=(Parameter("recommend", bool, "Answer with the last event's list."),),
+        parameters=(Parameter("recommend", _Recommend, "Answer with the last event's list, or each one's."),),
+        takes_events=True,
+        over_rate=_over_rate,
     )
 ]

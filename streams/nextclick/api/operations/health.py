@@ -26,12 +26,12 @@ async def get_readiness(call: Call) -> Response:
 
 
 async def get_metrics(call: Call) -> Response:
-    """For Prometheus. With `serve.monitor_port` they are also on that port, without the token."""
+    """For Prometheus. With `serve.monitor_port` they are also on that port, without a key."""
     return Response(generate_latest(call.site.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
 OPERATIONS = [
     Operation("GET", "/healthz", get_health, "open", "Operations", "Health", Health),
     Operation("GET", "/readyz", get_readiness, "open", "Operations", "Readiness", Health),
-    Operation("GET", "/metrics", get_metrics, "admin", "Operations", "Metrics", "text/plain"),
+    Operation("GET", "/metrics", get_metrics, "viewer", "Operations", "Metrics", "text/plain"),
 ]

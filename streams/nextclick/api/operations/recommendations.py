@@ -1,4 +1,4 @@
-"""Reading and following a visitor's lists, and erasing a visitor."""
+"""Reading and following a visitor's lists."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -11,10 +11,10 @@ from starlette.responses import Response, StreamingResponse
 from nextclick.api.admission import Forbidden, check_id
 from nextclick.api.calls import Call, Operation, Parameter, Refusal, json
 from nextclick.api.lists import ServedList
-from nextclick.api.operations.events import answered
+from nextclick.api.operations.events import answered, refused_with_lists
 from nextclick.api.site import Site
 from nextclick.events import values
-from nextclick.events.contract import Event, Recommendation, Reject
+from nextclick.events.contract import Event, Recommendation, Reject, user_visitor
 from nextclick.events.fields import Id
 from nextclick.events.rules import Length
 from nextclick.events.values import Invalid
@@ -27,20 +27,36 @@ _HEARTBEAT_SECONDS = 15
 async def get_recommendations(call: Call) -> Response:
     """The visitor's latest list, checked against the present catalog and rules; with none, a popular list.
 
-    With `scenario`, `item_id` or `top` it makes a new list, as an event of type `request` does.
+    With `scenario`, `item_id`, `top` or `user_id` it makes a new list, as an event of type `request` does.
     """
-    site, visitor_id = call.site, _visitor_id(call)
-    query = call.query
-    asked = {name: query[name] for name in ("scenario", "item_id") if query.get(name)}
+    if event := _request(call):
+        caller = call.caller()
+        event = call.site.admission.admit(event, caller)
+        call.charge_admitted(caller, 1)
+        return await answered(call, [event], "true", [])
+    return json(await call.site.lists.latest(_visitor_id(call)))
+
+
+async def _over_rate(call: Call, refusal: Refusal) -> Response:
+    try:
+        event = _request(call) or Event(_visitor_id(call), "request")
+        event = call.site.admission.admit(event, call.caller(over_rate=True))
+    except Invalid:
+        raise refusal from None
+    return await refused_with_lists(call, refusal, [event], "true", [])
+
+
+def _request(call: Call) -> Event | None:
+    visitor_id, query = _visitor_id(call), call.query
+    asked = {name: query[name] for name in ("scenario", "item_id", "user_id") if query.get(name)}
     top = values.count("top", query.get("top"))
     if not asked and top is None:
-        return json(await site.lists.latest(visitor_id))
-    fields = {**asked, "visitor_id": visitor_id, "type": "request", "options": {"top": top}}
-    event: Event | Reject = site.plain_parser.parse(fields, "GET /v1/recommendations")
+        return None
+    fields = {"visitor_id": visitor_id, "type": "request", "options": {"top": top}}
+    event = call.site.plain_parser.parse({**asked, **fields, "page_id": query.get("page_id")}, call.origin)
     if isinstance(event, Reject):
         raise Invalid(event.reason, event.detail)
-    served = await answered(call, [site.admission.admit(event, trusted=call.trusted)])
-    return served if isinstance(served, Response) else json(served)
+    return event
 
 
 async def follow_recommendations(call: Call) -> Response:
@@ -88,31 +104,30 @@ async def _messages(site: Site, visitor_id: str, address: str) -> AsyncIterator[
             del site.streams[address]
 
 
-async def erase_visitor(call: Call) -> Response:
-    """Deletes the visitor's sessions, history and lists, and from now on refuses their earlier events."""
-    await call.site.backend.erase(call.id)
-    return Response(status_code=204)
-
-
 def _visitor_id(call: Call) -> str:
-    if "user_id" in call.query:
-        kind = Invalid if call.trusted else Forbidden
-        raise kind("lists cannot be read by user_id", "give visitor_id alone")
-    visitor_id = values.identifier("visitor_id", call.query.get("visitor_id"))
-    if visitor_id is None:
+    query = call.query
+    if "user_id" in query and not call.trusted:
+        raise Forbidden("user_id needs a key", "ask from your server, or give visitor_id alone")
+    user_id = values.identifier("user_id", query.get("user_id"))
+    visitor_id = values.identifier("visitor_id", query.get("visitor_id")) or (
+        user_id and user_visitor(user_id)
+    )
+    if not visitor_id:
         raise Invalid("visitor_id is missing")
     if not call.trusted:
         check_id(visitor_id)
     return visitor_id
 
 
-_VISITOR = Parameter("visitor_id", Id, "Without the token, 16 characters or more.", required=True)
+_VISITOR = Parameter("visitor_id", Id, "Without a key, 16 characters or more.")
 _GROUP = "Events and lists"
 _PATH = "/v1/recommendations"
 _NEW_LIST = (
     Parameter("scenario", str, "The placement to make a new list for."),
     Parameter("item_id", Id, "The item in view."),
     Parameter("top", Length, "The new list's length."),
+    Parameter("user_id", Id, "In place of `visitor_id`, or with it to link the device. Needs a key."),
+    Parameter("page_id", Id, "New lists for one page repeat no item."),
 )
 
 
@@ -121,7 +136,8 @@ def _get(path: str, handler: Any, summary: str, answer: Any, *more: Parameter) -
 
 
 OPERATIONS = [
-    _get(_PATH, get_recommendations, "Get a visitor's list", ServedList, *_NEW_LIST),
+    _get(_PATH, get_recommendations, "Get a visitor's list", ServedList, *_NEW_LIST)._replace(
+        over_rate=_over_rate
+    ),
     _get(f"{_PATH}/stream", follow_recommendations, "Follow a visitor's lists", "text/event-stream"),
-    Operation("DELETE", "/v1/visitors/{id}", erase_visitor, "admin", _GROUP, "Erase a visitor"),
 ]

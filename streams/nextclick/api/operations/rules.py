@@ -5,6 +5,7 @@ from functools import partial, update_wrapper
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 from starlette.responses import Response
 
 from nextclick.api.calls import Call, Operation, Refusal, json
@@ -29,24 +30,24 @@ async def put_rule(call: Call, kind: Any) -> Response:
     earlier = (await _rules(call)).get(call.id)
     if earlier and not isinstance(earlier, kind):
         raise Refusal(409, f"A {_name(type(earlier))} has the id {values.shown(call.id)}. Choose another.")
-    await call.site.backend.change_rules([change])
+    await call.site.backend.change_rules([replace(change, by=call.signer.name)])
     return json(change.rule)
 
 
 async def delete_rule(call: Call, kind: Any) -> Response:
     """It ends within a second."""
     await _found(call, kind)
-    await call.site.backend.change_rules([RuleChange(call.id)])
+    await call.site.backend.change_rules([RuleChange(call.id, by=call.signer.name)])
     return Response(status_code=204)
 
 
 async def get_history(call: Call) -> Response:
-    """Every change with its time, earliest first. Save it as a file for `nextclick replay --rules`."""
+    """Every change with its time and key, earliest first. It is a file for `nextclick replay --rules`."""
     return json(await call.site.backend.rule_history())
 
 
 async def _rules(call: Call) -> dict[str, Rule]:
-    await call.site.backend.catch_up()
+    await call.site.backend.catch_up(catalog=False)
     return dict(call.site.backend.rules)
 
 
@@ -87,10 +88,10 @@ def _operations(kind: Any, example: object) -> Iterator[Operation]:
         update_wrapper(partial(handler, kind=kind), handler)
         for handler in (list_rules, get_rule, put_rule, delete_rule)
     )
-    yield Operation("PUT", one, putting, "admin", group, f"Set the {name}", kind, kind, example)
-    yield Operation("GET", one, getting, "admin", group, f"Get the {name}", kind)
-    yield Operation("DELETE", one, deleting, "admin", group, f"Delete the {name}")
-    yield Operation("GET", f"/v1/{name}s", listing, "admin", group, f"List the {name}s", dict[str, kind])
+    yield Operation("PUT", one, putting, "merchandiser", group, f"Set the {name}", kind, kind, example)
+    yield Operation("GET", one, getting, "viewer", group, f"Get the {name}", kind)
+    yield Operation("DELETE", one, deleting, "merchandiser", group, f"Delete the {name}")
+    yield Operation("GET", f"/v1/{name}s", listing, "viewer", group, f"List the {name}s", dict[str, kind])
 
 
 _VARIANTS = [{"name": "ours", "strategy": "learned", "weight": 9}, {"name": "none", "strategy": "holdout"}]
@@ -101,6 +102,6 @@ OPERATIONS = [
     *_operations(Experiment, {"variants": _VARIANTS, "scenarios": ["item"]}),
     *_operations(Rule, {"kind": "block", "filters": [{"attribute": "category", "any_of": ["knives"]}]}),
     Operation(
-        "GET", "/v1/rule-history", get_history, "admin", "Rules", "Export the history", list[RuleChange]
+        "GET", "/v1/rule-history", get_history, "viewer", "Rules", "Export the history", list[RuleChange]
     ),
 ]

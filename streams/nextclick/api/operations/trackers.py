@@ -12,12 +12,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from nextclick.api.access import is_token
 from nextclick.api.admission import Forbidden
 from nextclick.api.calls import Call, Operation, Parameter, Refusal, json
 from nextclick.api.endpoint import check_origin
-from nextclick.api.operations.events import set_aside, store
-from nextclick.events.contract import Event
+from nextclick.api.operations.events import store
+from nextclick.events.contract import USER_PREFIX, Event
 from nextclick.events.rejects import reject
 from nextclick.events.values import Invalid, Unused
 
@@ -37,7 +36,11 @@ class Tracked(Struct):
 
 
 class _WriteKey(Struct):
-    key: str = msgspec.field(default="", name="writeKey")
+    key: str | None = msgspec.field(default=None, name="writeKey")
+
+
+class _Batch(_WriteKey):
+    batch: list[_WriteKey] = []
 
 
 async def post_snowplow(call: Call) -> Response:
@@ -60,34 +63,33 @@ async def get_pixel(call: Call) -> Response:
 async def post_segment(call: Call, name: str | None) -> Response:
     """Set a Segment or RudderStack client's host to this server.
 
-    On your own servers, use the admin token as the write key; in a browser, any other text.
+    On your own servers, use a server key as the write key; in a browser, any other text.
     """
-    body = await call.body()
-    call.trusted = call.trusted or is_token(_write_key(body), call.site.token)
-    return await _track(call, body, name)
+    return await _track(call, await call.body(), name)
 
 
 def _write_key(body: bytes) -> str:
+    """Of the request, or else of its first call."""
     try:
-        return msgspec.json.decode(body, type=_WriteKey).key
+        given = msgspec.json.decode(body, type=_Batch) if b'"writeKey"' in body else _Batch()
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return ""
+    return next((each.key for each in (given, *given.batch[:1]) if each.key), "")
 
 
 async def _track(call: Call, request: bytes | Mapping[str, str], name: str | None = None) -> Response:
-    site, origin = call.site, f"{call.scope['method']} {call.scope['path']}"
+    site, origin = call.site, call.origin
     found, rejects = site.parser.parse_request(request, origin, datetime.now(UTC), call.browser, name)
     call.charge(len(found) + len(rejects) - 1)
-    events = []
+    events, caller = [], call.caller()
     for event in found:
         try:
-            events.append(
-                site.admission.admit(event if call.trusted else _without_user_id(event), trusted=call.trusted)
-            )
+            events.append(site.admission.admit(event if call.trusted else _without_user_id(event), caller))
         except Invalid as why:
             rejects.append(reject(why, origin, ""))
+    call.charge_admitted(caller, len(events))
     # A tracker's text holds addresses, names and at times the write key, and in Base64 its consent is unseen.
-    set_aside(call, [replace(each, original="") for each in rejects])
+    call.set_aside([replace(each, original="") for each in rejects])
     refused = [str(Invalid(each.reason, each.detail)) for each in rejects if each.reason != Unused.REASON]
     if refused and not events:
         # RudderStack's clients read `code` and `message`.
@@ -98,15 +100,22 @@ async def _track(call: Call, request: bytes | Mapping[str, str], name: str | Non
 
 def _without_user_id(event: Event) -> Event:
     """A page's tracker names the user on every event, so that alone is no reason to refuse it."""
-    if event.consent and event.visitor_id == event.user_id:
-        raise Forbidden("visitor_id is missing", "a user's id stands in for it only with the admin token")
+    if event.consent and (event.visitor_id == event.user_id or event.visitor_id.startswith(USER_PREFIX)):
+        raise Forbidden(
+            "visitor_id is missing", "a user's id stands in for it only with the admin token or a key"
+        )
     return replace(event, user_id=None)
+
+
+_tracker = partial(Operation, takes_events=True)
 
 
 def _segment(path: str, name: str | None, group: str = "") -> Operation:
     handler = update_wrapper(partial(post_segment, name=name), post_segment)
     summary = f"Segment and RudderStack: {name or 'batch'}"
-    return Operation("POST", path, handler, "public", group, summary, Tracked, _Body)
+    return _tracker(
+        "POST", path, handler, "public", group, summary, Tracked, _Body, secret_in_body=_write_key
+    )
 
 
 _SNOWPLOW = "/com.snowplowanalytics.snowplow/tp2"
@@ -117,8 +126,8 @@ _QUERY = (
 )
 
 OPERATIONS = [
-    Operation("POST", _SNOWPLOW, post_snowplow, "public", _GROUP, "Snowplow: events", Tracked, _Body),
-    Operation("GET", "/i", get_pixel, "public", _GROUP, "Snowplow: pixel", "image/gif", parameters=_QUERY),
+    _tracker("POST", _SNOWPLOW, post_snowplow, "public", _GROUP, "Snowplow: events", Tracked, _Body),
+    _tracker("GET", "/i", get_pixel, "public", _GROUP, "Snowplow: pixel", "image/gif", parameters=_QUERY),
     _segment("/v1/batch", None, _GROUP),
     _segment("/v1/track", "track", _GROUP),
     _segment("/v1/page", "page", _GROUP),

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from tempfile import TemporaryFile
 
-from nextclick.hosts.backend import Unavailable
+from nextclick.hosts.backend import Overwritten, Unavailable
 from nextclick.hosts.embedded.journal import Journal
 from nextclick.hosts.embedded.state import EmbeddedState
 from nextclick.hosts.fork import fork_writer
@@ -20,7 +20,10 @@ _SESSIONS_PER_TRANSACTION = 50  # events wait while one is written
 _MAX_UNSTORED = 20_000  # closed sessions; beyond it events come in only as fast as these go out
 _MAX_WAIT_SECONDS = 10
 _PRUNE_SECONDS = 300
-_MAX_BYTES_TO_REPLAY = 50_000_000
+_MAX_BYTES_TO_REPLAY = 50_000_000  # or the snapshot's size, so that loading a catalog takes few snapshots
+# A purge takes a snapshot. Purges get a tenth of the time, and may run this far ahead of their share.
+_PURGE_SHARE, _PURGE_CREDIT_SECONDS = 0.1, 10
+_LONGEST_PURGE_DELAY = 60
 
 
 class Checkpointer:
@@ -30,9 +33,12 @@ class Checkpointer:
         self._settings, self._journal = settings, journal
         self._store = SqlStore(database)
         self._storing, self._saving = asyncio.Lock(), asyncio.Lock()
+        self._syncing, self._erasing, self._purging = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
         self._saved_at = self._pruned_at = time.monotonic()
         self._synced_number = self._saved_number = 0
-        self._stored = self._reserved = 0
+        self._stored = self._reserved = self._snapshot_bytes = 0
+        self._erased_number = self._purged_number = 0
+        self._purges_paid_at = self._saved_at
 
     async def make_room(self, events: int) -> None:
         """Back-pressure: while storing is far behind, waits until one session is stored for each event."""
@@ -56,17 +62,27 @@ class Checkpointer:
             datetime.now(UTC) - timedelta(settings.store.retention_days),
         )
         await self._store_outputs()
-        if self._synced_number != (number := self._journal.last_number):
-            await asyncio.to_thread(self._journal.sync)
-            self._synced_number = number
+        if self._synced_number != self._journal.last_number:
+            await self.sync()
+            await asyncio.to_thread(self._journal.checkpoint)
+        if not self._seconds_until_purge():
+            await self.purge()
         if now - self._pruned_at >= _PRUNE_SECONDS:
             self._pruned_at = now
             await asyncio.to_thread(self._store.prune, settings.store.retention_days)
-        if (
-            now - self._saved_at >= settings.worker.snapshot_seconds
-            or self.state.bytes_to_replay > _MAX_BYTES_TO_REPLAY
+        if now - self._saved_at >= settings.worker.snapshot_seconds or self.state.bytes_to_replay > max(
+            _MAX_BYTES_TO_REPLAY, self._snapshot_bytes
         ):
             await self.save()
+
+    async def sync(self) -> None:
+        """Puts the journal on the disk. Callers that wait together share one write."""
+        wanted = self._journal.last_number
+        async with self._syncing:
+            if self._synced_number < wanted:
+                number = self._journal.last_number
+                await asyncio.to_thread(self._journal.sync)
+                self._synced_number = number
 
     async def save(self) -> None:
         """Replaces the snapshot and the journal with a new snapshot. Callers that wait together share one."""
@@ -79,6 +95,7 @@ class Checkpointer:
                     child = fork_writer(partial(self.state.save, file), file.fileno())
                     if (await asyncio.to_thread(os.waitpid, child, 0))[1]:
                         raise Unavailable("Cannot write a snapshot. Check the disk's room and the memory.")
+                    self._snapshot_bytes = file.seek(0, os.SEEK_END)
                     file.seek(0)
                     await self._store_outputs()
                     await asyncio.to_thread(self._journal.write_snapshot, file, last_number)
@@ -87,10 +104,43 @@ class Checkpointer:
             await self._store_outputs()
             await asyncio.to_thread(self._journal.trim)
 
+    async def erased(self, overwritten: Overwritten) -> None:
+        """Call it once erasures are in the journal. Unless it purges, the periodic jobs will."""
+        wanted = self._erased_number = self._journal.last_number
+        await self.sync()
+        if overwritten == "on_return":
+            while self._purged_number < wanted and (self._seconds_until_purge() or self._purging.locked()):
+                await asyncio.sleep(0.05)
+        elif overwritten == "later" or self._seconds_until_purge():
+            await self._store_erasures()
+            return
+        if self._purged_number < wanted:
+            await self.purge()
+
     async def purge(self) -> None:
         """Leaves nothing in the file of the visitors who were erased so far."""
-        await self.save()
-        await asyncio.to_thread(self._journal.purge)
+        wanted = self._erased_number
+        async with self._purging:
+            if self._purged_number < wanted:
+                began, number = time.monotonic(), self._journal.last_number
+                try:
+                    await self.save()
+                    await asyncio.to_thread(self._journal.purge)
+                finally:
+                    now = time.monotonic()
+                    paid_at = max(self._purges_paid_at, began) + (now - began) / _PURGE_SHARE
+                    self._purges_paid_at = min(paid_at, now + _PURGE_CREDIT_SECONDS + _LONGEST_PURGE_DELAY)
+                self._purged_number = number
+
+    def _seconds_until_purge(self) -> float:
+        return max(0.0, self._purges_paid_at - _PURGE_CREDIT_SECONDS - time.monotonic())
+
+    async def _store_erasures(self) -> None:
+        async with self._erasing:
+            for erasure in self.state.erasures[:]:
+                await asyncio.to_thread(self._store.erase, erasure.visitor_hash, erasure.at)
+                del self.state.erasures[0]
+                await asyncio.sleep(0.002)
 
     async def _store_outputs(self) -> None:
         """Each is dropped only once stored. After a crash the journal gives it again, and it counts once."""
@@ -99,9 +149,7 @@ class Checkpointer:
             if rejects := self.rejects[:]:
                 await asyncio.to_thread(store.add_rejects, rejects)
                 del self.rejects[: len(rejects)]
-            for erasure in state.erasures[:]:
-                await asyncio.to_thread(store.erase, erasure.visitor_hash, erasure.at)
-                del state.erasures[0]
+            await self._store_erasures()
             for _ in range(0, len(state.closed), _SESSIONS_PER_TRANSACTION):
                 sessions = state.closed[:_SESSIONS_PER_TRANSACTION]
                 await asyncio.to_thread(store.add_sessions, sessions)

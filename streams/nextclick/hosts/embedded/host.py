@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,12 +14,21 @@ import msgspec
 from nextclick.catalog.store import Catalog
 from nextclick.engine.engine import Engine
 from nextclick.events.contract import CatalogRow, Event, Recommendation, RecommendedItem, Reject, visitor_hash
+from nextclick.events.cost import event_cost
 from nextclick.events.rules import EXTERNAL, HOLDOUT, LONGEST_LIST, Rule, RuleChange
 from nextclick.hosts import IDLE_SECONDS
-from nextclick.hosts.backend import Backend, Result, Stored, Unavailable
+from nextclick.hosts.backend import Backend, Overwritten, Result, Stored, Unavailable, parts
 from nextclick.hosts.embedded.checkpointer import Checkpointer
 from nextclick.hosts.embedded.journal import FILE_NAME, Journal
-from nextclick.hosts.embedded.state import CatalogChange, Entry, ErasureEntry, Events, RuleChanges, Tick
+from nextclick.hosts.embedded.state import (
+    CatalogChange,
+    DocumentEntry,
+    Entry,
+    ErasureEntry,
+    Events,
+    RuleChanges,
+    Tick,
+)
 from nextclick.hosts.warm_up import warm_up
 from nextclick.rules.rulebook import strategies_named
 from nextclick.settings import Settings
@@ -28,19 +37,23 @@ from nextclick.stores.rejects import LoggedReject
 
 log = logging.getLogger(__name__)
 
-_ROWS_PER_ENTRY = 500  # events wait while one is applied
+_CHANGES_AT_ONCE = 200  # rows or erasures; events wait while they are applied
+_CLICKS_AT_ONCE = 250  # or events that cost as much, of one caller
+_ORDERS = frozenset({"purchase", "refund"})
 _MAX_WAITING_REJECTS = 2000
 _MAX_UNREAD = 1000
 _LOCKED_SECONDS = 10
+# Between the parts of long work. A request takes several turns of the loop, and this gives it them all.
+_PAUSE_SECONDS = 0.001
 
 _encode = msgspec.msgpack.Encoder().encode
 
 
 class _Waiting(NamedTuple):
-    """An entry that is not yet in the journal. Each caller waits for the list of the event at its index."""
+    """An entry that is not yet in the journal. Its callers wait for its events' lists, by place."""
 
     entry: Entry
-    callers: list[tuple[int, asyncio.Future[Recommendation | None]]]
+    callers: list[asyncio.Future[dict[int, Recommendation]]]
 
 
 @asynccontextmanager
@@ -52,7 +65,7 @@ async def embedded(settings: Settings, folder: Path) -> AsyncIterator["Embedded"
         checkpointer = Checkpointer(settings, journal, database)
         warm_up(settings.engine, *strategies_named(checkpointer.state.engine.rules.values()))
         if checkpointer.state.erasures:
-            await checkpointer.save()
+            await checkpointer.erased("on_return")
         journal.trim()
         backend, stopping = Embedded(settings, database, journal, checkpointer), asyncio.Event()
         periodic = asyncio.create_task(backend.run_periodic_until(stopping))
@@ -61,6 +74,7 @@ async def embedded(settings: Settings, folder: Path) -> AsyncIterator["Embedded"
         finally:
             stopping.set()
             await periodic
+            await checkpointer.purge()
             await checkpointer.save()
 
 
@@ -88,19 +102,38 @@ class Embedded(Backend):
     def rules(self) -> Mapping[str, Rule]:
         return self._engine.rules
 
-    async def submit(self, events: Sequence[Event], *, answer: bool = False) -> Recommendation | None:
-        """Requests that come in together share one write and one call to the engine."""
-        if not events:
-            return None
+    @property
+    def documents(self) -> Mapping[str, str]:
+        return self._state.documents
+
+    async def put_document(self, name: str, value: str | None) -> None:
+        await self._write(DocumentEntry(name, value))
+        await self._checkpointer.sync()
+
+    async def submit_for_lists(
+        self, events: Sequence[Event], wanted: Sequence[int]
+    ) -> list[Recommendation | None]:
         await self._checkpointer.make_room(len(events))
+        answers: dict[int, Recommendation] = {}
+        for start, stop in _cut_by_cost(events):
+            if start:
+                await asyncio.sleep(_PAUSE_SECONDS)
+            first = self._add_events(events[start:stop]) - start
+            made = await self._outcome()
+            answers |= {at: made[first + at] for at in wanted if start <= at < stop and first + at in made}
+        if any(event.type in _ORDERS for event in events):
+            await self._checkpointer.sync()
+        return [answers.get(place) for place in wanted]
+
+    def _add_events(self, events: Sequence[Event]) -> int:
+        """Requests that come in together share one write and one call to the engine. Gives their place."""
         batch = self._waiting[-1].entry if self._waiting else None
         if not isinstance(batch, Events):
             self._add(batch := Events([], []))
         batch.events += events
         batch.arrivals += [time.time()] * len(events)
         self._idle_since = time.monotonic()
-        recommendation = await self._outcome(len(batch.events) - 1)
-        return recommendation if answer else None
+        return len(batch.events) - len(events)
 
     def set_aside(self, rejects: Sequence[Reject]) -> None:
         now, room = datetime.now(UTC), _MAX_WAITING_REJECTS - len(self._checkpointer.rejects)
@@ -131,9 +164,14 @@ class Embedded(Backend):
     async def inspect(self, read: Callable[[Engine], Result]) -> Result:
         return read(self._engine)
 
-    async def erase(self, visitor_id: str) -> None:
-        await self._write(ErasureEntry(visitor_hash(visitor_id), datetime.now(UTC)))
-        await asyncio.shield(self._checkpointer.purge())
+    async def erase(self, visitor_ids: Sequence[str], overwritten: Overwritten = "later") -> None:
+        async def erasing() -> None:
+            for part in parts(visitor_ids, _CHANGES_AT_ONCE):
+                now = datetime.now(UTC)
+                await self._write_part(*(ErasureEntry(visitor_hash(each), now) for each in part))
+            await self._checkpointer.erased(overwritten)
+
+        await asyncio.shield(erasing())
 
     async def rule_history(self) -> list[RuleChange]:
         return self._state.rule_history[:]
@@ -142,10 +180,11 @@ class Embedded(Backend):
         return [self._failure] if self._failure else []
 
     async def _write_catalog(self, rows: Sequence[CatalogRow], removed: Sequence[str]) -> None:
-        for start in range(0, len(rows), _ROWS_PER_ENTRY):
-            await self._write(CatalogChange(list(rows[start : start + _ROWS_PER_ENTRY]), []))
-        if removed:
-            await self._write(CatalogChange([], list(removed)))
+        for item_ids in parts(removed, _CHANGES_AT_ONCE):
+            await self._write_part(CatalogChange([], list(item_ids)))
+        for part in parts(rows, _CHANGES_AT_ONCE):
+            await self._write_part(CatalogChange(list(part), []))
+        await self._checkpointer.sync()
 
     async def _write_rules(self, changes: list[RuleChange]) -> None:
         for name in strategies_named(change.rule for change in changes if change.rule):
@@ -153,6 +192,7 @@ class Embedded(Backend):
                 await asyncio.to_thread(warm_up, self.settings.engine, name)
                 self._warm_strategies.add(name)
         await self._write(RuleChanges(changes))
+        await self._checkpointer.sync()
 
     async def run_periodic_until(self, stopping: asyncio.Event) -> None:
         while not stopping.is_set():
@@ -171,18 +211,24 @@ class Embedded(Backend):
             if self._failure or self._engine.stats().open_sessions:
                 await self._write(Tick(idle))
 
-    async def _write(self, entry: Entry) -> None:
-        self._add(entry)
-        await self._outcome(0)
+    async def _write(self, *entries: Entry) -> None:
+        outcomes = []
+        for entry in entries:
+            self._add(entry)
+            outcomes.append(self._outcome())
+        await asyncio.gather(*outcomes)
+
+    async def _write_part(self, *entries: Entry) -> None:
+        await self._write(*entries)
+        await asyncio.sleep(_PAUSE_SECONDS)
 
     def _add(self, entry: Entry) -> None:
         if not self._waiting:
             self._loop.call_soon(self._commit, time.monotonic() + _LOCKED_SECONDS)
         self._waiting.append(_Waiting(entry, []))
 
-    def _outcome(self, index: int) -> asyncio.Future[Recommendation | None]:
-        future: asyncio.Future[Recommendation | None] = self._loop.create_future()
-        self._waiting[-1].callers.append((index, future))
+    def _outcome(self) -> asyncio.Future[dict[int, Recommendation]]:
+        self._waiting[-1].callers.append(future := self._loop.create_future())
         return future
 
     def _commit(self, deadline: float) -> None:
@@ -211,9 +257,9 @@ class Embedded(Backend):
         self.version += isinstance(entry, CatalogChange | RuleChanges)
         output = self._state.apply(entry)
         answers = dict(zip(output.positions, output.recommendations, strict=True))
-        for index, future in waiting.callers:
+        for future in waiting.callers:
             if not future.done():
-                future.set_result(answers.get(index))
+                future.set_result(answers)
         if output.rejects:
             self.set_aside(output.rejects)
         for recommendation in output.recommendations if self._subscribers else ():
@@ -223,7 +269,16 @@ class Embedded(Backend):
                 unread.put_nowait(recommendation)
 
 
+def _cut_by_cost(events: Sequence[Event]) -> Iterator[tuple[int, int]]:
+    start = cost = 0
+    for stop, event in enumerate(events, 1):
+        cost += event_cost(event)
+        if cost >= _CLICKS_AT_ONCE or stop == len(events):
+            yield start, stop
+            start, cost = stop, 0
+
+
 def _fail(waiting: _Waiting, error: Exception) -> None:
-    for _, future in waiting.callers:
+    for future in waiting.callers:
         if not future.done():
             future.set_exception(error)

@@ -1,5 +1,6 @@
 """The embedded engine's part of the SQLite file: its latest snapshot, and all its input since."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -72,6 +73,15 @@ class Journal:
 
     def sync(self) -> None:
         """Puts what was appended on the disk, so that it survives a power cut too."""
+        # A checkpoint would not do: it syncs nothing while a reader or another checkpoint holds it up.
+        try:
+            with open(f"{self.path}-wal", "rb+") as log:
+                os.fsync(log.fileno())
+        except OSError as error:
+            raise self._failure(error) from None
+
+    def checkpoint(self) -> None:
+        """Copies SQLite's write-ahead log into the file, which `append` would otherwise have to."""
         with self._connection() as connection:
             connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
@@ -129,7 +139,7 @@ class Journal:
         except sqlite3.Error as error:
             raise self._failure(error) from None
 
-    def _failure(self, error: sqlite3.Error) -> Unavailable:
+    def _failure(self, error: Exception) -> Unavailable:
         return Unavailable(f"Cannot use {self.path}: {error}. Check the file, and the disk's room.")
 
 

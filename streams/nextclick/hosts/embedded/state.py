@@ -56,7 +56,12 @@ class ErasureEntry(_Entry, tag="Erasure"):
     at: datetime
 
 
-Entry = Events | Tick | CatalogChange | RuleChanges | ErasureEntry
+class DocumentEntry(_Entry, tag="Document"):
+    name: str
+    value: str | None
+
+
+Entry = Events | Tick | CatalogChange | RuleChanges | ErasureEntry | DocumentEntry
 _decode_entries = msgspec.msgpack.Decoder(list[Entry]).decode
 
 
@@ -65,6 +70,7 @@ class _EmbeddedSection(Struct):
 
     latest: dict[str, tuple[float, bytes]] = {}
     rule_history: list[RuleChange] = []
+    documents: dict[str, str] = {}
 
 
 class EmbeddedState:
@@ -78,7 +84,7 @@ class EmbeddedState:
             reader = SnapshotReader(file) if file.peek() else None
             section = reader.record("embedded", _EmbeddedSection) if reader else _EmbeddedSection()
             self.engine = Engine.restore(reader, settings.engine) if reader else Engine(settings.engine)
-        self.rule_history = section.rule_history
+        self.rule_history, self.documents = section.rule_history, section.documents
         self.closed: list[Session] = []
         self.erasures: list[Erasure] = []
         # By visitor's hash, the oldest first: when each one's latest list was made, and that list packed.
@@ -94,7 +100,8 @@ class EmbeddedState:
                     log.warning("Skipped an entry of the journal", extra={"cause": repr(error)})
 
     def save(self, file: BinaryIO) -> None:
-        self.engine.snapshot(file, {"embedded": _EmbeddedSection(dict(self._latest), self.rule_history)})
+        section = _EmbeddedSection(dict(self._latest), self.rule_history, self.documents)
+        self.engine.snapshot(file, {"embedded": section})
         file.flush()
 
     def apply(self, entry: Entry) -> Output:
@@ -114,6 +121,10 @@ class EmbeddedState:
                 apply_changes(engine, Changes(erasures=[erasure := Erasure(visitor, at)]))
                 self._forget(visitor)
                 self.erasures.append(erasure)
+            case DocumentEntry(name, str(value)):
+                self.documents[name] = value
+            case DocumentEntry(name):
+                self.documents.pop(name, None)
         self.closed += output.sessions
         return output
 

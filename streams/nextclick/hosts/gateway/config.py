@@ -1,9 +1,10 @@
-"""A gateway's copy of the catalog and the rules, kept current from their topics."""
+"""A gateway's copy of the catalog, the rules and the documents, kept current from their topics."""
 
 import asyncio
 import logging
+import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -18,7 +19,7 @@ from nextclick.engine.strategies import find_strategy
 from nextclick.errors import NextclickError
 from nextclick.events.contract import CatalogRow
 from nextclick.events.rules import Rule, RuleChange
-from nextclick.hosts.backend import Unavailable
+from nextclick.hosts.backend import Unavailable, parts
 from nextclick.kafka.clients import explain
 from nextclick.kafka.cluster import Cluster, Offsets
 from nextclick.kafka.config_reader import UNREADABLE, ConfigReader, decode_rule_change
@@ -33,6 +34,7 @@ Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.05
 _RETRY_SECONDS = 3
+_ROWS_AT_ONCE = 500  # requests wait while they are applied
 
 
 class GatewayConfig:
@@ -41,13 +43,15 @@ class GatewayConfig:
     def __init__(self, settings: Settings, changed: Callable[[], None]) -> None:
         self.catalog = Catalog()
         self.rules: dict[str, Rule] = {}
+        self.documents: dict[str, str] = {}
         # By visitor's hash: what they bought or dismissed here, which Redis lacks while the workers are down.
         self.exclusions: OrderedDict[str, list[str]] = OrderedDict()
-        self._settings, self._changed = settings, changed
-        self._config_reader: ConfigReader | None = None
-        self._positions: Offsets = {}
-        self._thread = ThreadPoolExecutor(1, "config")
-        self._reading = asyncio.Lock()
+        self._changed, topics = changed, Topics(settings.prefix)
+        # Apart, so that a rule or a revoked key never waits behind a large catalog.
+        self._catalog = _TopicFeed(settings, [topics.catalog], self._apply)
+        self._others = _TopicFeed(
+            settings, [topics.rules, topics.erasures, topics.control], self._apply_others
+        )
 
     def update_catalog(self, rows: Iterable[CatalogRow]) -> None:
         for row in rows:
@@ -64,54 +68,101 @@ class GatewayConfig:
         self.exclusions.pop(visitor_hash, None)
 
     async def run(self) -> None:
+        await asyncio.gather(self._catalog.run(), self._others.run())
+
+    async def catch_up(self, *, catalog: bool) -> None:
+        feeds = [self._others, self._catalog] if catalog else [self._others]
+        # What was read must be applied, even if the caller has gone.
+        await asyncio.shield(asyncio.gather(*(feed.catch_up() for feed in feeds)))
+
+    async def close(self) -> None:
+        await asyncio.gather(self._catalog.close(), self._others.close())
+
+    async def _apply(self, changes: Changes) -> None:
+        if changes != Changes():
+            for rows in parts(changes.rows, _ROWS_AT_ONCE):
+                self.update_catalog(rows)
+                await asyncio.sleep(0)
+            apply_changes(self, replace(changes, rows=[]))
+            self._changed()
+
+    async def _apply_others(self, changes: Changes) -> None:
+        if (documents := self._others.documents()) is not None:
+            self.documents = documents
+        await self._apply(changes)
+
+
+class _TopicFeed:
+    """Reads some compacted topics in a thread, and hands their changes to `apply` in order."""
+
+    def __init__(
+        self, settings: Settings, topics: Sequence[str], apply: Callable[[Changes], Awaitable[None]]
+    ) -> None:
+        self._settings, self._topics, self._apply = settings, topics, apply
+        self._config_reader: ConfigReader | None = None
+        self._positions: Offsets = {}
+        self._has_caught_up = False
+        self._thread = ThreadPoolExecutor(1, "config")
+        self._reading = asyncio.Lock()
+
+    def documents(self) -> dict[str, str] | None:
+        """None while a new reader goes through them again, or a revoked key would work for a moment."""
+        reader = self._config_reader
+        return dict(reader.control.documents) if reader and self._has_caught_up else None
+
+    async def run(self) -> None:
         while True:
             try:
+                if not self._has_caught_up:
+                    await self.catch_up()
                 async with self._reading:
                     changes = await self._read(ConfigReader.poll)
-                    self._apply(changes)
-                await asyncio.sleep(0 if changes.rows or changes.removed else _POLL_SECONDS)
+                    await self._apply(changes)
+                await asyncio.sleep(0 if changes != Changes() else _POLL_SECONDS)
             except NextclickError as error:
                 log.warning("Cannot follow the catalog and the rules", extra={"cause": str(error)})
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def catch_up(self) -> None:
-        # What was read must be applied, even if the caller has gone.
-        await asyncio.shield(self._catch_up())
+        began = time.monotonic()
+        try:
+            await self._read_to_end()
+        except Unavailable:
+            # A quick refusal, as after a change of leader, is often gone for a new reader.
+            if time.monotonic() - began > 1:
+                raise
+            await self._read_to_end()
+
+    async def _read_to_end(self) -> None:
+        async with self._reading:
+            steps = await self._read(ConfigReader.catch_up)
+            while changes := await self._read(lambda _: next(steps, None)):
+                await self._apply(changes)
+            self._has_caught_up = True
+            await self._apply(Changes())
 
     async def close(self) -> None:
         await asyncio.to_thread(self._thread.shutdown)
         if self._config_reader:
             self._config_reader.close()
 
-    async def _catch_up(self) -> None:
-        async with self._reading:
-            steps = await self._read(ConfigReader.catch_up)
-            while changes := await self._read(lambda _: next(steps, None)):
-                self._apply(changes)
-
     async def _read(self, step: Callable[[ConfigReader], Result]) -> Result:
         def reading() -> Result:
-            topics = Topics(self._settings.prefix)
             try:
                 self._config_reader = self._config_reader or ConfigReader(
-                    self._settings, [topics.catalog, topics.rules, topics.erasures], self._positions
+                    self._settings, self._topics, self._positions
                 )
                 return step(self._config_reader)
             except KafkaException as error:
                 if self._config_reader:
                     self._positions = self._config_reader.positions
                     self._config_reader.close()
-                self._config_reader = None
+                self._config_reader, self._has_caught_up = None, False
                 raise Unavailable(
                     f"Cannot read the catalog and the rules from Kafka: {explain(error)}."
                 ) from None
 
         return await asyncio.wrap_future(self._thread.submit(reading))
-
-    def _apply(self, changes: Changes) -> None:
-        if changes != Changes():
-            apply_changes(self, changes)
-            self._changed()
 
 
 def read_rule_history(settings: Settings) -> list[RuleChange]:

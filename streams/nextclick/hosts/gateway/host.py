@@ -8,13 +8,15 @@ from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from datetime import UTC, datetime
 from secrets import token_hex
+from typing import Any
 
 from confluent_kafka import KafkaException
-from msgspec.structs import replace
 from redis import RedisError
+from redis.asyncio import Redis
 
 from nextclick.analytics.outcomes import items_of
 from nextclick.catalog.store import Catalog
+from nextclick.changes import Changes, Erasure, apply_changes
 from nextclick.engine.engine import Engine
 from nextclick.engine.strategies import register_sources
 from nextclick.errors import NextclickError
@@ -28,15 +30,17 @@ from nextclick.events.contract import (
     visitor_hash,
 )
 from nextclick.events.rules import Rule, RuleChange
-from nextclick.hosts.backend import Backend, Result, Stored, Unavailable
+from nextclick.hosts.backend import Backend, Overwritten, Result, Stored, Unavailable, parts
+from nextclick.hosts.gateway.answers import Answers
 from nextclick.hosts.gateway.config import GatewayConfig, read_rule_history
 from nextclick.hosts.replica.read_replica import ReadReplica
 from nextclick.kafka.clients import explain
+from nextclick.kafka.control import Document
 from nextclick.kafka.publisher import NotPublished, Publisher
 from nextclick.kafka.topics import ensure_topics
 from nextclick.settings import Settings
 from nextclick.stores.database import Database, DatabaseUnavailable
-from nextclick.stores.redis_layout import unreachable
+from nextclick.stores.redis_layout import FORMAT, open_redis, unreachable
 from nextclick.stores.redis_reader import RedisReader
 from nextclick.stores.sql import SqlStore
 
@@ -46,6 +50,9 @@ _LINGER_MS = 2  # for requests to share a write, and with it a worker's batch
 _PUBLISH_SECONDS = 5
 _READ_SECONDS = 0.25
 _REPLICA_SECONDS = 2
+_SECONDS_AN_EVENT = 0.004  # that a batch may wait for Kafka, beyond what one event may
+_SPREAD_SECONDS = 0.2  # by which every gateway that reaches Kafka has read a record
+_LOCK_SECONDS = 15  # after which the lock of a gateway that died is free again
 _ROWS_AT_ONCE = 5000
 _MAX_EXCLUSIONS, _MAX_EXCLUDED = 20_000, 20
 
@@ -83,8 +90,8 @@ class Gateway(Backend):
         self._read_replica: ReadReplica | None = None
         self._popular: Sequence[RecommendedItem] = ()
         self._tasks: list[asyncio.Task[None]] = []
-        self._kafka_failed_at = -float("inf")
-        self._redis_is_up = True
+        self._lock_client = open_redis(Redis, settings.redis or "")
+        self._redis_is_up, self._has_tables = True, False
 
     async def start(self) -> None:
         await self.catch_up()
@@ -96,6 +103,7 @@ class Gateway(Backend):
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._config.close()
+        await self._lock_client.aclose()
         if self._read_replica:
             await asyncio.to_thread(self._read_replica.close)
 
@@ -107,27 +115,40 @@ class Gateway(Backend):
     def rules(self) -> Mapping[str, Rule]:
         return self._config.rules
 
-    async def submit(self, events: Sequence[Event], *, answer: bool = False) -> Recommendation | None:
+    @property
+    def documents(self) -> Mapping[str, str]:
+        return self._config.documents
+
+    async def put_document(self, name: str, value: str | None) -> None:
+        await _confirmed(self._publisher.control(Document(name, value)))
+        await asyncio.gather(self.catch_up(catalog=False), asyncio.sleep(_SPREAD_SECONDS))
+
+    async def submit_for_lists(
+        self, events: Sequence[Event], wanted: Sequence[int]
+    ) -> list[Recommendation | None]:
         self._record_exclusions(events)
-        if not answer or not events or events[-1].type == "impression":
-            await self._confirmed(self._publisher.events(events))
-            return None
-        last = events[-1] if events[-1].event_id else replace(events[-1], event_id=token_hex(16))
-        events, published, recommendation = [*events[:-1], last], None, None
+        patience, for_batch = self.settings.serve.deadline_ms / 1000, len(events) * _SECONDS_AN_EVENT
+        if not wanted:
+            await _confirmed(self._publisher.events(events), max(patience, 1) + for_batch)
+            return []
+        for place in wanted:
+            events[place].event_id = events[place].event_id or token_hex(16)
+        answers, published = Answers(events, wanted), None
+        deadline = time.monotonic() + patience
         with suppress(TimeoutError, RedisError):
-            async with (
-                asyncio.timeout(self.settings.serve.deadline_ms / 1000),
-                self._redis.follow(last.visitor_id) as lists,
-            ):
+            async with asyncio.timeout(patience), AsyncExitStack() as stack:
+                following = {
+                    visitor_id: await stack.enter_async_context(self._redis.follow(visitor_id))
+                    for visitor_id in answers.last_places
+                }
                 published = self._publisher.events(events)
-                for _ in range(_answers_with_its_id(last, events)):
-                    latest = await lists.answer_to(last.event_id or "")
-                recommendation = latest
-        if recommendation is None:  # else a worker has read it, so Kafka has it
-            await self._confirmed(published or self._publisher.events(events), hurried=True)
-        elif published and len(events) > 1:
-            await self._confirmed(published)
-        return recommendation
+                for visitor_id, lists in following.items():
+                    await answers.collect(visitor_id, lists)
+        made = answers.lists()
+        if len(made) < len(events) or not all(made):  # else a worker has read them all, so Kafka has them
+            left = max(deadline - time.monotonic(), _READ_SECONDS)
+            await _confirmed(published or self._publisher.events(events), left + for_batch)
+        return made
 
     def set_aside(self, rejects: Sequence[Reject]) -> None:
         self._publisher.rejects(rejects)
@@ -166,20 +187,28 @@ class Gateway(Backend):
             raise Unavailable(replica.problem)
         return await asyncio.to_thread(locked)
 
-    async def erase(self, visitor_id: str) -> None:
+    async def erase(self, visitor_ids: Sequence[str], overwritten: Overwritten = "later") -> None:
         """Workers and agents would do the rest from the topic alone, but only a moment later."""
         at = datetime.now(UTC)
-        await self._confirmed(self._publisher.erasure(visitor_id, at))
-        self._config.erase(visitor_hash(visitor_id), at)
+        erasures = [Erasure(visitor_hash(visitor_id), at) for visitor_id in visitor_ids]
+        await _confirmed(self._publisher.erasures(erasures))
+        apply_changes(self._config, Changes(erasures=erasures))
         try:
-            await self._redis.erase(visitor_id, at)
+            for visitor_id in visitor_ids:
+                await self._redis.erase(visitor_id, at)
             if self.database:
-                await asyncio.to_thread(self.database.migrate)
-                await asyncio.to_thread(SqlStore(self.database).erase, visitor_hash(visitor_id), at)
+                await asyncio.to_thread(self._erase_in_sql, self.database, erasures)
         except RedisError as error:
             raise Unavailable(unreachable(self.settings.redis or "", error)) from None
         except DatabaseUnavailable as error:
             raise Unavailable(str(error)) from None
+
+    def _erase_in_sql(self, database: Database, erasures: Sequence[Erasure]) -> None:
+        if not self._has_tables:
+            database.migrate()
+            self._has_tables = True
+        for each in erasures:
+            SqlStore(database).erase(each.visitor_hash, each.at)
 
     async def rule_history(self) -> list[RuleChange]:
         try:
@@ -191,36 +220,52 @@ class Gateway(Backend):
         """Never any: while Kafka or Redis is down, a gateway still serves popular lists."""
         return []
 
-    async def catch_up(self) -> None:
-        await self._config.catch_up()
+    async def catch_up(self, *, catalog: bool = True) -> None:
+        await self._config.catch_up(catalog=catalog)
 
     async def _write_catalog(self, rows: Sequence[CatalogRow], removed: Sequence[str]) -> None:
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            part = rows[start : start + _ROWS_AT_ONCE]
-            await self._confirmed(await asyncio.to_thread(self._publisher.catalog, part))
-        await self._confirmed(self._publisher.remove_from_catalog(removed))
+        for item_ids in parts(removed, _ROWS_AT_ONCE):
+            async with self._catalog_lock():
+                await _confirmed(await asyncio.to_thread(self._publisher.remove_from_catalog, item_ids))
+        for part in parts(rows, _ROWS_AT_ONCE):
+            async with self._catalog_lock():
+                await _confirmed(await asyncio.to_thread(self._publisher.catalog, part))
         await self.catch_up()
 
-    async def _write_rules(self, changes: list[RuleChange]) -> None:
-        await self._confirmed(self._publisher.rules(changes))
+    async def _write_patches(self, patches: Sequence[tuple[str, Mapping[str, Any]]]) -> None:
+        if len(patches) > _ROWS_AT_ONCE:  # a wrong one must be found before any is written
+            await asyncio.to_thread(self._patched, patches)
+        for part in parts(patches, _ROWS_AT_ONCE):
+            async with self._catalog_lock():
+                await self.catch_up()
+                rows = await asyncio.to_thread(self._patched, part)
+                await _confirmed(await asyncio.to_thread(self._publisher.catalog, rows))
         await self.catch_up()
+
+    @asynccontextmanager
+    async def _catalog_lock(self) -> AsyncIterator[None]:
+        """A patch publishes a whole row, so no other gateway may write between its read and its write.
+
+        Without Redis it goes ahead, since sold-out items must still leave the popular lists.
+        """
+        name = f"{self.settings.prefix}:{FORMAT}:catalog-lock"
+        lock, held = self._lock_client.lock(name, _LOCK_SECONDS, sleep=0.005), False
+        with suppress(RedisError):
+            held = self._redis_is_up and await lock.acquire()
+        try:
+            yield
+        finally:
+            if held:
+                with suppress(RedisError):
+                    await lock.release()
+
+    async def _write_rules(self, changes: list[RuleChange]) -> None:
+        await _confirmed(self._publisher.rules(changes))
+        await self.catch_up(catalog=False)
         if self._read_replica and self._read_replica.problem is None:
             with self._read_replica.engine() as engine:
                 pass
             await _wait_until(lambda: engine.rules == self.rules)
-
-    async def _confirmed(self, published: Future[None], *, hurried: bool = False) -> None:
-        """A visitor who waits for a list does not wait long for a Kafka that has just failed."""
-        failing = time.monotonic() - self._kafka_failed_at < 2 * _PUBLISH_SECONDS
-        try:
-            async with asyncio.timeout(_READ_SECONDS if hurried and failing else _PUBLISH_SECONDS + 2):
-                await asyncio.wrap_future(published)
-        except (NotPublished, TimeoutError) as error:
-            self._kafka_failed_at = time.monotonic()
-            raise Unavailable(
-                str(error) or "Kafka does not answer. Check it with `nextclick status`."
-            ) from None
-        self._kafka_failed_at = -float("inf")
 
     def _record_exclusions(self, events: Sequence[Event]) -> None:
         for event in events:
@@ -247,14 +292,12 @@ class Gateway(Backend):
             self._redis_is_up = False
 
 
-def _answers_with_its_id(last: Event, events: Sequence[Event]) -> int:
-    """Event ids need not be unique, but an exact repeat is not answered."""
-    matching: list[Event] = []
-    for event in events:
-        same_id = event.event_id == last.event_id and event.visitor_id == last.visitor_id
-        if same_id and event.type != "impression" and event not in matching:
-            matching.append(event)
-    return len(matching)
+async def _confirmed(published: Future[None], seconds: float = _PUBLISH_SECONDS + 2) -> None:
+    try:
+        async with asyncio.timeout(seconds):
+            await asyncio.wrap_future(published)
+    except (NotPublished, TimeoutError) as error:
+        raise Unavailable(str(error) or "Kafka does not answer. Check it with `nextclick status`.") from None
 
 
 async def _wait_until(condition: Callable[[], bool]) -> bool:
