@@ -4,8 +4,6 @@ import re
 from contextlib import closing
 from types import SimpleNamespace
 
-import pytest
-
 from nextclick.api.operations import OPERATIONS
 from nextclick.console.app import PAGES
 from tests.api.harness import new_id
@@ -34,7 +32,8 @@ CONSOLE = [(r"\w+ /(keys|revoke)", {"admin"}), ("GET .*|POST /preview", PEOPLE),
 
 def allowed(table, route):
     found = (roles for pattern, roles in table if re.fullmatch(pattern, f"{route.method} {route.path}"))
-    assert (roles := next(found, None)), f"Say who may use {route.method} {route.path}"
+    roles = next(found, None)
+    assert roles, f"Say who may use {route.method} {route.path}"
     return roles
 
 

@@ -3,24 +3,29 @@
 import asyncio
 import itertools
 import json
+import re
 import sqlite3
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import httpx
 import msgspec
 import pytest
 
 from nextclick.catalog.rows import flatten
-from nextclick.events.contract import Event
-from nextclick.hosts.embedded import checkpointer, host
+from nextclick.events.contract import CatalogRow, Event
+from nextclick.events.rules import Block, RuleChange
+from nextclick.hosts.embedded import checkpointer, host, journal
 from nextclick.settings import load_settings
 from nextclick.simulator import TravelSite
 from nextclick.stores.database import Database
 from nextclick.stores.reader import SqlReader
 from tests.api.harness import Server, eventually, ids, new_id, start
+from tests.console.harness import Merchandiser
 
 OFTEN = {"NEXTCLICK_WORKER_SNAPSHOT_SECONDS": "0.1"}
 
@@ -149,6 +154,102 @@ def test_erasure_and_refused_consent_leave_nothing_in_the_file(tmp_path):
         assert server.ask(ann, item_id="tent")["recommendation_id"].endswith("-1")
         server.erase(bob)  # on a server that has read a snapshot
         assert bob.encode() not in file_bytes(server)
+
+
+def test_erasures_that_pour_in_share_snapshots_and_leave_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpointer, "_PURGE_CREDIT_SECONDS", 0)
+    monkeypatch.setattr(checkpointer, "_LONGEST_PURGE_DELAY", 1)
+    visitors, snapshots, fork = [new_id() for _ in range(60)], [], checkpointer.fork_writer
+    monkeypatch.setattr(checkpointer, "fork_writer", lambda *given: snapshots.append(1) or fork(*given))
+
+    def left():
+        kept = b"".join(path.read_bytes() for path in tmp_path.glob("nextclick.db*"))
+        return [visitor for visitor in visitors if visitor.encode() in kept]
+
+    async def run():
+        async with host.embedded(load_settings(), tmp_path) as backend:
+            await backend.submit([Event(visitor, "view", item_id="tent") for visitor in visitors])
+            for visitor in visitors[:50]:
+                await backend.erase([visitor], "on_return_unless_busy")
+            assert len(snapshots) < 10
+            while left() != visitors[50:]:
+                await asyncio.sleep(0.05)
+            await backend.erase(visitors[50:], "on_return")
+            assert not left()
+
+    asyncio.run(run())
+
+
+def test_orders_and_changes_are_on_disk_before_they_are_acknowledged(tmp_path, monkeypatch):
+    on_disk, sync = [0], journal.Journal.sync
+
+    def noted_sync(self):
+        number = self.last_number
+        sync(self)
+        on_disk.append(number)
+
+    monkeypatch.setattr(journal.Journal, "sync", noted_sync)
+
+    async def run():
+        async with host.embedded(load_settings(), tmp_path) as backend:
+            for change in (
+                backend.submit([Event("ann", "purchase", item_id="tent")]),
+                backend.submit([Event("ann", "refund", item_id="tent")], answer=True),
+                backend.change_rules([RuleChange("no-tent", Block(item_id="tent"))]),
+                backend.change_catalog([CatalogRow("tent")]),
+                backend.patch_catalog([("tent", {"price": 1})]),
+                backend.put_document("key/a", None),
+                backend.erase(["ann"]),
+            ):
+                before = on_disk[-1]
+                await change
+                assert before < on_disk[-1] == backend._journal.last_number
+
+    asyncio.run(run())
+
+
+def test_clicks_are_answered_in_the_middle_of_long_work(tmp_path):
+    rows, cart = [CatalogRow(str(number)) for number in range(2000)], tuple(map(str, range(1000)))
+
+    async def run():
+        async with host.embedded(load_settings(), tmp_path) as backend:
+            for work in (
+                backend.change_catalog(rows),
+                backend.submit([Event(str(number), "add_to_cart", item_ids=cart) for number in range(50)]),
+                backend.change_catalog(removed=cart * 2),
+                backend.erase([str(number) for number in range(1000)]),
+            ):
+                working, numbers = asyncio.ensure_future(work), []
+                while not working.done():
+                    assert await backend.submit([Event("ann", "view", item_id="1")], answer=True)
+                    numbers.append(backend._journal.last_number)
+                assert len(numbers) >= 5 and working.exception() is None
+
+    asyncio.run(run())
+
+
+def test_keys_and_sign_outs_outlast_a_restart(tmp_path):
+    with Server(tmp_path) as server:
+        key = server.new_key("viewer")[1]
+        with closing(Merchandiser(server)) as staying, closing(Merchandiser(server)) as leaving:
+            cookies = [next(iter(each.cookies.values())) for each in (staying, leaving)]
+            leaving.send_form("/logout")
+        server.stop()
+        server.start()
+        name = f"nextclick_console{server.url.rpartition(':')[2]}"
+        pages = [server.anyone.get("/console", headers={"Cookie": f"{name}={each}"}) for each in cookies]
+        assert [page.status_code for page in pages] == [200, 303]
+        assert server.anyone.get("/v1/rules", headers={"Authorization": f"Bearer {key}"}).status_code == 200
+
+
+def test_the_documented_backup_is_whole_and_private(embedded, visitor):
+    embedded.ask(visitor, item_id="a")
+    manual = (Path(__file__).parents[3] / "docs/http.md").read_text()
+    subprocess.run(
+        re.search(".*VACUUM INTO.*", manual)[0], shell=True, cwd=embedded.folder, umask=0o022, check=True
+    )
+    copy = embedded.folder / "copy.db"
+    assert copy.stat().st_mode & 0o777 == 0o600 and visitor.encode() in copy.read_bytes()
 
 
 def test_events_wait_for_another_writer(embedded, visitor):

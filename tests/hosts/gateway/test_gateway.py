@@ -3,15 +3,20 @@
 import asyncio
 import socket
 import time
+from concurrent.futures import Future
 from contextlib import closing, suppress
 
 import pytest
+from msgspec.structs import replace
 from redis import Redis
 
 from nextclick import Engine
+from nextclick.errors import NextclickError
 from nextclick.events.contract import CatalogRow, Event, visitor_hash
 from nextclick.hosts.backend import Unavailable
+from nextclick.hosts.gateway import host
 from nextclick.hosts.gateway.host import gateway as connect
+from nextclick.hosts.keys import ADMIN_TOKEN, Keys
 from nextclick.kafka.cluster import Cluster
 from nextclick.kafka.config_reader import ConfigReader
 from nextclick.kafka.publisher import Publisher
@@ -34,7 +39,7 @@ def topic_bytes(settings, topic):
     places = cluster.places(topic)
     with closing(Reader(settings, cluster.starts(places))) as reader:
         messages = [each for part in reader.read_to(cluster.ends(places)) for each in part]
-    return b"\n".join((each.key() or b"") + each.value() for each in messages)
+    return b"\n".join((each.key() or b"") + (each.value() or b"") for each in messages)
 
 
 def test_with_no_worker_or_no_kafka_lists_are_popular(servers, environment, settings, tmp_path, visitor):
@@ -67,6 +72,9 @@ def test_with_no_worker_or_no_kafka_lists_are_popular(servers, environment, sett
         )
         assert refused.status_code == 503 and ids(refused.json()) == ids(served)
         assert settings.kafka not in refused.text
+        page = {"visitor_id": visitor, "type": "request", "page_id": "page", "options": {"top": 2}}
+        refused = server.anyone.post("/v1/events?recommend=all", json=[page, page])
+        assert list(map(ids, refused.json()["lists"])) == [["a", "e"], ["h", "g"]]
         servers.start()
         eventually(
             lambda: server.admin.put("/v1/catalog", json=[{"item_id": "e", "available": False}]).is_success
@@ -90,6 +98,58 @@ def test_without_redis_events_are_still_taken(gateway, tmp_path, visitor):
             assert (row["price"], row["title"]) == (1, "New")
             other.stop()
     eventually(lambda: gateway.latest(visitor)["event_id"] == "unanswered")
+
+
+def test_a_list_does_not_wait_for_kafka_to_give_up(shared, visitor, monkeypatch):
+    monkeypatch.setattr(Publisher, "events", lambda *_: Future())  # it would never end
+    monkeypatch.setattr(host, "_PUBLISH_SECONDS", 3600)
+    hurried = replace(shared, serve=replace(shared.serve, deadline_ms=50))
+
+    async def run():
+        async with connect(hurried) as backend:
+            for answer in (True, False):
+                with pytest.raises(Unavailable):
+                    await backend.submit([Event(visitor, "view", item_id="a")], answer=answer)
+
+    asyncio.run(run())
+
+
+def test_two_gateways_lose_no_patch_and_share_keys(shared):
+    item = new_id()
+
+    async def patch(backend, name):
+        for number in range(8):
+            await backend.patch_catalog([(item, {f"{name}{number}": "yes"})])
+
+    async def run():
+        async with connect(shared) as one, connect(shared) as other:
+            await asyncio.gather(patch(one, "one"), patch(other, "other"))
+            await one.catch_up()
+            assert len(one.catalog[item].attributes) == 16
+
+            ours, theirs = Keys(one, "token"), Keys(other, "token")
+            secret = await ours.create(item, "server", ADMIN_TOKEN)
+            assert theirs.find(secret).name == item
+            await ours.revoke(item)
+            assert theirs.find(secret) is None
+
+    asyncio.run(run())
+
+
+def test_a_catalog_that_workers_could_not_hold_is_refused(shared):
+    rows = [CatalogRow(new_id()) for _ in range(900)]
+
+    async def run():
+        async with connect(replace(shared, engine=replace(shared.engine, max_items=1000))) as backend:
+            for change in (
+                backend.change_catalog(rows),
+                backend.patch_catalog((row.item_id, {}) for row in rows),
+            ):
+                with pytest.raises(NextclickError, match=r"engine\.max_items"):
+                    await change
+
+    asyncio.run(run())
+    assert rows[0].item_id.encode() not in topic_bytes(shared, Topics(shared.prefix).catalog)
 
 
 def test_the_catalog_may_come_by_its_topic(gateway, shared, visitor):
