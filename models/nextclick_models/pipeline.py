@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextclick_models import lists
-from nextclick_models.base.arithmetic import ZERO, as_int
+from nextclick_models import eligible, lists
+from nextclick_models.base.arithmetic import as_int
 from nextclick_models.base.candidates import CANDIDATE, SHORTLIST, end, put
-from nextclick_models.base.compiled import Array, Record, inline, inner, kernel
+from nextclick_models.base.compiled import Array, Record, inline, kernel
 from nextclick_models.base.pool import CandidatePool, clear, draw_shortlist
 from nextclick_models.base.rows import add_row
-from nextclick_models.base.specs import ListSpecs, passes
+from nextclick_models.base.specs import ListSpecs
 from nextclick_models.base.steps import MOVED, NEW_SESSION, SEARCH, TEACHES
 from nextclick_models.ranker import network
 from nextclick_models.ranker.examples import SCRATCH, PendingExamples, pending_slot
@@ -54,7 +54,7 @@ def run(
 ) -> dict[str, Array]:
     """Learns from every step. Gives each output and "popular" a row of candidates a step, where wanted."""
     proposals = np.empty((len(OUTPUTS), len(states), SHORTLIST), CANDIDATE)
-    popular = np.empty((len(states), max(specs.rows["top"].tobytes()) or 1), CANDIDATE)
+    popular = np.empty((len(states), eligible.widest(specs)), CANDIDATE)
     _run(signals, pool, states, specs, items, proposals, popular)
     return dict(zip(OUTPUTS, proposals, strict=True), popular=popular)
 
@@ -84,12 +84,12 @@ def _run(
         trains = state.flags & TEACHES != 0 and state.flags & (MOVED | SEARCH) != 0
         wanted = as_int(spec.outputs) | (trains and spec.outputs >> PRACTICE & 1 != 0) << LEARNED
         if spec.top:
-            popularity.best_eligible(signals.popularity, facts, specs, spec, state, popular[index])
+            eligible.best_eligible(signals.popularity, facts, specs, spec, state, popular[index])
         for output in range(len(OUTPUTS)):
             if not wanted >> output & 1:
                 continue
             _propose(signals, pool, state, output)
-            _drop_ineligible(pool, specs, spec, state.item)
+            eligible.drop_ineligible(pool, specs, spec, state.item)
             size = draw_shortlist(pool, as_int(1), as_int(SHORTLIST))
             if output == LEARNED and size:
                 _rank(signals, pool, state, size, trains)
@@ -142,17 +142,6 @@ def _propose(signals: Signals, pool: CandidatePool, state: Record, output: int) 
         content.propose(signals.content, state, pool)
     if learned:
         popularity.propose(signals.popularity, pool, state.now, as_int(SHORTLIST + 1))
-
-
-@inner
-def _drop_ineligible(pool: CandidatePool, specs: ListSpecs, spec: Record, viewed: int) -> None:
-    pool.prescore[pool.places[viewed]] = ZERO
-    for index in range(spec.first_barred, spec.first_barred + spec.barred_count):
-        pool.prescore[pool.places[specs.barred[index]]] = ZERO
-    if spec.mask:
-        for place in range(1, pool.size[0]):
-            if not passes(specs, spec, pool.items[place]):
-                pool.prescore[place] = ZERO
 
 
 @inline
