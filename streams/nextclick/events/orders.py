@@ -67,7 +67,7 @@ def _name_items(event: Event, given: tuple[OrderLine, ...]) -> None:
     in_lines = {line.item_id for line in given}
     others = [each for each in event.item_ids or () if each not in in_lines]
     # Some sites give a removal the quantity that is left.
-    lines = given if event.type == "remove_from_cart" else event.lines or ()
+    lines = (*(event.lines or ()), *(given if event.type == "remove_from_cart" else ()))
     named = dict.fromkeys([*(line.item_id for line in lines), *others])
     if event.item_id in in_lines and list(named) != [event.item_id]:
         event.item_id = None

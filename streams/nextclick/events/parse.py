@@ -18,7 +18,7 @@ from nextclick.events.settings import InputSettings
 from nextclick.events.trackers import access_log, registry, snowplow
 from nextclick.events.trackers.translator import Translator, batch, is_remapped
 from nextclick.events.trackers.visitors import VisitorHasher
-from nextclick.events.values import Invalid
+from nextclick.events.values import Invalid, Unused
 
 Message = bytes | str | Mapping[str, Any] | None
 Parsed = tuple[list[Event], list[int], list[Reject]]
@@ -133,9 +133,9 @@ class Parser:
     def reject(self, why: Invalid, origin: str, original: object) -> Reject:
         """It keeps no text or detail if the record refuses consent, in whatever format or under any name."""
         try:
-            record = original
-            if isinstance(original, bytes) and len(original) <= limits.MESSAGE_BYTES:
-                record = None if is_log_line(original) else self._decode(original)
+            record = None if isinstance(why, Unused) else original  # which keeps no text anyway
+            if isinstance(record, bytes):
+                record = None if is_log_line(record) else self._decode(_bounded(record))
             refused = isinstance(record, Mapping) and is_refusal(self._translator.consent(record))
         except Invalid:  # then a name of the site's own cannot be found
             refused = "consent" in self.settings.fields

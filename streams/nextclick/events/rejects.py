@@ -18,10 +18,10 @@ _REFUSAL = re.compile(rf"""consent(?<!\wconsent)[\\"'\s]{{0,9}}[:=][\\"'\s]{{0,9
 
 def reject(why: Invalid, origin: str, original: object, *, refused: bool = False) -> Reject:
     """Keeps no address, and nothing of a visitor who `refused` consent or whose text says so."""
-    text = _as_text(original)
+    text = "" if isinstance(why, Unused) else _as_text(original)
     if refused or _REFUSAL.search(text.lower()):
         return Reject(why.reason, _encodable(origin), "")
-    kept = "" if isinstance(why, Unused) else masked(without_client(text[: limits.ORIGINAL_LENGTH]))
+    kept = masked(without_client(text[: limits.ORIGINAL_LENGTH]))
     return Reject(why.reason, _encodable(origin), _encodable(kept), _encodable(masked(why.detail)))
 
 

@@ -130,3 +130,22 @@ def test_a_list_in_a_cell(read, cell):
 def test_two_columns_of_one_name_are_refused(read):
     with pytest.raises(NextclickError, match="two columns named 'item_id'"):
         read("visitor_id,item_id,Item ID\nv,a,b")
+
+
+@pytest.mark.parametrize("title", ["", "Products\n\n", "Products,,\n"])
+def test_a_missing_id_column_lists_the_header_and_no_row(read, title):
+    rows = 'a,"dry, light,\nroomy, green, new",1\nb,,2\nc,plain,3\n'
+    with pytest.raises(NextclickError, match=r"only \['Handle', 'Body', 'Price'\]"):
+        read(f"{title}Handle,Body,Price\n{rows}")
+
+
+def test_a_row_after_any_length_of_blanks_is_read_or_refused(read, monkeypatch):
+    monkeypatch.setattr("nextclick.events.files.document.LARGEST_VALUE", 600_000)
+    monkeypatch.setattr("nextclick.events.files.table._EMPTY_ROWS", 1_000)
+    row, blanks = '{"visitor_id": "v", "timestamp": 1, "item_id": "a"}', "\n" * 3_000_000
+    assert len(read(f"[{row},{blanks}{row}]")[0]) == len(read(f"{row}\n{row}{blanks}")[0]) == 2
+    assert len(read(row + blanks + row)[0]) == 2
+    _, [reject] = read(f"{row}\n{row}{blanks}{' ' * 3_000_000}{row}\n")
+    assert (reject.reason, reject.origin[-8:]) == ("message is too large", ":3000002")
+    with pytest.raises(NextclickError, match="empty rows after line 3"):
+        read(CLEAN + blanks + ROWS)

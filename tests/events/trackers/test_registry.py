@@ -1,12 +1,14 @@
 """Messages come from Confluent's own serialisers; the registry is a stand-in on loopback."""
 
+import base64
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.schema_registry.confluent import meta_pb2
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format, timestamp_pb2
@@ -53,6 +55,8 @@ def registry():
             number = self.path.partition("?")[0].removeprefix("/schemas/ids/")
             if server.failing:
                 self.answer(401, {"error_code": 40101, "message": "Unauthorized"})
+            elif number.isdigit() and int(number) >= 2**31:
+                self.answer(404, {"error_code": 404, "message": "HTTP 404 Not Found"})
             elif number.isdigit() and 0 < int(number) <= len(schemas):
                 self.answer(200, schemas[int(number) - 1])
             else:
@@ -97,6 +101,44 @@ def test_protobuf_needs_no_generated_code(registry):
     click = message_factory.GetMessageClass(pool.FindMessageTypeByName("shop.Click"))
     message = click(cookie="v", timestamp={"seconds": int(START.timestamp())}, item_id=7)
     assert registry.parser.parse(ProtobufSerializer(click, registry.client)(message, CONTEXT), "") == EVENT
+
+
+def register(registry, text):
+    file = text_format.Parse(text, descriptor_pb2.FileDescriptorProto())
+    schema = Schema(base64.b64encode(file.SerializeToString()).decode(), "PROTOBUF")
+    return b"\0" + registry.client.register_schema("clicks-value", schema).to_bytes(4) + b"\0"
+
+
+@pytest.mark.parametrize("folder", ["type", "types"])
+def test_protobuf_that_imports_confluents_own_types(registry, folder):
+    header = register(
+        registry,
+        f"""syntax: "proto3" dependency: "{meta_pb2.DESCRIPTOR.name}"
+        dependency: "confluent/{folder}/decimal.proto"
+        message_type {{
+          name: "Click"
+          field {{ name: "cookie" number: 1 type: TYPE_STRING }}
+          field {{ name: "item_id" number: 2 type: TYPE_STRING }}
+          field {{ name: "value" number: 3 type: TYPE_MESSAGE type_name: ".confluent.type.Decimal" }}
+        }}""",
+    )
+    decimal = b"\x0a\x02" + (1999).to_bytes(2) + b"\x18\x02"  # its digits, and two places
+    event = registry.parser.parse(header + b"\x0a\x01v\x12\x01a\x1a\x06" + decimal, "")
+    assert event == Event("v", "view", item_id="a", value=19.99)
+
+
+def test_no_schema_or_id_stops_the_reader(registry):
+    header = register(registry, 'dependency: "nowhere.proto" message_type { name: "Click" }')
+    _, _, rejects = registry.parser.parse_messages([header, header, b"\0\x80\0\0\0x"], str)
+    assert [each.reason for each in rejects] == [
+        *["schema cannot be used"] * 2,
+        "schema is not in the registry",
+    ]
+
+
+def test_a_schema_that_is_registered_later_is_read(registry):
+    assert registry.parser.parse(b"\0\0\0\0\x01x", "").reason == "schema is not in the registry"
+    assert registry.parser.parse(avro_click(registry), "") == EVENT
 
 
 def test_a_failing_registry_rejects_nothing(registry):

@@ -149,3 +149,38 @@ def test_any_table_by_a_mapping(read):
 def test_a_wrong_setting_is_refused_at_once(settings):
     with pytest.raises(msgspec.ValidationError):
         msgspec.convert(settings, InputSettings)
+
+
+def test_the_nil_uuid_is_no_id_in_any_field():
+    nil = "00000000-0000-0000-0000-000000000000"
+    session = {"schema": f"{SNOWPLOW}/client_session/jsonschema/1-0-2", "data": {"userId": nil}}
+    payload = {"tv": "ios", "e": "pv", "duid": nil, "uid": nil, "co": json.dumps({"data": [session]})}
+    event = parse(payload | {"tnuid": "phone"})
+    assert (event.visitor_id, event.user_id) == ("phone", None)
+    for record in (payload, {"visitor_id": nil, "item_id": "a"}, {"type": "page", "anonymousId": nil}):
+        assert parse(record).reason == "visitor_id is missing"
+
+
+@pytest.mark.parametrize("spelled", [str.lower, str.upper])
+def test_snowplow_rows_with_a_sites_own_schemas(read, spelled):
+    cells = {
+        "collector_tstamp": "2024-03-14 10:00:00",
+        "event": "unstruct",
+        "event_name": "rates_shown_v2",
+        "domain_userid": "v",
+        "unstruct_event_uk_co_acme_rates_shown_v2_1": json.dumps({"city": "Rome"}),
+        "contexts_uk_co_acme_hotel_offer_1_0_2": json.dumps([{"code": "a"}]),
+    }
+    row = {spelled(name): cell for name, cell in cells.items()}
+    table = "\t".join(row) + "\n" + "\t".join(row.values())
+    fields = {"item_id": "entities.hotel_offer.code", "facet.city": "data.city"}
+    for file in (json.dumps(row), table):
+        [event], _ = read(file, types={"rates_shown_v2": "price_check"}, fields=fields)
+        assert (event.type, event.item_id, event.facets) == ("price_check", "a", {"city": ("Rome",)})
+
+
+def test_a_product_that_was_found_by_a_search_is_still_viewed():
+    call, row = written.segment(VIEW), written.ga4(VIEW)
+    call["properties"]["query"] = "tents"
+    row["event_params"].append({"key": "search_term", "value": {"string_value": "tents"}})
+    assert gist(parse(call)) == gist(parse(row)) == gist(VIEW)

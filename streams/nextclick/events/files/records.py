@@ -114,9 +114,15 @@ def _is_record_a_line(top: list[bytes], layout: Layout) -> bool:
 def _w3c_lines(source: InputFile) -> Iterator[RecordBlock]:
     log = W3cLog(source.name)
     for block in _lines(source):
-        lines = dict(zip(block.lines, map(log.combined, block.records), strict=True))
-        kept = {number: line for number, line in lines.items() if line}
-        yield RecordBlock(source.name, list(kept), list(kept.values()), block.size)
+        lines, records, rejects = [], [], []
+        for index, line in enumerate(block.records):
+            try:
+                if combined := log.combined(line):
+                    lines.append(block.lines[index])
+                    records.append(combined)
+            except Invalid as why:
+                rejects.append(reject(why, block.origin(index), line))
+        yield RecordBlock(source.name, lines, records, block.size, rejects)
 
 
 def _lines(source: InputFile) -> Iterator[RecordBlock]:

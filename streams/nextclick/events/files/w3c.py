@@ -6,6 +6,7 @@ from urllib.parse import unquote_to_bytes
 
 from nextclick.errors import NextclickError
 from nextclick.events.times import MONTHS
+from nextclick.events.values import Invalid
 
 FIELDS_LINE = b"#Fields:"
 _NEEDED = ("date", "time", "c-ip", "cs-method", "cs-uri-stem", "sc-status")
@@ -36,7 +37,7 @@ class W3cLog:
             row = dict(zip(self._fields, map(_escaped, cells), strict=True))
             day = date.fromisoformat(row["date"])
         except (ValueError, KeyError):
-            return b"- - - [01/Jan/1970:00:00:00 +0000] (a line that does not fit #Fields)"
+            raise Invalid("access log line is damaged", "it does not fit the line #Fields") from None
         query = row.get("cs-uri-query", "-")
         url = row["cs-uri-stem"] + ("" if query == "-" else f"?{query}")
         text = (

@@ -47,13 +47,12 @@ _ASSET = re.compile(
 )
 _FEED = re.compile(r"=(rss|atom)[\d.]*(&|$)")
 _BEACON = re.compile(
-    r"/(matomo|piwik|admin-ajax|wp-cron|xmlrpc)\.php$|/(beacon|pixel|heartbeat|healthz|ajax|graphql)(\.\w+)?$"
-    r"|/[gjr]/collect$|^/(collect|i|v1/\w+)$|^/(cdn-cgi|ajax|b/ss|com\.snowplowanalytics\.snowplow)/",
+    r"/(matomo|piwik|admin-ajax|wp-cron|xmlrpc|beacon|pixel|ajax)\.php$|/[gjr]/collect$"
+    r"|^/(collect|i|beacon|pixel|heartbeat|healthz|graphql|v1/(events|recommendations))$"
+    r"|^/(cdn-cgi|ajax|b/ss|com\.snowplowanalytics\.snowplow)/",
     re.IGNORECASE,
 )
-_SCRIPT_PARAMETER = re.compile(
-    r"[?&]([\w-]{0,20}ajax\w{0,20}|idsite|callback|rest_route)=|=[^&=]*\.(js|css)(&|$)", re.IGNORECASE
-)
+_SCRIPT_PARAMETER = re.compile(r"([\w-]*[-_])?ajax|idsite|callback|rest_route", re.IGNORECASE)
 _FIRST_PARAMETER = re.compile(rb'"GET [^ ?]*\?(?!utm_|\w{1,3}clid|ref=|page=\d)([\w-]{1,50})=')
 _PAGE_TYPES = ("enter", "search", "view")
 
@@ -84,6 +83,13 @@ def first_parameter(line: bytes) -> str | None:
     """Of the line's URL, unless it is for campaigns or paging."""
     found = _FIRST_PARAMETER.search(line)
     return found[1].decode() if found else None
+
+
+def _is_beacon(address: Address) -> bool:
+    return bool(_BEACON.search(address.path)) or any(
+        _SCRIPT_PARAMETER.fullmatch(name) or (value.endswith((".js", ".css")) and value != address.search())
+        for name, value in address.parameters
+    )
 
 
 def _unread(text: str) -> Invalid:
@@ -140,7 +146,9 @@ class AccessLog:
             return fields
         if _ASSET.search(address.path) or (address.parameters and _FEED.search(url)):
             raise Invalid("an asset or a feed")
-        if not fields and (status == 204 or _BEACON.search(address.path) or _SCRIPT_PARAMETER.search(url)):
+        # A pattern that finds an item or a query there knows better; one for all pages does not.
+        is_named = fields is not None and fields.get("item_id") != address.page()
+        if not is_named and (status == 204 or _is_beacon(address)):
             raise Invalid("a beacon or a script's request")
         if method != "GET":
             raise Invalid("not a GET request")
