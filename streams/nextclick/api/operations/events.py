@@ -145,7 +145,8 @@ def _read(call: Call, body: bytes) -> tuple[list[Event], list[Refused]]:
     try:
         records = _records(call, body)
     except Invalid as why:
-        call.set_aside([reject(why, call.origin, "" if b"consent" in body else body)])
+        # Of a long body, any event may be one without consent.
+        call.set_aside([call.site.parser.reject(why, call.origin, b"" if len(body) > _PAGE_BYTES else body)])
         raise
     call.charge(max(0, len(records) - 1))
     events, refused, rejects = [], [], []
@@ -157,11 +158,8 @@ def _read(call: Call, body: bytes) -> tuple[list[Event], list[Refused]]:
             events.append(call.site.admission.admit(event, caller))
         except Invalid as why:
             original = body if isinstance(record, Event) else record
-            told = reject(why, call.origin, original)
-            rejects.append(
-                reject(Invalid(why.reason), call.origin, "") if "consent" in told.original else told
-            )
-            refused.append(Refused(index, told.reason, told.detail))
+            rejects.append(call.site.parser.reject(why, call.origin, original))
+            refused.append(Refused(index, why.reason, reject(why, "", "").detail))
     call.charge_admitted(caller, len(events))
     call.set_aside(rejects)
     return events, refused

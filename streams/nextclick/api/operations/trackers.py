@@ -100,7 +100,7 @@ async def _track(call: Call, request: bytes | Mapping[str, str], name: str | Non
 
 def _without_user_id(event: Event) -> Event:
     """A page's tracker names the user on every event, so that alone is no reason to refuse it."""
-    if event.consent and (event.visitor_id == event.user_id or event.visitor_id.startswith(USER_PREFIX)):
+    if event.consent and event.visitor_id.startswith(USER_PREFIX):
         raise Forbidden(
             "visitor_id is missing", "a user's id stands in for it only with the admin token or a key"
         )
