@@ -1,11 +1,10 @@
-"""The OpenAPI document, the page that shows it, and the script for the site's pages."""
+"""The OpenAPI document, and the page that shows it."""
 
 import inspect
 import re
 from collections import defaultdict
 from functools import cache
 from importlib.metadata import version
-from importlib.resources import files
 from typing import Any
 
 import msgspec
@@ -14,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from nextclick.api import operations as api
+from nextclick.api import script
 from nextclick.api.calls import Call, Operation, Problem, json
 from nextclick.pages import environment
 
@@ -118,20 +118,12 @@ async def get_page(call: Call) -> Response:
     return HTMLResponse(_page(), headers={"Content-Security-Policy": _POLICY})
 
 
-async def get_script(call: Call) -> Response:
-    return Response(_script(), headers={"Cache-Control": "max-age=3600"}, media_type="text/javascript")
-
-
-@cache
-def _script() -> bytes:
-    return (files("nextclick.api") / "static" / "nextclick.js").read_bytes()
-
-
 async def to_reference(request: Request) -> Response:
     return RedirectResponse("/docs")
 
 
 OPERATIONS = [
-    Operation("GET", path, handler, "open", "", "")
-    for path, handler in (("/openapi.json", get_document), ("/docs", get_page), ("/nextclick.js", get_script))
+    Operation("GET", "/openapi.json", get_document, "open", "", ""),
+    Operation("GET", "/docs", get_page, "open", "", ""),
+    *script.OPERATIONS,
 ]
