@@ -99,6 +99,43 @@ def test_a_click_in_the_shop_changes_the_lists(page, demo):
     expect(page.locator(".nextclick-image").first).not_to_have_js_property("naturalWidth", 0)
 
 
+def test_a_button_that_fails_to_send_says_so_and_can_be_pressed_again(page, demo):
+    for path, button, success in ("h101", "Not for me", "Noted."), ("h104/checkout", "Pay", "You are booked"):
+        page.goto(f"{demo.url}/shop/hotels/{path}")
+        page.route("**/v1/events*", lambda route: route.abort())
+        page.get_by_role("button", name=button).click()
+        expect(page.get_by_role("alert")).to_contain_text("Please try again")
+        expect(page.get_by_text(success)).to_be_hidden()
+        page.unroute("**/v1/events*")
+        page.get_by_role("button", name=button).click()
+        expect(page.get_by_text(success)).to_be_visible()
+
+
+def test_facets_wait_for_the_keyboard_and_are_true_after_back(page, demo):
+    page.goto(f"{demo.url}/shop/search?destination=Crete")
+    page.get_by_label("Price").focus()
+    for key in "ArrowDown", "ArrowDown", "ArrowDown", "ArrowDown", "Enter":
+        page.keyboard.press(key)
+    page.wait_for_url(re.compile("price=150"))
+    expect(page.locator(".nextclick-price").first).to_be_visible()
+    page.go_back()
+    assert page.url.endswith("?destination=Crete")
+    expect(page.get_by_label("Price")).to_have_value("")
+
+
+def test_a_full_hotel_cannot_be_paid_and_an_unknown_one_leads_on(page, demo):
+    row = {"item_id": "full", "title": "Hotel Full", "available": False}
+    headers = {"Authorization": f"Bearer {demo.token}"}
+    httpx.put(f"{demo.url}/v1/catalog", json=[row], headers=headers, trust_env=False).raise_for_status()
+    page.goto(f"{demo.url}/shop/hotels/full/checkout")
+    expect(page.get_by_text("Fully booked")).to_be_visible()
+    assert not page.get_by_role("button", name="Pay").count()
+    for path in "hotels/unknown", "hotels/h101/unknown", "unknown":
+        assert page.goto(f"{demo.url}/shop/{path}").status == 404
+        expect(page.get_by_role("heading", level=1)).to_have_text("We cannot find that page")
+    assert listed(page, "home")
+
+
 def test_markup_in_a_query_or_title_stays_text(page, demo):
     row = {"item_id": "marked", "title": f"Zanzibar {MARKUP}"}
     headers = {"Authorization": f"Bearer {demo.token}"}

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
+from urllib.parse import quote
 
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
@@ -27,6 +28,7 @@ FACETS = {
     "board": ["room only", "breakfast", "half board", "all inclusive"],
     "amenity": list(AMENITIES),
 }
+_RANGES = {"price": "..{}", "stars": "{}+"}  # as the facet of an event
 _RESULTS = 24
 _LONGEST_QUERY = 200
 _STOP_WORDS = {"a", "in", "the", "with", "and", "hotel", "hotels"}
@@ -45,6 +47,7 @@ def shop_routes(backend: Backend) -> list[BaseRoute]:
         Route("/shop/hotels/{item_id}/picture.svg", shop.picture),
         Route("/shop/hotels/{item_id}/{step}", shop.booking),
         Mount("/shop/static", StaticFiles(directory=Path(__file__).parent / "static")),
+        Route("/shop/{rest:path}", shop.missing),
     ]
 
 
@@ -64,27 +67,35 @@ class _Shop:
         query = given.get("q", "").strip()[:_LONGEST_QUERY]
         chosen = {name: given[name] for name, values in FACETS.items() if given.get(name) in values}
         hotels = self._find(query, chosen)
+        told = {name: _RANGES.get(name, "{}").format(value) for name, value in chosen.items()}
         return self._page(
-            "search.html", query=query, chosen=chosen, hotels=hotels[:_RESULTS], count=len(hotels)
+            "search.html", query=query, chosen=chosen, told=told, hotels=hotels[:_RESULTS], count=len(hotels)
         )
 
     async def hotel(self, request: Request) -> Response:
-        return self._page("hotel.html", hotel=self._hotel(request))
+        hotel = self._hotel(request)
+        return self._page("hotel.html", hotel=hotel) if hotel else await self.missing(request)
 
     async def booking(self, request: Request) -> Response:
-        if request.path_params["step"] not in STEPS:
-            raise HTTPException(404)
-        return self._page("booking.html", hotel=self._hotel(request), step=request.path_params["step"])
+        hotel, step = self._hotel(request), request.path_params["step"]
+        if not hotel or step not in STEPS:
+            return await self.missing(request)
+        if not hotel.available and step != "done":
+            return RedirectResponse(f"/shop/hotels/{quote(hotel.item_id)}", 303)
+        order = request.query_params.get("order") or token_hex(8)
+        return self._page("booking.html", hotel=hotel, step=step, order=order)
 
     async def picture(self, request: Request) -> Response:
-        hotel = self._hotel(request)
+        if not (hotel := self._hotel(request)):
+            return await self.missing(request)
         drawing = picture(hotel.item_id, str(hotel.attributes.get("setting")))
         return Response(drawing, media_type="image/svg+xml", headers={"Cache-Control": "max-age=3600"})
 
-    def _hotel(self, request: Request) -> CatalogRow:
-        if hotel := self._backend.catalog.get(request.path_params["item_id"]):
-            return hotel
-        raise HTTPException(404, "There is no such hotel.")
+    async def missing(self, _request: Request) -> Response:
+        return self._page("missing.html", 404)
+
+    def _hotel(self, request: Request) -> CatalogRow | None:
+        return self._backend.catalog.get(request.path_params["item_id"])
 
     def _find(self, query: str, chosen: Mapping[str, str]) -> list[CatalogRow]:
         words = set(re.findall(r"\w+", query.casefold())) - _STOP_WORDS
@@ -97,8 +108,8 @@ class _Shop:
         ]
         return sorted(hotels, key=lambda hotel: -_number(hotel, "rating"))
 
-    def _page(self, template: str, **values: Any) -> Response:
-        return HTMLResponse(self._pages.get_template(template).render(values), headers=_HEADERS)
+    def _page(self, template: str, status: int = 200, **values: Any) -> Response:
+        return HTMLResponse(self._pages.get_template(template).render(values), status, _HEADERS)
 
 
 def _passes(hotel: CatalogRow, name: str, wanted: str) -> bool:
