@@ -1,8 +1,10 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from nextclick import Engine
-from nextclick.analytics.facts import Activity, ItemCounts, analyse
+from nextclick.analytics.facts import TYPED, ItemCounts, analyse
+from nextclick.events.contract import OrderLine
 from nextclick.simulator import TravelSite
 from tests.analytics.visits import NOON, random_visits, step, summarise, visit
 
@@ -35,33 +37,66 @@ def test_a_booking_is_credited_to_the_campaign_that_led_to_it():
     assert list(summary.traffic) == [NOON]
 
 
-def test_an_unseen_list_is_credited_only_with_the_very_next_click():
-    assert clicks(visit(step("view", "x", shows="a"), step("view", "a"))) == [["a"]]
-    assert clicks(visit(step("view", "x", shows="a"), step("view", "y"), step("view", "a"))) == [[]]
-    assert clicks(visit(step("view", "x", shows="a"), step("request", shows="b"), step("view", "a"))) == [
-        ["a"],
-        [],
-    ]
+def test_a_list_that_nobody_saw_earns_nothing():
+    steps = [step("view", "x", shows="a"), step("view", "a"), step("purchase", "a", value=9)]
+    facts = analyse(visit(*steps))
+    assert list(facts.results.values()) == [ItemCounts(shown=1)]
+    assert (facts.traffic.revenue, facts.traffic.hits) == (9, 1)
 
 
-def test_a_named_list_goes_before_a_seen_one_and_that_before_the_latest():
+def test_a_named_list_goes_before_a_seen_one():
     lists = [step("enter", shows="a"), step("request", shows="a"), step("request", shows="a")]
     seen = step("impression", names=1)
     assert clicks(visit(*lists, seen, step("view", "a", names=0))) == [["a"], [], []]
     assert clicks(visit(*lists, seen, step("view", "a"))) == [[], ["a"], []]
-    assert clicks(visit(*lists, step("view", "a"))) == [[], [], ["a"]]
 
 
 def test_a_list_gets_no_credit_for_what_the_visitor_had_found_alone():
-    session = visit(step("view", "a"), step("view", "b", shows="a"), step("purchase", "a", value=9))
-    assert clicks(session) == [[]]
+    steps = [step("view", "a"), step("view", "b", shows="a"), step("impression", names=1)]
+    assert clicks(visit(*steps, step("purchase", "a", value=9))) == [[]]
 
 
-def test_an_order_is_shared_among_its_items():
-    session = visit(
-        step("enter", shows="a"), step("view", "a"), step("purchase", item_ids=("a", "z"), value=50)
-    )
-    assert [result.revenue for result in analyse(session).results.values()] == [25]
+@pytest.mark.parametrize(
+    ("lines", "prices", "credit"),
+    [
+        ((OrderLine("phone", 1, 377), OrderLine("charger", 1, 27)), {"charger": 300}, 27),
+        ((OrderLine("phone", 1, 350), OrderLine("charger", 2, 27)), None, 54),
+        ((OrderLine("phone", 1, 377), OrderLine("charger")), {"charger": 27}, 27),
+        (None, {"phone": 754, "charger": 54}, 27),
+        (None, None, 202),
+    ],
+)
+def test_an_order_is_shared_by_line_else_by_catalog_price(lines, prices, credit):
+    order = step("purchase", item_ids=("phone", "charger"), lines=lines, value=404)
+    session = visit(step("enter", shows=["charger"]), step("view", "charger", names=0), order, prices=prices)
+    assert [result.revenue for result in analyse(session).results.values()] == [credit]
+
+
+@pytest.mark.parametrize("refund", [step("refund", "a", value=30), step("purchase", "a", value=-30)])
+def test_a_refund_takes_revenue_back_and_is_no_conversion_or_visit(refund):
+    alone = analyse(visit(refund)).traffic
+    assert (alone.sessions, alone.purchase, alone.revenue, alone.refunded) == (0, 0, -30, 30)
+    facts = analyse(visit(step("enter", shows="a"), step("purchase", "a", names=0, value=50), refund))
+    assert (facts.traffic.purchase, facts.traffic.revenue) == (1, 20)
+    assert [result.revenue for result in facts.results.values()] == [20]
+
+
+def test_requests_alone_are_no_visit_but_their_lists_count():
+    facts = analyse(visit(step("request", shows="ab"), step("impression", names=0)))
+    assert (facts.traffic.sessions, facts.traffic.events, facts.traffic.lists, facts.tallies) == (0, 0, 1, [])
+
+
+@pytest.mark.parametrize("typed", ["Ann.Lee@example.org", "order for +44 20 7946 0958", "(212) 555-0123"])
+def test_an_address_or_phone_number_is_never_a_keyword(typed):
+    search = step("search", query=typed, facets={"contact": (typed,), "size": ("m",)}, result_count=0)
+    facts = analyse(visit(step("search", query="tent"), search, step("view", "a")))
+    assert facts.keywords == [("size", "m", "a")] and facts.traffic.searches == 2
+    assert {key for kind, key in facts.tallies if kind in TYPED} == {
+        ("tent",),
+        ("size", "m"),
+        ("size: m",),
+        ("",),
+    }
 
 
 def test_searches_that_lead_nowhere():
@@ -98,14 +133,6 @@ def test_a_bot_counts_only_as_a_bot():
         {},
         {},
     )
-
-
-def test_an_experiment_counts_from_the_first_impression_even_of_an_empty_list():
-    steps = [step("price_check", "x", shows=""), step("impression", names=0), step("purchase", "x", value=7)]
-    assert analyse(visit(*steps, variant="holdout")).activity == {
-        ("trial", "holdout"): Activity(impressions=1, purchases=1, revenue=7)
-    }
-    assert analyse(visit(steps[0], steps[2], variant="b")).activity == {("trial", "b"): Activity()}
 
 
 def test_the_sites_own_recommender_is_judged_by_what_its_impression_lists():

@@ -1,35 +1,38 @@
 """Worked examples. The one in docs/console.md is `test_the_example_of_the_docs`."""
 
 import math
-from random import Random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks import experiments as simulation
 from nextclick.analytics import statistics
+from nextclick.analytics.experiment_export import as_csv
+from nextclick.analytics.experiment_sums import Activity, ExperimentSums
 from nextclick.analytics.experiments import ExperimentResults
-from nextclick.analytics.facts import Activity
-from nextclick.analytics.summary import VariantSums
 from nextclick.events import rules
+from tests.analytics.visits import NOON
 
 
-def experiment(*weights):
-    return rules.Experiment(
-        variants=tuple(
-            rules.Variant(name, "popular", weight) for name, weight in zip("abc", weights, strict=False)
-        )
-    )
+def experiment(*weights, names="abc", measure="conversion"):
+    variants = (rules.Variant(name, "popular", weight) for name, weight in zip(names, weights, strict=False))
+    return rules.Experiment(variants=tuple(variants), measure=measure)
 
 
 def variant(visitors, buyers=0, spent=100, unexposed=0):
-    sums = VariantSums()
-    for number in range(visitors):
-        buys = number < buyers
-        sums.count(None, Activity(impressions=1, purchases=buys, revenue=spent * buys))
-    for _ in range(unexposed):
-        sums.count(None, Activity())
-    return sums
+    return visitors, [spent] * buyers, unexposed
+
+
+def results(rule, variants):
+    sums = ExperimentSums()
+    for name, (visitors, orders, unexposed) in variants.items():
+        sums.assign(name, NOON, visitors + unexposed)
+        for _ in range(visitors):
+            sums.expose(name, NOON)
+        for spent in orders:
+            sums.change(name, NOON, Activity(), Activity(purchases=1, revenue=spent))
+    return ExperimentResults("x", rule, sums)
 
 
 def rounded(interval, digits):
@@ -37,21 +40,54 @@ def rounded(interval, digits):
 
 
 def test_the_example_of_the_docs():
-    trial = ExperimentResults("x", experiment(1, 1), {"a": variant(1000, 50), "b": variant(1000, 80)})
+    trial = results(experiment(1, 1), {"a": variant(2000, 100), "b": variant(2000, 160)})
+    z = math.sqrt((1 + 400 / 4000) * math.log((1 + 4000 / 400) / 0.05**2))
 
-    control, challenger = trial.readings("converted")
-    assert rounded(control.interval, 4) == [0.05, 0.0381, 0.0653]
-    assert rounded(challenger.interval, 4) == [0.08, 0.0647, 0.0985]
-    assert rounded(challenger.difference, 4) == [0.03, 0.0084, 0.0520]
-    assert (challenger.verdict, round(challenger.lift, 2)) == ("better", 0.6)
+    _, challenger = trial.readings("conversion")
+    assert (round(z, 2), challenger.verdict) == (3.04, "better")
+    assert rounded(challenger.difference, 4) == [0.03, 0.0063, 0.0541]
+    assert rounded(challenger.lift, 2) == [0.6, 0.1, 1.32]
 
-    control, challenger = trial.readings("revenue")
-    variances = [100**2 * share * (1 - share) * 1000 / 999 for share in (0.05, 0.08)]
-    margin = 1.959964 * math.sqrt(sum(variances) / 1000)
+    _, challenger = trial.readings("revenue")
+    variances = [100**2 * share * (1 - share) * 2000 / 1999 for share in (0.05, 0.08)]
+    margin = z * math.sqrt(sum(variances) / 2000)
     assert list(challenger.difference) == pytest.approx([3, 3 - margin, 3 + margin])
-    assert rounded(control.interval, 2) == [5, 3.65, 6.35]
-    assert rounded(challenger.interval, 2) == [8, 6.32, 9.68]
-    assert rounded(challenger.difference, 2) == [3, 0.84, 5.16]
+
+
+def test_one_huge_order_changes_no_verdict():
+    rule, usual = experiment(1, 1, measure="revenue"), [20 + number % 90 for number in range(300)]
+    for orders, verdict in ((usual, "unclear"), (usual * 2, "better")):
+        for a, b in (([9e11], []), ([], [9e11])):
+            trial = results(rule, {"a": (5000, usual + a, 0), "b": (5000, orders + b, 0)})
+            assert trial.readings("revenue")[1].verdict == verdict
+            assert 109 <= trial.revenue_cap < 130 and sum(arm.revenue for arm in trial.arms) > 9e11
+
+
+@given(st.lists(st.floats(0.01, 100), min_size=6, max_size=6))
+def test_a_lift_excludes_nothing_exactly_when_the_difference_does(sizes):
+    ours, theirs = (
+        statistics.Interval(value, value - down, value + up) for value, down, up in (sizes[:3], sizes[3:])
+    )
+    gap, lift = statistics.difference(ours, theirs), statistics.lift(ours, theirs)
+    if lift and ours.low >= 0 and min(abs(gap.low), abs(gap.high)) > 1e-6:
+        assert (lift.low > 0, lift.high < 0) == (gap.low > 0, gap.high < 0)
+        assert lift.low <= lift.value <= lift.high
+
+
+def test_the_forecast_is_the_size_at_which_such_a_lift_stands_out():
+    trial = results(experiment(1, 1), {"a": variant(1000, 100), "b": variant(1000, 100)})
+    needed = trial.forecast(0.2, NOON.replace(hour=0) + simulation.DAY)
+    each = (needed.visitors + 2000) // 2
+    assert needed.days == math.ceil(needed.visitors / 2000)
+    # An 80% chance means that a difference a little short of the true one is still enough.
+    for share, verdict in ((0.118, "better"), (0.114, "unclear")):
+        later = {"a": variant(each, round(each * 0.1)), "b": variant(each, round(each * share))}
+        assert results(experiment(1, 1), later).readings("conversion")[1].verdict == verdict
+
+
+def test_a_download_holds_no_formula():
+    trial = results(experiment(1, 1, names=["=1+1", "b"]), {"=1+1": variant(200, 20), "b": variant(200, 30)})
+    assert as_csv(trial).splitlines()[1].startswith("x,conversion,2026-03-02,'=1+1,200,200,0.1,")
 
 
 def test_no_buyer_at_all_still_leaves_room_for_some():
@@ -69,37 +105,36 @@ def test_the_sample_ratio_check_agrees_with_the_table_of_chi_squared(freedom, fi
 
 def test_the_split_is_judged_by_the_weights():
     sums = {"a": variant(900, 90), "b": variant(100, 40)}
-    assert ExperimentResults("x", experiment(9, 1), sums).mismatch is None
-    uneven = ExperimentResults("x", experiment(1, 1), sums)
-    assert (uneven.mismatch, uneven.readings("converted")[1].verdict) == ("assigned", "invalid")
+    assert results(experiment(9, 1), sums).mismatch is None
+    uneven = results(experiment(1, 1), sums)
+    assert (uneven.mismatch, uneven.readings("conversion")[1].verdict) == ("assigned", "invalid")
 
 
 def test_a_holdout_that_reports_few_impressions_fails_the_check():
-    trial = ExperimentResults("x", experiment(1, 1), {"a": variant(100, unexposed=400), "b": variant(500)})
+    trial = results(experiment(1, 1), {"a": variant(100, unexposed=400), "b": variant(500)})
     assert trial.mismatch == "exposed"
 
 
 def test_few_visitors_or_buyers_give_no_verdict():
-    few_visitors = ExperimentResults("x", experiment(1, 1), {"a": variant(50, 0), "b": variant(50, 40)})
-    assert few_visitors.readings("converted")[1].verdict == "early"
-    few_buyers = ExperimentResults("x", experiment(1, 1), {"a": variant(500, 0), "b": variant(500, 9)})
+    few_visitors = results(experiment(1, 1), {"a": variant(50, 0), "b": variant(50, 40)})
+    assert few_visitors.readings("conversion")[1].verdict == "early"
+    few_buyers = results(experiment(1, 1), {"a": variant(500, 0), "b": variant(500, 9)})
     assert few_buyers.readings("revenue")[1].verdict == "early"
-    assert ExperimentResults("x", experiment(1, 1), {}).readings("clicks")[1] == (None, None, None, "early")
+    assert results(experiment(1, 1), {}).readings("clicks")[1] == (None, None, None, "early")
 
 
 def test_a_third_variant_widens_each_difference():
-    sums = {"a": variant(1000, 50), "b": variant(1000, 72), "c": variant(1000, 50)}
-    assert ExperimentResults("x", experiment(1, 1), sums).readings("converted")[1].verdict == "better"
-    assert ExperimentResults("x", experiment(1, 1, 1), sums).readings("converted")[1].verdict == "unclear"
+    sums = {"a": variant(1000, 50), "b": variant(1000, 86), "c": variant(1000, 50)}
+    assert results(experiment(1, 1), sums).readings("conversion")[1].verdict == "better"
+    assert results(experiment(1, 1, 1), sums).readings("conversion")[1].verdict == "unclear"
 
 
-def test_equal_variants_are_called_different_one_time_in_twenty():
-    random, z, wrong = Random(1), statistics.critical_value(), 0
-    for _ in range(2000):
-        buyers = (sum(random.random() < 0.1 for _ in range(300)) for _ in "ab")
-        gap = statistics.difference(*(statistics.share_interval(count, 300, z) for count in buyers))
-        wrong += not gap.low <= 0 <= gap.high
-    assert 70 <= wrong <= 130
+@pytest.mark.parametrize("measure", ["conversion", "revenue"])
+def test_daily_looks_seldom_tell_equal_variants_apart_and_find_a_planted_lift(measure):
+    equal = [simulation.run(seed, measure, visitors_a_day=100, days=12) for seed in range(40)]
+    assert sum(each.verdict is not None for each in equal) <= 2
+    planted = [simulation.run(seed, measure, visitors_a_day=600, days=12, lift=1.0) for seed in range(5)]
+    assert [(each.verdict, each.always_covered) for each in planted] == [("better", True)] * 5
 
 
 @given(st.lists(st.tuples(st.integers(0, 10**9), st.floats(1e-6, 1e6)), min_size=2, max_size=8))

@@ -15,7 +15,7 @@ def step(type, item=None, *, shows=None, names=None, rules=None, **fields):
     return type, item, shows, names, rules, fields
 
 
-def visit(*steps, visitor="ann", start=NOON, variant=None, referrer=None, bot=False):
+def visit(*steps, visitor="ann", start=NOON, variant=None, referrer=None, bot=False, **more):
     session_id = f"{start.timestamp()}-{visitor.encode().hex()[:40]}"
     events, lists = [], []
     for place, (type, item, shows, names, rules, fields) in enumerate(steps):
@@ -38,7 +38,9 @@ def visit(*steps, visitor="ann", start=NOON, variant=None, referrer=None, bot=Fa
                 )
             )
     profile = Profile({}, referrer=referrer, searches=sum(event.type == "search" for event in events))
-    return Session(session_id, visitor, start, events[-1].timestamp, len(events), events, profile, lists, bot)
+    return Session(
+        session_id, visitor, start, events[-1].timestamp, len(events), events, profile, lists, bot, **more
+    )
 
 
 def random_visits(count, seed=0, start=NOON):

@@ -1,15 +1,16 @@
 """However sessions are spread between the engine and SQL, the figures are those of one plain analysis."""
 
 import asyncio
-from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from typing import get_args
 
 import pytest
 from msgspec.structs import astuple
 
-from nextclick.analytics.facts import Activity, Kind, analyse
-from nextclick.analytics.summary import Summary, VariantSums
+from nextclick.analytics.enrolment import Enrolments, Participation
+from nextclick.analytics.experiments import ExperimentResults
+from nextclick.analytics.facts import Kind, analyse
+from nextclick.analytics.summary import Summary
 from nextclick.console import background
 from nextclick.console.figures import Figures
 from nextclick.console.open_sessions import OpenSessions
@@ -34,7 +35,7 @@ class Site:
         self.engine, self.database = new_engine(), Database(path)
         self.database.migrate()
         self.reader, self.open_sessions = SqlReader(self.database), OpenSessions(self)
-        self.closed = []
+        self.closed, self.rules = [], self.engine.rules
 
     async def inspect(self, look):
         return look(self.engine)
@@ -48,21 +49,19 @@ class Site:
         SqlStore(self.database).add_sessions(self.closed)
 
     async def assert_exact(self):
-        wanted, totals = Summary(), defaultdict(Activity)
+        wanted, people, taking_part = Summary(), Enrolments(()), []
         for session in [*self.closed, *self.engine.open_sessions()]:
             wanted.add(facts := analyse(session))
-            for (_, variant), activity in facts.activity.items():
-                totals[session.visitor_id, variant].add(activity)
-        variants = defaultdict(VariantSums)
-        for (_, variant), activity in totals.items():
-            variants[variant].count(None, activity)
+            taking_part += [] if session.bot else [Participation.of(session, facts.totals)]
+        people.add(taking_part)
 
         figures = Figures(self, self.open_sessions)
         found = await figures.summary(EVER, results=True, kinds=get_args(Kind))
         assert astuple(found.total()) == pytest.approx(astuple(wanted.total()))
         assert found.results == wanted.results
         assert all(found.tallies[kind] == wanted.tallies[kind] for kind in ("length", "referrer", "facet"))
-        assert await figures.experiments() == {"trial": variants}
+        [trial] = await figures.results({"trial": TRIAL})
+        assert trial.arms == ExperimentResults("trial", TRIAL, people.sums["trial"]).arms
         assert not figures.warnings
 
 
@@ -105,7 +104,8 @@ def test_a_returning_visitor_is_one_visitor_of_an_experiment(site):
         seen = Event("ann", "impression", at, recommendation_id=shown.recommendation_id)
         site.process([seen, Event("ann", "purchase", at, "h101", value=30)])
     site.store()
-    sums = asyncio.run(Figures(site, site.open_sessions).experiments())["trial"][shown.variant]
+    trial = asyncio.run(Figures(site, site.open_sessions).whole_results("trial", TRIAL))
+    [sums] = [arm.sums for arm in trial.arms if arm.name == shown.variant]
     assert (sums.exposed, sums.converted, sums.revenue, sums.revenue_squared) == (1, 1, 60, 3600)
 
 

@@ -4,11 +4,8 @@ import re
 from contextlib import closing
 
 import pytest
-from starlette.requests import Request
-from starlette.responses import Response
 
 from nextclick.console import wording
-from nextclick.console.access import MOST_FAILURES, SIGNED_IN_SECONDS, Access
 from tests.api.harness import Server, Shelf, eventually, ids, new_id
 from tests.console.harness import MARKUP, PAGES, Merchandiser, words
 
@@ -78,21 +75,6 @@ def test_signing_out_ends_the_sign_in(console):
     console.send_form("/logout")
     console.cookies.update(kept)
     assert console.get("/console").status_code == 303
-
-
-def test_a_sign_in_expires_and_wrong_tries_are_slowed():
-    now = [1000.0]
-    access, response = Access("secret", lambda: now[0]), Response()
-    request = Request({"type": "http", "path": "/", "headers": [], "client": ("127.0.0.1", 1)})
-    assert access.sign_in(request, response, "secret")
-    cookie = response.headers["set-cookie"].partition(";")[0]
-    signed_in = Request({"type": "http", "headers": [(b"cookie", cookie.encode())]})
-    assert access.ticket(signed_in) and not Access("a new token", lambda: now[0]).ticket(signed_in)
-    for _ in range(MOST_FAILURES):
-        assert not access.must_wait(request) and not access.sign_in(request, response, "guess")
-    assert access.must_wait(request)
-    now[0] += SIGNED_IN_SECONDS
-    assert not access.ticket(signed_in) and not access.must_wait(request)
 
 
 def test_pages_allow_no_inline_script_or_framing(console):

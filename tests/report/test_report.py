@@ -63,7 +63,7 @@ def nextclick(*arguments):
 
 def test_a_small_log_gives_the_figures_that_a_count_by_eye_gives(tmp_path):
     totals = totals_of(tmp_path, ROWS)
-    insights = Insights(totals.summary, totals.zone, str, totals.types)
+    insights = Insights(totals.summary, totals.zone, str)
 
     assert (totals.rows, totals.accepted, totals.set_aside[REDELIVERY]) == (11, 9, 1)
     total = insights.total

@@ -1,7 +1,5 @@
 """One suite for PostgreSQL and SQLite."""
 
-import statistics
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta, timezone
 
@@ -10,40 +8,17 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from sqlalchemy import func, select, text
+from sqlalchemy import event, func, select, text
 
-from nextclick.analytics.facts import Activity, analyse
 from nextclick.errors import NextclickError
-from nextclick.events.contract import Reject, visitor_hash
+from nextclick.events.contract import Reject, user_visitor, visitor_hash
 from nextclick.stores import retention, tables
 from nextclick.stores.database import Database
-from nextclick.stores.reader import SqlReader
 from nextclick.stores.rejects import KEPT, LoggedReject
 from nextclick.stores.sql import SqlStore
 from tests.analytics.visits import NOON, assert_holds_exactly, random_visits, step, summarise, visit
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def database(request, tmp_path):
-    if request.param == "sqlite":
-        database = Database(tmp_path / "a ?file.db")
-    else:
-        database = Database(request.getfixturevalue("environment")["NEXTCLICK_DATABASE"])
-    database.migrate()
-    yield database
-    database.close()
-
-
-@pytest.fixture
-def store(database):
-    return SqlStore(database)
-
-
-@pytest.fixture
-def reader(database):
-    return SqlReader(database)
 
 
 def sizes(database):
@@ -147,28 +122,6 @@ def test_sessions_are_found_by_id_and_by_visitor(store, reader):
     assert reader.sessions(count=1, before=other.ended_at) == [late]
 
 
-def test_experiments_give_the_mean_and_variance_over_visitors(store, reader):
-    sessions = random_visits(300)
-    for start in range(0, 300, 37):
-        store.add_sessions(sessions[start : start + 37])
-    visitors = defaultdict(Activity)
-    for session in sessions:
-        if activity := analyse(session).activity.get(("trial", "a")):
-            visitors[session.visitor_id].add(activity)
-    exposed = [activity for activity in visitors.values() if activity.impressions]
-
-    variant = reader.experiments()["trial"]["a"]
-    assert (variant.assigned, variant.exposed) == (len(visitors), len(exposed))
-    for measure, values in {
-        "clicks": [each.clicks for each in exposed],
-        "price_checks": [each.price_checks for each in exposed],
-        "converted": [int(each.purchases > 0) for each in exposed],
-        "revenue": [each.revenue for each in exposed],
-    }.items():
-        assert variant.estimate(measure).mean == pytest.approx(statistics.mean(values))
-        assert variant.estimate(measure).variance == pytest.approx(statistics.variance(values))
-
-
 def test_erasure_removes_a_visitor_and_refuses_their_late_sessions(store, reader, database):
     def of(visitor, hours):
         return visit(step("view", "a", shows="b"), visitor=visitor, start=NOON + hours * HOUR, variant="a")
@@ -189,6 +142,66 @@ def test_erasure_removes_a_visitor_and_refuses_their_late_sessions(store, reader
     store.add_sessions([of("ann é", 3)])
     store.erase(visitor_hash("ann é"), NOON + 2 * HOUR)
     assert reader.sessions("ann é") == [of("ann é", 3)]
+
+
+def test_what_only_an_erased_visitor_typed_goes_with_them(database, reader):
+    def searching(query, visitor, day):
+        steps = step("search", query=query, facets={"note": (query,)}, result_count=0), step("view", "a")
+        return visit(*steps, visitor=visitor, start=NOON + day * DAY, referrer=query)
+
+    for day in (0, 2):  # the first of these sessions expires, while its keywords are still counted
+        store = SqlStore(database, lambda day=day: NOON + day * DAY)
+        store.add_sessions([searching("rash cream", "ann", day), searching("tent", "ann", day + 0.1)])
+    store.add_sessions([searching("tent", "bob", 2), searching("odd cream", "cy", 2)])
+    store.prune(retention_days=1)
+    store.erase_many({visitor_hash("ann"): NOON + 3 * DAY, visitor_hash("cy"): NOON + 3 * DAY})
+
+    with database.reading() as connection:
+        stored = str([connection.execute(select(table)).all() for table in tables.metadata.tables.values()])
+    assert "rash" not in stored and "odd" not in stored and stored.count(visitor_hash("ann")) == 1
+    assert reader.summary().top("search") == [(("tent",), 1)]
+    assert ("query", "tent", "a") in {row[:3] for row in reader.top_keywords()}
+
+
+def test_a_user_is_erased_on_all_their_devices(store, reader, database):
+    def on(device, hours, **fields):
+        steps = step("view", "a", shows="b", **fields), step("impression", names=0)
+        return visit(*steps, visitor=device, start=NOON + hours * HOUR, variant="a")
+
+    linked = on("phone", 1)
+    linked.user_id = "u7"
+    store.add_sessions(
+        [on("laptop", 0, user_id="u7"), linked, on("user:u7", 0), on("other", 0, user_id="u8")]
+    )
+    store.add_rejects([reject(0, '{"user_id": "u7", "type": 3}')])
+    store.erase(visitor_hash(user_visitor("u7")), NOON + 3 * HOUR)
+    assert store.add_sessions([on("tablet", 2, user_id="u7")]) == 0
+    assert [session.visitor_id for session in reader.sessions()] == ["other"]
+    left = sizes(database)
+    assert (left["session_users"], left["experiment_visitors"], left["rejects"]) == (1, 1, 0)
+
+
+def test_a_flood_of_rejects_is_counted_and_leaves_an_example_of_each_reason(store, reader):
+    rare = LoggedReject(Reject("not JSON", "http", "{"), NOON, count=3)
+    assert store.add_rejects([rare, *map(reject, range(5000))]) == 5003
+    store.add_rejects([reject(offset) for offset in range(5000, 5300)])
+    assert reader.summary().top("reject") == [(("no visitor_id",), 5300), (("not JSON",), 3)]
+    assert reader.reject_examples()["not JSON"].reject == rare.reject
+    assert len(reader.rejects(10**6)) == KEPT + 1
+
+
+def test_sqlite_is_never_asked_to_return_rows_from_a_change(tmp_path):
+    """RETURNING came in 3.35."""
+    database, statements = Database(tmp_path / "old.db"), []
+    database.migrate()
+    event.listen(database.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+    store = SqlStore(database)
+    store.add_sessions(random_visits(20))
+    store.add_rejects([reject(0)])
+    store.erase(visitor_hash("v1"), NOON + DAY)
+    store.prune(0)
+    database.close()
+    assert len(statements) > 30 and not [each for each in statements if "RETURNING" in each]
 
 
 def test_rejects_count_once_and_only_the_latest_are_kept(store, reader):

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from datetime import datetime
 from typing import TypeVar
 
 from nextclick.agents.app import Agents, Record
@@ -53,8 +54,7 @@ def store_agents(settings: Settings) -> Agents:
 
     @agents.on(agents.topics.erasures, Erasure)
     def erasures(records: list[Record[Erasure]]) -> None:
-        for record in records:
-            write("erasures", [record], lambda one: store.erase(one[0].value.visitor_hash, one[0].value.at))
+        write("erasures", records, lambda some: store.erase_many(_latest(some)))
 
     async def prune() -> None:
         while True:
@@ -68,6 +68,11 @@ def store_agents(settings: Settings) -> Agents:
 
     agents.faust.task(prune)
     return agents
+
+
+def _latest(records: list[Record[Erasure]]) -> dict[str, datetime]:
+    erasures = sorted((record.value for record in records), key=lambda erasure: erasure.at)
+    return {erasure.visitor_hash: erasure.at for erasure in erasures}
 
 
 def _logged(record: Record[Reject]) -> LoggedReject:

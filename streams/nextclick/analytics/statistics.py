@@ -1,13 +1,15 @@
-"""The textbook statistics behind an experiment's table. docs/console.md works through an example."""
+"""The statistics behind an experiment's table. docs/console.md works through an example."""
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist
 from typing import NamedTuple
 
-from nextclick.analytics.summary import Moments
+from nextclick.analytics.experiment_sums import Moments
 
 ERROR_RATE = 0.05
+# The prior's weight, in visitors. Intervals are narrowest at eight times as many, and little wider beyond.
+MIXTURE_VISITORS = 400
+_POWER = 0.8416  # standard errors above the boundary, for an 80% chance of crossing it
 
 
 class Interval(NamedTuple):
@@ -16,13 +18,17 @@ class Interval(NamedTuple):
     high: float
 
 
-def critical_value(comparisons: int = 1) -> float:
-    """Two-sided. Several comparisons share the error rate (Bonferroni).
+def critical_value(visitors: float, comparisons: int = 1) -> float:
+    """The standard errors either side of an estimate that hold the truth at all looks at once.
 
-    >>> round(critical_value(), 3), round(critical_value(2), 3)
-    (1.96, 2.241)
+    This is Robbins's normal-mixture boundary, which makes the intervals a confidence sequence. Several
+    comparisons share the error rate (Bonferroni).
+
+    >>> [round(critical_value(visitors), 2) for visitors in (200, 3200, 1_000_000)]
+    [4.38, 3.04, 3.72]
     """
-    return NormalDist().inv_cdf(1 - ERROR_RATE / 2 / comparisons)
+    grown = visitors / MIXTURE_VISITORS
+    return math.sqrt((1 + 1 / grown) * (math.log1p(grown) - 2 * math.log(ERROR_RATE / comparisons)))
 
 
 def share_interval(successes: float, trials: int, z: float) -> Interval:
@@ -56,6 +62,45 @@ def difference(variant: Interval, control: Interval) -> Interval:
     below = math.hypot(variant.value - variant.low, control.high - control.value)
     above = math.hypot(variant.high - variant.value, control.value - control.low)
     return Interval(value, value - below, value + above)
+
+
+def lift(variant: Interval, control: Interval) -> Interval | None:
+    """The difference as a share of the control's value; None while that could be 0.
+
+    It is Fieller's interval on the two margins, so it excludes 0 exactly when `difference` does.
+
+    >>> [round(each, 3) for each in lift(Interval(12, 9, 15), Interval(10, 9, 11))]
+    [0.2, -0.113, 0.537]
+    """
+    if control.low <= 0 or variant.value < 0:
+        return None
+    product, low = variant.value * control.value, max(variant.low, 0)
+
+    def squares(end: float, value: float) -> float:
+        return end * (2 * value - end)
+
+    def root(ours: float, theirs: float) -> float:
+        return product + math.sqrt(max(product**2 - ours * theirs, 0))
+
+    below, above = squares(low, variant.value), squares(control.low, control.value)
+    least = below and below / root(below, squares(control.high, control.value))
+    most = root(squares(variant.high, variant.value), above) / above
+    return Interval(variant.value / control.value - 1, least - 1, most - 1)
+
+
+def visitors_needed(gap: float, variance: float, share: float, comparisons: int) -> int:
+    """How many, in two variants together, give an 80% chance of a verdict if they truly differ by `gap`.
+
+    `share` is the part of them in either one.
+
+    >>> visitors_needed(gap=0.005, variance=0.05 * 0.95, share=0.5, comparisons=1)
+    139806
+    """
+    visitors = float(MIXTURE_VISITORS)
+    for _ in range(20):
+        errors = critical_value(visitors, comparisons) + _POWER
+        visitors = max(math.sqrt(visitors * errors**2 * variance / (share * (1 - share))) / gap, 1)
+    return math.ceil(visitors)
 
 
 def sample_ratio_p(counts: Sequence[int], weights: Sequence[float]) -> float:

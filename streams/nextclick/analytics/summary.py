@@ -11,11 +11,7 @@ from datetime import datetime
 from heapq import nsmallest
 from typing import TypeVar
 
-from msgspec import Struct
-
-from nextclick.analytics.facts import Activity, Counts, Facts, ItemCounts, Key, Kind, Placement, Traffic
-
-MEASURES = ("clicks", "views", "price_checks", "converted", "revenue")
+from nextclick.analytics.facts import Facts, ItemCounts, Key, Kind, Placement, Traffic
 
 K = TypeVar("K", bound=Key)
 
@@ -60,50 +56,6 @@ class Summary:
             if placement.was_seen or not seen_only:
                 groups[tuple(getattr(placement, name) for name in names)].add(result)
         return dict(sorted(groups.items(), key=lambda group: (-group[1].shown, group[0])))
-
-
-class Moments(Struct):
-    """A measure for each visitor: its mean, and its sample variance."""
-
-    mean: float
-    variance: float
-
-
-class VariantSums(Counts):
-    """Sums over a variant's visitors. All who were `assigned` got a list; those `exposed` also saw one."""
-
-    assigned: int = 0
-    exposed: int = 0
-    clicks: float = 0.0
-    clicks_squared: float = 0.0
-    views: float = 0.0
-    views_squared: float = 0.0
-    price_checks: float = 0.0
-    price_checks_squared: float = 0.0
-    converted: float = 0.0
-    converted_squared: float = 0.0
-    revenue: float = 0.0
-    revenue_squared: float = 0.0
-
-    def count(self, before: Activity | None, after: Activity) -> None:
-        """Takes in one visitor's new total in the place of their old one, if they had one."""
-        self.assigned += before is None
-        before = before or Activity()
-        self.exposed += bool(after.impressions) - bool(before.impressions)
-        for name, old, new in zip(MEASURES, _measures(before), _measures(after), strict=True):
-            if new != old:
-                setattr(self, name, getattr(self, name) + new - old)
-                setattr(self, f"{name}_squared", getattr(self, f"{name}_squared") + new * new - old * old)
-
-    def estimate(self, measure: str) -> Moments:
-        """One of `MEASURES`, over the exposed visitors."""
-        total, squares = getattr(self, measure), getattr(self, f"{measure}_squared")
-        mean = total / max(self.exposed, 1)
-        return Moments(mean, max(squares - total * mean, 0.0) / max(self.exposed - 1, 1))
-
-
-def _measures(activity: Activity) -> tuple[float, ...]:
-    return activity.clicks, activity.views, activity.price_checks, activity.purchases > 0, activity.revenue
 
 
 def _commonest(counts: Counter[K], count: int) -> list[tuple[K, int]]:

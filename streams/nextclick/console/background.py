@@ -29,11 +29,11 @@ class SingleFlight:
         self._task: asyncio.Future[None] | None = None
         self._failure: Exception | None = None
 
-    async def run(self) -> bool:
+    async def run(self, to_the_end: bool = False) -> bool:
         """Whether it ended within `WAIT_SECONDS`; if not, it goes on. Raises the last ended run's error."""
         if self._task is None or self._task.done():
             self._task = asyncio.ensure_future(self._attempt())
-        done, _ = await asyncio.wait([self._task], timeout=WAIT_SECONDS)
+        done, _ = await asyncio.wait([self._task], timeout=None if to_the_end else WAIT_SECONDS)
         if self._failure:
             raise self._failure
         return bool(done)

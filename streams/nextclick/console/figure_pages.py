@@ -5,24 +5,23 @@ from typing import NamedTuple, get_args
 
 from starlette.responses import Response
 
-from nextclick.analytics.experiments import MEASURES, ExperimentResults
-from nextclick.analytics.facts import ItemCounts, Kind
+from nextclick.analytics.facts import ItemCounts, Kind, day_of
 from nextclick.analytics.summary import Summary
 from nextclick.console import wording
-from nextclick.console.call import PageCall
+from nextclick.console.call import NotFound, PageCall
+from nextclick.console.experiment_pages import experiments as experiments
 from nextclick.console.open_sessions import minute_of
-from nextclick.events.rules import Experiment
+from nextclick.console.paging import page_from, page_of, page_start
 from nextclick.pages import Chart, Series
 from nextclick.report.calendar import HOUR, TrafficSeries, main_period, timeline
-from nextclick.report.insights import Insights, ratio
+from nextclick.report.insights import RANKINGS, Insights, ratio
 from nextclick.stores.reader import EVER, SqlReader
-from nextclick.stores.rejects import LoggedReject
-from nextclick.stores.rollups import day_of
+from nextclick.stores.rejects import KEPT, MOST_REASONS, LoggedReject
 from nextclick.stores.tables import key_text
 
 LIVE_MINUTES = 30  # no session closes sooner, so the open ones hold every event of these minutes
 _HIT_RATE_MINUTES = 5
-_MOST_ROWS = 50
+_ROWS = 50
 
 
 class ResultRow(NamedTuple):
@@ -35,7 +34,7 @@ class ResultRow(NamedTuple):
 
 async def overview(call: PageCall) -> Response:
     period, since = _period(call)
-    summary = await call.figures.summary(since, results=True)
+    summary = await call.figures.summary(since, results=True, kinds=["step"])
     line = _timeline(call, summary, since)
     hit_rate = line.series("Hit rate", lambda traffic: ratio(traffic.hits, traffic.lists_judged))
     actions, live_hit_rate = _live_charts(call)
@@ -62,9 +61,10 @@ async def results(call: PageCall) -> Response:
     return await call.render(
         "results.html",
         period=period,
-        scenarios=rows_by(summary, "scenario")[:_MOST_ROWS],
+        total=summary.total(),
+        scenarios=page_of(call, rows_by(summary, "scenario"), _ROWS, "scenarios"),
         reasons=rows_by(summary, "source"),
-        campaigns=[row for row in rows_by(summary, "rule_id") if row.name][:_MOST_ROWS],
+        campaigns=page_of(call, [row for row in rows_by(summary, "rule_id") if row.name], _ROWS, "campaigns"),
         rules={key_text(rule_id): (rule_id, rule) for rule_id, rule in call.backend.rules.items()},
     )
 
@@ -81,25 +81,40 @@ async def behaviour(call: PageCall) -> Response:
     )
 
 
-async def experiments(call: PageCall) -> Response:
-    sums = await call.figures.experiments()
-    trials = [
-        ExperimentResults(rule_id, rule, sums.get(key_text(rule_id), {}))
-        for rule_id, rule in call.backend.rules.items()
-        if isinstance(rule, Experiment)
-    ]
-    trials.sort(key=lambda trial: wording.status(trial.rule, call.now) != "Active")
-    return await call.render("experiments.html", trials=trials, measures=MEASURES, done=call.query("done"))
+async def ranking(call: PageCall) -> Response:
+    """The whole of one of the Behaviour page's lists."""
+    kind = next((each for each in RANKINGS if each == call.query("of")), None)
+    if kind is None:
+        raise NotFound("There is no such list.")
+    period, since = _period(call)
+    start = page_start(call, _ROWS)
+    summary = await call.figures.summary(day_of(since), kinds=[kind], top=start + 2 * _ROWS)
+    return await call.render(
+        "ranking.html",
+        period=period,
+        kind=kind,
+        insights=Insights(summary, call.console.zone, call.console.title_of),
+        page=page_from(call, summary.top(kind, start + _ROWS + 1)[start:], start, _ROWS),
+    )
 
 
 async def rejects(call: PageCall) -> Response:
     period, since = _period(call)
-    summary, latest = await call.figures.read(
-        lambda sql: (sql.summary(since, results=False, kinds=["reject"]), sql.rejects(_MOST_ROWS)),
-        (Summary(), list[LoggedReject]()),
+    summary, examples, latest = await call.figures.read(
+        lambda sql: (
+            sql.summary(since, results=False, kinds=["reject"], top=MOST_REASONS),
+            sql.reject_examples(),
+            sql.rejects(KEPT),
+        ),
+        (Summary(), dict[str, LoggedReject](), list[LoggedReject]()),
     )
-    counts = summary.top("reject", _MOST_ROWS)
-    return await call.render("rejects.html", period=period, counts=counts, latest=latest)
+    return await call.render(
+        "rejects.html",
+        period=period,
+        counts=page_of(call, summary.top("reject", MOST_REASONS), _ROWS, "reasons"),
+        examples=examples,
+        latest=page_of(call, latest, _ROWS // 2),
+    )
 
 
 def rows_by(summary: Summary, name: str) -> list[ResultRow]:

@@ -1,28 +1,25 @@
 """Live figures: closed sessions from SQL, and open ones from the engine."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from datetime import datetime
 from typing import TypeVar
 
-from msgspec.structs import replace
-from sqlalchemy import select
-
-from nextclick.analytics.facts import Activity, Kind
-from nextclick.analytics.summary import Summary, VariantSums
+from nextclick.analytics.experiment_sums import ExperimentSums
+from nextclick.analytics.experiments import ExperimentResults
+from nextclick.analytics.facts import Kind
+from nextclick.analytics.summary import Summary
 from nextclick.console.background import time_sliced
-from nextclick.console.open_sessions import OpenSessions, SessionCounts, rows_with
+from nextclick.console.open_sessions import OpenSessions
 from nextclick.errors import NextclickError
-from nextclick.events.contract import visitor_hash
-from nextclick.hosts.backend import Backend
-from nextclick.stores import tables
-from nextclick.stores.database import Database
+from nextclick.events.rules import Experiment
+from nextclick.hosts.backend import Backend, Unavailable
 from nextclick.stores.reader import SqlReader
 from nextclick.stores.tables import key_text
 
 T = TypeVar("T")
-Totals = dict[tuple[str, str, str], Activity]  # by visitor's hash, experiment and variant
+
+_NO_DATABASE = "Only open sessions count here. Set NEXTCLICK_DATABASE, and run nextclick agents."
 
 
 class Figures:
@@ -33,15 +30,18 @@ class Figures:
         self.warnings: list[str] = []
 
     async def refresh(self) -> None:
+        await self._wait_for(self.open.refresh())
+
+    async def _wait_for(self, counted: Awaitable[bool]) -> None:
         try:
-            if not await self.open.refresh():
+            if not await counted:
                 self.warn("Open sessions are still being counted. The figures will fill in by themselves.")
         except NextclickError as error:
             self.warn(f"Open sessions are not up to date. {error}")
 
     async def read(self, query: Callable[[SqlReader], T], otherwise: T) -> T:
         if self._backend.reader is None:
-            self.warn("Only open sessions count here. Set NEXTCLICK_DATABASE, and run nextclick agents.")
+            self.warn(_NO_DATABASE)
             return otherwise
         try:
             return await asyncio.to_thread(query, self._backend.reader)
@@ -50,10 +50,12 @@ class Figures:
             return otherwise
 
     async def summary(
-        self, since: datetime, *, results: bool = False, kinds: Collection[Kind] = ()
+        self, since: datetime, *, results: bool = False, kinds: Collection[Kind] = (), top: int = 100
     ) -> Summary:
         await self.refresh()
-        summary = await self.read(lambda sql: sql.summary(since, results=results, kinds=kinds), Summary())
+        summary = await self.read(
+            lambda sql: sql.summary(since, results=results, kinds=kinds, top=top), Summary()
+        )
         async for hour in time_sliced(list(self.open.hours)):
             if hour >= since and (part := self.open.hours.get(hour)):
                 summary.traffic[hour].add(part.traffic[hour])
@@ -63,44 +65,34 @@ class Figures:
                     summary.tallies[kind].update(part.tallies[kind])
         return summary
 
-    async def experiments(self) -> dict[str, dict[str, VariantSums]]:
-        await self.refresh()
-        taking_part = [each for each in self.open.counted.values() if each.facts.activity]
-        database = self._backend.database
+    async def experiments(self) -> set[str]:
+        """The ids, as SQL holds them, of those that have a visitor."""
+        await self._wait_for(self.open.refresh_experiments())
+        return {*self.open.experiments, *await self.read(lambda sql: list(sql.experiments()), list[str]())}
 
-        def with_stored(reader: SqlReader) -> dict[str, dict[str, VariantSums]]:
-            return _add_open_sessions(reader.experiments(), taking_part, database)
+    async def results(self, rules: Mapping[str, Experiment]) -> list[ExperimentResults]:
+        await self._wait_for(self.open.refresh_experiments())
+        sums = self.open.experiments
+        closed = {key_text(key) for key in rules} - sums.keys()
+        sums = sums | await self.read(lambda sql: {key: sql.experiment_sums(key) for key in closed}, sums)
+        return await asyncio.to_thread(
+            lambda: [
+                ExperimentResults(key, rule, sums.get(key_text(key), ExperimentSums()))
+                for key, rule in rules.items()
+            ]
+        )
 
-        return await self.read(with_stored, None) or await asyncio.to_thread(
-            _add_open_sessions, {}, taking_part, None
+    async def whole_results(self, key: str, rule: Experiment) -> ExperimentResults:
+        """For a file or a program, which would show no warning: it waits, and raises if a part is missing."""
+        reader = self._backend.reader
+        if reader is None:
+            raise Unavailable(_NO_DATABASE)
+        await self.open.refresh_experiments(to_the_end=True)
+        sums = self.open.experiments.get(key_text(key))
+        return await asyncio.to_thread(
+            lambda: ExperimentResults(key, rule, sums or reader.experiment_sums(key))
         )
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:
             self.warnings.append(warning)
-
-
-def _add_open_sessions(
-    experiments: dict[str, dict[str, VariantSums]], sessions: list[SessionCounts], database: Database | None
-) -> dict[str, dict[str, VariantSums]]:
-    """The unit is the visitor, so an open session adds to what the visitor's closed ones hold."""
-    added: Totals = defaultdict(Activity)
-    for session in sessions:
-        visitor = visitor_hash(session.visitor_id)
-        for (experiment, variant), activity in session.facts.activity.items():
-            added[visitor, key_text(experiment), key_text(variant)].add(activity)
-    earlier = _stored_totals(database, list({key[0] for key in added})) if database else {}
-    for key, activity in added.items():
-        before, after = earlier.get(key), replace(activity)
-        if before:
-            after.add(before)
-        experiments.setdefault(key[1], {}).setdefault(key[2], VariantSums()).count(before, after)
-    return experiments
-
-
-def _stored_totals(database: Database, visitors: list[str]) -> Totals:
-    columns = tables.experiment_visitors.c
-    query = select(
-        *(columns[name] for name in ("visitor_hash", "experiment", "variant", *Activity.__struct_fields__))
-    )
-    return {tuple(row[:3]): Activity(*row[3:]) for row in rows_with(database, query, visitors)}

@@ -6,21 +6,28 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
-from sqlalchemy import Select, select
+from sqlalchemy import select
 
+from nextclick.analytics.definitions import believed_events
+from nextclick.analytics.enrolment import Enrolments, Participation
+from nextclick.analytics.experiment_sums import ExperimentSums
 from nextclick.analytics.facts import Facts, ItemCounts, Traffic, analyse
 from nextclick.analytics.summary import Summary
 from nextclick.console.background import SingleFlight, time_sliced
 from nextclick.engine.engine import Engine
+from nextclick.engine.sessions.experiments import experiments_during
 from nextclick.events.contract import Session
+from nextclick.events.counting import is_action
+from nextclick.events.rules import Experiment
+from nextclick.events.trimmed import Totals
 from nextclick.hosts.backend import Backend
 from nextclick.stores import tables
-from nextclick.stores.database import Database
-from nextclick.stores.sql import IDS_PER_QUERY
+from nextclick.stores.database import Database, rows_with
+from nextclick.stores.enrolments import count_in, fit_for_sql
+from nextclick.stores.reader import SqlReader
 
 _COPIED_AT_ONCE = 200
 _KEPT_SECONDS = 600  # after the last page
@@ -35,19 +42,26 @@ class SessionCounts(Struct, gc=False):
     ended_at: datetime
     facts: Facts
     minutes: Counter[tuple[str, int]]
+    participation: Participation | None
 
 
 class OpenSessions:
-    """Does nothing until a page asks. `hours` and `minutes` are the sums over `counted`."""
+    """Does nothing until a page asks. `hours` and `minutes` are the sums over `counted`.
+
+    `experiments` are the whole sums, stored and open, of those that an open session counts in.
+    """
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self.refresh = SingleFlight(self._refresh).run
+        self.refresh_experiments = SingleFlight(self._refresh_experiments).run
         self._expiry: asyncio.TimerHandle | None = None
         self._reset()
 
     def _reset(self) -> None:
-        self.open_count = 0
+        self.open_count = 0  # of visits
+        self.experiments: dict[str, ExperimentSums] = {}
+        self._in_hour: Counter[datetime] = Counter()
         self.counted: dict[str, SessionCounts] = {}
         self.closed_at: dict[str, float] = {}  # those of `counted` that are on their way to SQL
         self.hours: defaultdict[datetime, Summary] = defaultdict(Summary)
@@ -61,9 +75,14 @@ class OpenSessions:
         finally:
             self._expiry = asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._reset)
 
+    async def _refresh_experiments(self) -> None:
+        await self.refresh(to_the_end=True)
+        rules = {key: rule for key, rule in self._backend.rules.items() if isinstance(rule, Experiment)}
+        sessions = list(self.counted.values()) if rules else []
+        self.experiments = await asyncio.to_thread(_experiments, sessions, rules, self._backend.database)
+
     async def _update(self) -> None:
         sessions = await self._backend.inspect(lambda engine: list(engine.open_sessions()))
-        self.open_count = len(sessions)
         gone, changed = set(self.counted), []
         async for start in time_sliced(range(0, len(sessions), _COPIED_AT_ONCE)):
             for session in sessions[start : start + _COPIED_AT_ONCE]:
@@ -78,6 +97,8 @@ class OpenSessions:
                 self.counted[session.session_id] = counted = _count(session)
                 self._add(counted, 1)
             await asyncio.sleep(0)
+        self.open_count = sum(part.total().sessions for part in self.hours.values())
+        self.open_count -= sum(self.counted[each].facts.traffic.sessions for each in gone)
         await self._drop_closed(gone)
 
     async def _drop_closed(self, gone: set[str]) -> None:
@@ -88,11 +109,8 @@ class OpenSessions:
         async for session_id in time_sliced(done):
             self._drop(session_id)
         if gone and database:
-            stored = await asyncio.to_thread(
-                rows_with, database, select(tables.sessions.c.session_id), [*gone]
-            )
-            async for row in time_sliced(stored):
-                self._drop(row.session_id)
+            async for session_id in time_sliced(await asyncio.to_thread(_stored, database, gone)):
+                self._drop(session_id)
 
     def _drop(self, session_id: str) -> None:
         if counted := self.counted.pop(session_id, None):
@@ -104,11 +122,11 @@ class OpenSessions:
             self.minutes[key] += sign * count
             if not self.minutes[key]:
                 del self.minutes[key]
+        self._in_hour[facts.hour] += sign
         if sign > 0:
             summary.add(facts)
             return
-        traffic = summary.traffic[facts.hour]
-        traffic.add(Traffic(*(-amount for amount in astuple(facts.traffic))))
+        summary.traffic[facts.hour].add(Traffic(*(-amount for amount in astuple(facts.traffic))))
         for placement, result in facts.results.items():
             summary.results[placement].add(ItemCounts(*(-amount for amount in astuple(result))))
             if not summary.results[placement].shown:
@@ -117,8 +135,8 @@ class OpenSessions:
             summary.tallies[kind][tally] -= 1
             if not summary.tallies[kind][tally]:
                 del summary.tallies[kind][tally]
-        if not (traffic.sessions or traffic.bots):
-            del self.hours[facts.hour]
+        if not self._in_hour[facts.hour]:
+            del self.hours[facts.hour], self._in_hour[facts.hour]
 
 
 def copy_of(session: Session) -> Session:
@@ -134,22 +152,43 @@ def _copies(sessions: Sequence[Session], _engine: Engine) -> list[Session]:
 def _count(session: Session) -> SessionCounts:
     facts, keys = analyse(session), []
     if not session.bot:
-        acts = (event for event in session.events if event.type not in ("impression", "request"))
+        acts = filter(is_action, believed_events(session))
         keys += [("actions", minute_of(event.timestamp)) for event in acts if event.timestamp]
         keys += [("judged", minute_of(each.at)) for each in facts.lists if each.hit is not None]
         keys += [("hits", minute_of(each.at)) for each in facts.lists if each.hit]
-    facts.lists, facts.keywords = [], []
-    return SessionCounts(session.visitor_id, session.event_count, session.ended_at, facts, Counter(keys))
+    taking_part = None if session.bot else Participation.of(session, facts.totals)
+    facts.lists, facts.keywords, facts.totals = [], [], Totals()
+    return SessionCounts(
+        session.visitor_id, session.event_count, session.ended_at, facts, Counter(keys), taking_part
+    )
 
 
 def minute_of(moment: datetime) -> int:
     return int(moment.timestamp() // 60)
 
 
-def rows_with(database: Database, query: Select[*tuple[Any, ...]], ids: list[str]) -> list[Any]:
-    """The rows of `query` whose first column is one of `ids`, however many those are."""
-    column, rows = query.selected_columns[0], list[Any]()
+def _stored(database: Database, session_ids: set[str]) -> list[str]:
+    column = tables.sessions.c.session_id
     with database.reading() as connection:
-        for start in range(0, len(ids), IDS_PER_QUERY):
-            rows += connection.execute(query.where(column.in_(ids[start : start + IDS_PER_QUERY])))
-    return rows
+        return [row.session_id for row in rows_with(connection, select(column), column, session_ids)]
+
+
+def _experiments(
+    sessions: list[SessionCounts], rules: dict[str, Experiment], database: Database | None
+) -> dict[str, ExperimentSums]:
+    """The unit is the person, so an open session adds to what their closed ones hold."""
+    taking_part = [
+        replace(part, ends=ends)
+        for each in sessions
+        if (part := each.participation)
+        and (ends := experiments_during(part.started_at, each.ended_at, rules))
+    ]
+    if database is None:
+        enrolments = Enrolments(())
+        enrolments.add(list(map(fit_for_sql, taking_part)))
+        return dict(enrolments.sums)
+    with database.reading() as connection:
+        sums = dict(count_in(connection, taking_part).sums)
+    for experiment, part_sums in sums.items():
+        part_sums.add(SqlReader(database).experiment_sums(experiment))
+    return sums

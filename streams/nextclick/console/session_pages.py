@@ -1,39 +1,50 @@
 """The latest sessions, and one session step by step."""
 
-from collections import defaultdict, deque
 from heapq import nlargest
 from typing import NamedTuple
 
 from starlette.responses import Response
 
+from nextclick.analytics.definitions import believed_events, is_visit
+from nextclick.analytics.facts import steps_reported
 from nextclick.analytics.outcomes import ListOutcome, list_outcomes
 from nextclick.console.call import NotFound, PageCall
 from nextclick.console.open_sessions import copy_of
+from nextclick.console.paging import page_from, page_of, page_start
+from nextclick.engine.sessions.totals import answers, whole_ledger
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Event, Session
 
 ROWS = 20
-MOST_STEPS = 100
+STEPS_ON_A_PAGE = 100
 
 
 class SessionStep(NamedTuple):
     event: Event
     outcome: ListOutcome | None
+    implausible: bool
 
 
 async def sessions(call: PageCall) -> Response:
     visitor = call.query("visitor")
     await call.figures.refresh()
-    visitors = [visitor]
+    visitors, first_open, first_closed = [visitor], 0, page_start(call, ROWS)
     if not visitor:
-        latest = nlargest(ROWS, call.figures.open.counted.values(), key=lambda each: each.ended_at)
-        visitors = list(dict.fromkeys(each.visitor_id for each in latest))
+        counts, first_open = call.figures.open, page_start(call, ROWS, "open")
+        still_open = (each for key, each in counts.counted.items() if key not in counts.closed_at)
+        latest = nlargest(first_open + ROWS + 1, still_open, key=lambda each: each.ended_at)
+        visitors = [each.visitor_id for each in latest[first_open:]]
+    closed = await call.figures.read(
+        lambda sql: sql.sessions(visitor or None, ROWS + 1, skip=first_closed), list[Session]()
+    )
     return await call.render(
         "sessions.html",
         visitor=visitor,
-        open_sessions=await _open(call, visitors),
+        open_sessions=page_from(call, await _open(call, visitors), first_open, ROWS, "open"),
         open_count=call.figures.open.open_count,
-        closed_sessions=await call.figures.read(lambda sql: sql.sessions(visitor or None, ROWS), []),
+        closed_sessions=page_from(call, closed, first_closed, ROWS),
+        furthest_step=_furthest_step,
+        is_visit=is_visit,
     )
 
 
@@ -51,13 +62,11 @@ async def session(call: PageCall) -> Response:
             "There is no such session. It may be closing just now, or have expired or been erased."
         )
     latest = (await call.backend.stored(found[0].visitor_id)).recommendation
-    steps = _steps(found[0])
     return await call.render(
         "session.html",
         session=found[0],
         is_open=is_open,
-        steps=steps[::-1][:MOST_STEPS],
-        step_count=len(steps),
+        steps=page_of(call, _steps(found[0])[::-1], STEPS_ON_A_PAGE),
         latest=latest if latest and latest.session_id == found[0].session_id else None,
         rules=dict(call.backend.rules),
     )
@@ -73,12 +82,17 @@ async def _open(call: PageCall, visitors: list[str]) -> list[Session]:
         return []
 
 
+def _furthest_step(session: Session) -> str:
+    totals = whole_ledger(session).totals
+    others = [kind for kind in ("search", "enter") if kind in totals.types]
+    return [*steps_reported(totals)[-1:], *others, *totals.types, "request"][0]
+
+
 def _steps(session: Session) -> list[SessionStep]:
-    answers: defaultdict[str | None, deque[ListOutcome]] = defaultdict(deque)  # event ids may repeat
-    for outcome in list_outcomes(session):
-        answers[outcome.shown.event_id].append(outcome)
+    outcomes = {id(each.shown): each for each in list_outcomes(session, whole_ledger(session))}
+    believed = set(map(id, believed_events(session)))
     return [
-        SessionStep(event, answers[event.event_id].popleft() if answers[event.event_id] else None)
-        for event in session.events
+        SessionStep(event, outcomes.get(id(shown)), id(event) not in believed)
+        for event, shown in zip(session.events, answers(session.events, session.lists), strict=True)
         if event.type != "impression"
     ]

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 
 class Series(Struct, omit_defaults=True):
-    """One line or set of bars. `None` leaves a gap; `intervals` adds whiskers to bars."""
+    """One line or set of bars. `None` leaves a gap; `intervals` are whiskers on bars, or a line's band."""
 
     name: str
     values: Sequence[float | None]

@@ -27,7 +27,7 @@ def environment(package: str, static_url: str | None = None) -> Environment:
     )
     pages.policies["json.dumps_function"] = lambda value, **_: msgspec.json.encode(value).decode()
     pages.globals.update(static_url=static_url, static_text=_static_text)
-    pages.filters.update(number=number, percent=percent)
+    pages.filters.update(money=money, number=number, percent=percent)
     return pages
 
 
@@ -46,6 +46,17 @@ def number(value: float | None, decimals: int = 0) -> str:
     '1,234.6'
     """
     return "–" if value is None else f"{value:,.{decimals}f}"
+
+
+def money(value: float | None) -> str:
+    """
+    >>> money(39.9), money(1200), money(-0.001)
+    ('39.90', '1,200', '0')
+    """
+    if value is None:
+        return "–"
+    cents = round(value, 2) + 0.0
+    return number(cents, 0 if cents.is_integer() else 2).replace("-", "−")
 
 
 def percent(value: float | None, decimals: int = 1) -> str:

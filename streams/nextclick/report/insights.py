@@ -1,6 +1,6 @@
 """A summary of sessions as the rows and charts of templates/insights.html."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from datetime import tzinfo
 from functools import cached_property
 from itertools import pairwise
@@ -13,6 +13,47 @@ from nextclick.pages import Chart, Series
 from nextclick.report.calendar import WEEKDAYS, Week
 
 ROWS = 10
+# For each ranking: its title, a note, the headings of its two columns, and what to say if it is empty.
+RANKINGS: dict[Kind, tuple[str, str, str, str, str]] = {
+    "referrer": (
+        "Referrers",
+        "The site that each session came from.",
+        "Site",
+        "Sessions",
+        "No sessions yet.",
+    ),
+    "item": ("Top items", "Each counts once in a session.", "Item", "Sessions", "No event names an item."),
+    "search": ("Top searches", "What visitors typed.", "Query", "Searches", "No search has a query."),
+    "facet": ("Top facets", "The filters that they chose.", "Facet", "Searches", "No search has facets."),
+    "dead_end": (
+        "Searches that led nowhere",
+        "No item was opened before the next search, or the session's end.",
+        "Search",
+        "Times",
+        "There are none.",
+    ),
+    "no_results": (
+        "Searches that found nothing",
+        "The site reported a result_count of 0.",
+        "Search",
+        "Times",
+        "None was reported.",
+    ),
+    "steps": (
+        "How sessions begin",
+        "The first six steps, with repeats merged.",
+        "Steps",
+        "Sessions",
+        "No sessions yet.",
+    ),
+    "path": (
+        "Frequent paths",
+        "Three items in a row, among a session's first ten.",
+        "Items",
+        "Sessions",
+        "No two sessions share a path.",
+    ),
+}
 STEP_NAMES = {
     "enter": "Arrived",
     "search": "Searched",
@@ -25,6 +66,9 @@ STEP_NAMES = {
     "dismiss": "Dismissed",
     "impression": "Saw a list",
     "request": "Asked for a list",
+    "remove_from_cart": "Removed from cart",
+    "refund": "Was refunded",
+    "sign_out": "Signed out",
 }
 
 
@@ -42,31 +86,31 @@ def ratio(part: float, whole: float) -> float | None:
 
 
 class Insights:
-    """`title_of` names an item. `steps` are the funnel steps that the site has."""
+    """`title_of` names an item."""
 
-    weekdays = WEEKDAYS
+    weekdays, rankings, rows = WEEKDAYS, RANKINGS, ROWS
 
-    def __init__(
-        self, summary: Summary, zone: tzinfo, title_of: Callable[[str], str], steps: Collection[str] = FUNNEL
-    ) -> None:
+    def __init__(self, summary: Summary, zone: tzinfo, title_of: Callable[[str], str]) -> None:
         self.summary, self.zone, self.title_of = summary, zone, title_of
         self.total = summary.total()
-        self._steps = [step for step in FUNNEL if step in steps]
 
     @cached_property
     def week(self) -> Week:
         return Week(self.summary.traffic, self.zone)
 
-    def top(self, kind: Kind) -> list[tuple[Key, int]]:
-        return self.summary.top(kind, ROWS)
+    def top(self, kind: Kind, count: int = ROWS) -> list[tuple[Key, int]]:
+        """One more than `count`, if there are more."""
+        return [row for row in self.summary.top(kind, count + 1) if kind != "path" or row[1] > 1]
 
     def funnel(self) -> list[FunnelStep]:
+        """Without the steps that the site never sends, which no session reported or stopped at."""
         everyone = self.total.sessions
         steps = [FunnelStep("All sessions", everyone, ratio(everyone, everyone), None)]
-        for step in self._steps:
-            count = getattr(self.total, step)
-            kept = ratio(count, steps[-1].sessions)
-            steps.append(FunnelStep(STEP_NAMES[step], count, ratio(count, everyone), kept))
+        counts = [getattr(self.total, step) for step in FUNNEL]
+        for step, count, further in zip(FUNNEL, counts, [*counts[1:], 0], strict=True):
+            if count > further or (count and self.summary.tallies["step"][step,]):
+                kept = ratio(count, steps[-1].sessions)
+                steps.append(FunnelStep(STEP_NAMES[step], count, ratio(count, everyone), kept))
         return steps
 
     def lengths(self) -> Chart:
@@ -75,7 +119,7 @@ class Insights:
             for least, following in pairwise(LENGTHS)
         ]
         counts = self._classes("length", LENGTHS)
-        start = 0 if counts[0] else 1  # only a session of requests and impressions has no action
+        start = 0 if counts[0] else 1  # only the earlier method counted sessions with no action
         return Chart("bars", [*labels, f"{LENGTHS[-1]}+"][start:], [Series("Sessions", counts[start:])])
 
     def durations(self) -> Chart:

@@ -15,7 +15,7 @@ from nextclick.analytics.facts import analyse
 from nextclick.analytics.summary import Summary
 from nextclick.engine.engine import Engine
 from nextclick.errors import NextclickError
-from nextclick.events.contract import Reject, Session
+from nextclick.events.contract import CatalogRow, Reject, Session
 from nextclick.events.log import Log
 from nextclick.settings import EngineSettings
 
@@ -24,23 +24,27 @@ _END = b""
 
 
 class LogSummary:
-    """`rows` equals the `accepted` plus all that are `set_aside`. `types` counts the events of each type."""
+    """`rows` equals the `accepted` plus all that are `set_aside`."""
 
     def __init__(
-        self, log: Log, settings: EngineSettings, on_events: Callable[[int], object] = lambda _: None
+        self,
+        log: Log,
+        settings: EngineSettings,
+        on_events: Callable[[int], object] = lambda _: None,
+        catalog: Iterable[CatalogRow] = (),
     ) -> None:
+        engine = Engine(settings)
+        engine.update_catalog(catalog)  # its prices bear on which orders are believed
         self.zone = ZoneInfo(settings.time_zone)
-        self.types: Counter[str] = Counter()
         self.rows, self.set_aside = log.rows, Counter(log.set_aside)
         self.examples: dict[str, Reject] = dict(log.examples)
-        self.summary = _summarise(self._sessions(log, Engine(settings), on_events), self.zone)
+        self.summary = _summarise(self._sessions(log, engine, on_events), self.zone)
         self.accepted = self.rows - self.set_aside.total()
 
     def _sessions(
         self, log: Log, engine: Engine, on_events: Callable[[int], object]
     ) -> Iterator[list[Session]]:
         for events, _ in log:
-            self.types.update([event.type for event in events])
             output = engine.learn(events)
             for reject in output.rejects:
                 self.set_aside[reject.reason] += 1

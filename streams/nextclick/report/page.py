@@ -17,7 +17,7 @@ def write_report(totals: LogSummary, titles: Mapping[str, str], log_name: str, p
         "nextclick.report",
         "report.html",
         totals=totals,
-        insights=Insights(totals.summary, totals.zone, lambda item: titles.get(item, item), totals.types),
+        insights=Insights(totals.summary, totals.zone, lambda item: titles.get(item, item)),
         timeline=timeline(hours, totals.zone, first, last) if first and last else None,
         period=[moment.astimezone(totals.zone) for moment in (first, last) if moment],
         strays=sum(traffic.sessions for hour, traffic in hours.items() if first and hour < first),

@@ -5,15 +5,15 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, get_args
 
 import msgspec
-from sqlalchemy import BigInteger, Column, ColumnElement, Select, cast, func, select
+from sqlalchemy import BigInteger, Column, ColumnElement, Select, cast, func, select, true
 
-from nextclick.analytics.facts import ItemCounts, Key, Kind, Placement, Traffic
-from nextclick.analytics.summary import Summary, VariantSums
+from nextclick.analytics.experiment_sums import ExperimentSums, SizeSums, VariantSums
+from nextclick.analytics.facts import ItemCounts, Key, Kind, Placement, Traffic, day_of
+from nextclick.analytics.summary import Summary
 from nextclick.events.contract import Reject, Session, visitor_hash
 from nextclick.stores import tables
 from nextclick.stores.database import Database
-from nextclick.stores.rejects import LoggedReject
-from nextclick.stores.rollups import day_of
+from nextclick.stores.rejects import LoggedReject, latest_of_each_reason
 from nextclick.stores.tables import key_text
 
 EVER = datetime.min.replace(tzinfo=UTC)
@@ -71,27 +71,51 @@ class SqlReader:
             found.setdefault(row.experiment, {})[row.variant] = sums
         return found
 
+    def experiment_sums(self, experiment: str) -> ExperimentSums:
+        sums, days, sizes = ExperimentSums(), tables.experiment_days.c, tables.experiment_revenue.c
+        query = select(days.variant, days.day, *(days[name] for name in VariantSums.__struct_fields__))
+        for variant, day, *counts in self._rows(query.where(days.experiment == key_text(experiment))):
+            sums.days[variant, day] = VariantSums(*counts)
+        query = select(
+            sizes.variant, sizes.day, sizes["size"], *(sizes[name] for name in SizeSums.__struct_fields__)
+        )
+        for variant, day, size, *counts in self._rows(query.where(sizes.experiment == key_text(experiment))):
+            sums.sizes[variant, day, size] = SizeSums(*counts)
+        return sums
+
     def session(self, session_id: str) -> Session | None:
         found = self._sessions(tables.sessions.c.session_id == key_text(session_id), 1)
         return found[0] if found else None
 
     def sessions(
-        self, visitor_id: str | None = None, count: int = 50, before: datetime = FOR_EVER
+        self, visitor_id: str | None = None, count: int = 50, before: datetime = FOR_EVER, skip: int = 0
     ) -> list[Session]:
         """The latest first, of one visitor or of all, among those that ended `before`."""
         which = tables.sessions.c.ended_at < before
         if visitor_id is not None:
             which &= tables.sessions.c.visitor_hash == visitor_hash(visitor_id)
-        return self._sessions(which, count)
+        return self._sessions(which, count, skip)
 
     def rejects(self, count: int = 100) -> list[LoggedReject]:
         """The latest first. Their counts by reason are the tallies of the kind "reject"."""
-        rows = self._rows(select(tables.rejects).order_by(tables.rejects.c.number.desc()).limit(count))
+        return self._rejects(true(), count)
+
+    def reject_examples(self) -> dict[str, LoggedReject]:
+        """The latest of each reason."""
+        latest = self._rejects(tables.rejects.c.number.in_(latest_of_each_reason()), None)
+        return {key_text(each.reject.reason): each for each in latest}
+
+    def _rejects(self, which: ColumnElement[bool], count: int | None) -> list[LoggedReject]:
+        columns = tables.rejects.c
+        query = select(columns.document, columns.rejected_at).where(which)
+        rows = self._rows(query.order_by(columns.number.desc()).limit(count))
         return [LoggedReject(msgspec.json.decode(row.document, type=Reject), row.rejected_at) for row in rows]
 
-    def _sessions(self, which: ColumnElement[bool], count: int) -> list[Session]:
+    def _sessions(self, which: ColumnElement[bool], count: int, skip: int = 0) -> list[Session]:
         columns = tables.sessions.c
-        query = select(columns.document).where(which).order_by(columns.ended_at.desc()).limit(count)
+        order = (columns.ended_at.desc(), columns.session_id)
+        ids = select(columns.session_id).where(which).order_by(*order).limit(count).offset(skip)
+        query = select(columns.document).where(columns.session_id.in_(ids.correlate(None))).order_by(*order)
         return [msgspec.json.decode(row.document, type=Session) for row in self._rows(query)]
 
     def _results(

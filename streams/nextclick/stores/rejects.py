@@ -1,4 +1,4 @@
-"""The latest rejects, and the counts of all by reason."""
+"""The latest rejects, the latest of each reason, and the counts of all by reason."""
 
 import re
 from collections import Counter
@@ -7,39 +7,46 @@ from contextlib import suppress
 from datetime import datetime
 
 import msgspec
-from sqlalchemy import Connection, delete, func, select
+from sqlalchemy import Connection, Select, delete, func, select
 
-from nextclick.analytics.facts import Key, Kind
-from nextclick.events.contract import Reject, visitor_hash
+from nextclick.analytics.facts import Key, Kind, day_of
+from nextclick.events.contract import Reject, user_visitor, visitor_hash
 from nextclick.stores.database import insert
-from nextclick.stores.rollups import day_of, tally_rows
+from nextclick.stores.rollups import tally_rows
 from nextclick.stores.tables import erasures, key_text, reject_positions, rejects, tallies
 
 KEPT = 200
+MOST_REASONS = 500
 LONGEST_TEXT = 2000
 _WORD = re.compile(r"[\w.@+-]+")
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 
 
 class LoggedReject(msgspec.Struct):
-    """A reject with its place in the log that it came by. With no `offset` it always counts as new."""
+    """A reject with its place in the log that it came by. With no `offset` it always counts as new.
+
+    It may stand for a `count` of rejects with the same reason.
+    """
 
     reject: Reject
     at: datetime
     partition: int = 0
     offset: int | None = None
+    count: int = 1
 
 
 def add_rejects(connection: Connection, batch: Sequence[LoggedReject], now: datetime) -> int:
     new = _advance(connection, batch)
     if not new:
         return 0
-    counts: Counter[tuple[Kind, datetime, Key]] = Counter(
-        ("reject", day_of(each.at), (key_text(each.reject.reason),)) for each in new
-    )
+    counts: Counter[tuple[Kind, datetime, Key]] = Counter()
+    for each in new:
+        counts["reject", day_of(each.at), (key_text(each.reject.reason),)] += each.count
     insert(connection, tallies, tally_rows(counts, now), "add")
 
-    latest = new[-KEPT:]
+    examples = {each.reject.reason: place for place, each in enumerate(new)}
+    places = {*sorted(examples.values())[-MOST_REASONS:], *range(len(new))[-KEPT:]}
+    latest = [new[place] for place in sorted(places)]
     since = erasures.c.erased_at >= min(each.at for each in latest)
     erased = {row.visitor_hash: row.erased_at for row in connection.execute(select(erasures).where(since))}
     number = connection.scalar(select(func.max(rejects.c.number))) or 0
@@ -58,11 +65,21 @@ def add_rejects(connection: Connection, batch: Sequence[LoggedReject], now: date
                     "rejected_at": each.at,
                     "document": document,
                     "mentions": " ".join(mentions),
+                    "reason": key_text(reject.reason),
                 }
             )
     insert(connection, rejects, rows)
-    connection.execute(delete(rejects).where(rejects.c.number <= number - KEPT))
-    return len(new)
+    older = rejects.c.number <= number - KEPT
+    connection.execute(delete(rejects).where(older, rejects.c.number.not_in(latest_of_each_reason())))
+    return sum(each.count for each in new)
+
+
+def latest_of_each_reason() -> Select[int]:
+    """Their numbers."""
+    latest = func.max(rejects.c.number)
+    return (
+        select(latest).group_by(rejects.c.reason).order_by(latest.desc()).limit(MOST_REASONS).correlate(None)
+    )
 
 
 def _advance(connection: Connection, batch: Sequence[LoggedReject]) -> list[LoggedReject]:
@@ -85,9 +102,9 @@ def _advance(connection: Connection, batch: Sequence[LoggedReject]) -> list[Logg
 
 
 def _mentions(original: str) -> set[str]:
-    """Hashes all that could be a visitor's id in text that we could not parse, for erasures to match."""
+    """Hashes all that could be a visitor's or user's id in unparsed text, for erasures to match."""
     words = set(_WORD.findall(original))
     for quoted in _QUOTED.findall(original):
         with suppress(msgspec.DecodeError):
             words.add(msgspec.json.decode(quoted))
-    return set(map(visitor_hash, words))
+    return set(map(visitor_hash, words | set(map(user_visitor, words))))

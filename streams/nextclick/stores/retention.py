@@ -8,10 +8,10 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, delete, func, select, tuple_
+from sqlalchemy import Connection, Select, Table, delete, func, select, tuple_
 
 from nextclick.stores import tables
-from nextclick.stores.database import Database
+from nextclick.stores.database import Database, chunks
 
 ROWS_PER_TRANSACTION = 5000
 KEYWORDS = 100_000
@@ -26,6 +26,9 @@ def prune(database: Database, now: datetime, period: timedelta, topic_period: ti
     steps: list[Callable[[Connection], int]] = [partial(_delete_old_sessions, oldest=oldest)]
     for table in (*rollups, tables.experiment_visitors, tables.experiments):
         steps.append(partial(_delete_some, keys=_keys(table).where(table.c.stored_at < oldest), table=table))
+    for table in (tables.experiment_days, tables.experiment_revenue):  # they add up only as a whole
+        whole = tuple_(table.c.experiment, table.c.variant).in_(_keys(tables.experiments))
+        steps.append(partial(_delete_some, keys=_keys(table).where(~whole), table=table))
     for table, expired in (
         (tables.rejects, tables.rejects.c.rejected_at < oldest),
         # An erasure must outlast every session of its visitor that the topic may still deliver.
@@ -45,16 +48,17 @@ def prune(database: Database, now: datetime, period: timedelta, topic_period: ti
                 deleted = step(connection)
 
 
-def delete_sessions(connection: Connection, which: ColumnElement[bool]) -> int:
-    chosen = select(tables.sessions.c.session_id).where(which)
-    connection.execute(delete(tables.lists).where(tables.lists.c.session_id.in_(chosen)))
-    return connection.execute(delete(tables.sessions).where(which)).rowcount
+def delete_sessions(connection: Connection, session_ids: list[str]) -> None:
+    for some in chunks(session_ids):
+        for table in (tables.lists, tables.session_users, tables.sessions):
+            connection.execute(delete(table).where(table.c.session_id.in_(some)))
 
 
 def _delete_old_sessions(connection: Connection, oldest: datetime) -> int:
     columns = tables.sessions.c
     old = select(columns.session_id).where(columns.stored_at < oldest).limit(ROWS_PER_TRANSACTION)
-    return delete_sessions(connection, columns.session_id.in_(connection.scalars(old).all()))
+    delete_sessions(connection, session_ids := list(connection.scalars(old)))
+    return len(session_ids)
 
 
 def _surplus_tallies(database: Database, now: datetime) -> list[Select[Any]]:

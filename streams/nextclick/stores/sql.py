@@ -1,22 +1,21 @@
 """Writes sessions, their totals and rejects to SQL. Each call is one transaction, and safe to repeat."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 import msgspec
-from sqlalchemy import Connection, delete, select
 
+from nextclick.analytics.definitions import counts
+from nextclick.analytics.enrolment import Participation, users_of
 from nextclick.analytics.facts import analyse
 from nextclick.analytics.outcomes import ListOutcome
 from nextclick.events.contract import Session, visitor_hash
-from nextclick.stores import tables
-from nextclick.stores.database import Database, Row, insert
+from nextclick.stores import enrolments, erasure, tables
+from nextclick.stores.database import Database, Row, insert, insert_new, lock
 from nextclick.stores.rejects import LoggedReject, add_rejects
-from nextclick.stores.retention import delete_sessions, prune
-from nextclick.stores.rollups import add_facts
+from nextclick.stores.retention import prune
+from nextclick.stores.rollups import rollup_rows
 from nextclick.stores.tables import key_text
-
-IDS_PER_QUERY = 5000
 
 
 class SqlStore:
@@ -30,18 +29,38 @@ class SqlStore:
         """Stores and counts those that are neither stored already nor erased. Returns how many they were."""
         now = self._clock()
         by_id = {key_text(session.session_id): session for session in reversed(sessions)}
-        rows = [_session_row(session_id, session, now) for session_id, session in by_id.items()]
+        rows = {session_id: _session_row(session_id, session, now) for session_id, session in by_id.items()}
+        users = {session_id: users_of(session) for session_id, session in by_id.items()}
         # The lock keeps an erasure from passing between our look at the erasures and our commit.
         with self._database.writing("sessions", shared=True) as connection:
-            columns = [tables.sessions.c.session_id, tables.sessions.c.visitor_hash]
-            new = insert(connection, tables.sessions, _not_erased(connection, rows), returning=columns)
-            visits, lists = [], []
-            for session_id, visitor in new:
-                facts = analyse(by_id[session_id])
-                visits.append((visitor, facts))
-                lists += [_list_row(session_id, *placed) for placed in enumerate(facts.lists)]
+            people = {
+                session_id: [row["visitor_hash"], *users[session_id]] for session_id, row in rows.items()
+            }
+            erased = erasure.erased_at(connection, {key for keys in people.values() for key in keys})
+            kept = [
+                row
+                for session_id, row in rows.items()
+                if not any(row["started_at"] <= erased[key] for key in people[session_id] if key in erased)
+            ]
+            new = {key: analyse(by_id[key]) for key in sorted(insert_new(connection, tables.sessions, kept))}
+            signed_in = [{"session_id": key, "user_hash": user} for key in new for user in users[key]]
+            insert(connection, tables.session_users, signed_in)
+            lists = [
+                _list_row(key, *placed) for key, facts in new.items() for placed in enumerate(facts.lists)
+            ]
             insert(connection, tables.lists, lists)
-            add_facts(connection, visits, now)
+            # From here to the commit other agents may wait for us, so the rows come first.
+            additions = rollup_rows([(people[key][0], facts) for key, facts in new.items()], now)
+            taking_part = [
+                Participation.of(session, facts.totals)
+                for key, facts in new.items()
+                if counts(session := by_id[key]) and (session.experiments or facts.totals.exposures)
+            ]
+            if taking_part:
+                lock(connection, "experiments")  # a user's devices may come to different agents
+                enrolments.save(connection, enrolments.count_in(connection, taking_part), now)
+            for name, rollup in additions.items():
+                insert(connection, tables.metadata.tables[name], rollup, "add")
         return len(new)
 
     def add_rejects(self, rejects: Sequence[LoggedReject]) -> int:
@@ -50,34 +69,16 @@ class SqlStore:
             return add_rejects(connection, rejects, self._clock())
 
     def erase(self, visitor: str, at: datetime) -> None:
-        """Takes a visitor's hash. Deletes what is stored of them up to `at`, and refuses it from now on."""
-        sessions, visitors, rejects = tables.sessions.c, tables.experiment_visitors.c, tables.rejects.c
-        earlier = select(tables.erasures.c.erased_at).where(tables.erasures.c.visitor_hash == visitor)
+        """Takes a visitor's or user's hash. Deletes their rows up to `at`, and refuses any that follow."""
+        self.erase_many({visitor: at})
+
+    def erase_many(self, erasures: Mapping[str, datetime]) -> None:
         with self._database.writing("sessions", "rejects") as connection:
-            last = connection.scalar(earlier)
-            if last and last >= at:
-                return
-            insert(connection, tables.erasures, [{"visitor_hash": visitor, "erased_at": at}], "replace")
-            # By `stored_at` too, for a device whose clock runs ahead.
-            before = (sessions.started_at <= at) | (sessions.stored_at <= at)
-            delete_sessions(connection, (sessions.visitor_hash == visitor) & before)
-            connection.execute(delete(tables.experiment_visitors).where(visitors.visitor_hash == visitor))
-            connection.execute(
-                delete(tables.rejects).where(rejects.mentions.contains(visitor, autoescape=True))
-            )
+            erasure.erase(connection, erasures, self._clock())
 
     def prune(self, retention_days: int, topic_retention_days: int = 0) -> None:
         """Deletes old and surplus rows, in short transactions. Call it every few minutes."""
         prune(self._database, self._clock(), timedelta(retention_days), timedelta(topic_retention_days + 2))
-
-
-def _not_erased(connection: Connection, rows: list[Row]) -> list[Row]:
-    erased: dict[str, datetime] = {}
-    for start in range(0, len(rows), IDS_PER_QUERY):
-        visitors = {row["visitor_hash"] for row in rows[start : start + IDS_PER_QUERY]}
-        found = select(tables.erasures).where(tables.erasures.c.visitor_hash.in_(visitors))
-        erased.update((visitor, at) for visitor, at in connection.execute(found))
-    return [row for row in rows if not (at := erased.get(row["visitor_hash"])) or row["started_at"] > at]
 
 
 def _session_row(session_id: str, session: Session, now: datetime) -> Row:
@@ -109,6 +110,7 @@ def _list_row(session_id: str, place: int, outcome: ListOutcome) -> Row:
         "clicked": _fit(list(clicks)) if clicks else (),
         "bought": _fit([item for item, click in clicks.items() if click.bought]) if clicks else (),
         "revenue": sum(click.revenue for click in clicks.values()) if clicks else 0.0,
+        "earlier": False,
     }
 
 

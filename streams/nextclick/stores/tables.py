@@ -13,6 +13,7 @@ from sqlalchemy import (
     DateTime,
     Dialect,
     Double,
+    Index,
     Integer,
     MetaData,
     Table,
@@ -20,8 +21,8 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-from nextclick.analytics.facts import Activity, Counts, ItemCounts, Traffic
-from nextclick.analytics.summary import VariantSums
+from nextclick.analytics.experiment_sums import Activity, SizeSums, VariantSums
+from nextclick.analytics.facts import Counts, ItemCounts, Traffic
 
 # Five such texts fit in an entry of a PostgreSQL index, and so do three that are quoted in JSON.
 LONGEST_KEY_BYTES = 400
@@ -45,7 +46,7 @@ class Instant(TypeDecorator[datetime]):
         return value and value.astimezone(UTC)
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.replace(tzinfo=UTC)  # our PostgreSQL connections are in UTC too
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
 
 
 def _key(name: str, kind: Any = Text) -> Column[Any]:
@@ -84,6 +85,8 @@ sessions = Table(
     _value("document", Text),  # JSON, as text because jsonb refuses \u0000
     _value("stored_at", Instant, index=True),
 )
+session_users = Table("session_users", metadata, _key("session_id"), _key("user_hash"))
+Index("ix_session_users_user_hash", session_users.c.user_hash)
 lists = Table(
     "lists",
     metadata,
@@ -100,21 +103,41 @@ lists = Table(
     _value("clicked", JSON),
     _value("bought", JSON),
     _value("revenue", Double),
+    _value("earlier", Boolean),  # credited by the method of release 0.1
 )
 traffic = _rollup("traffic", _key("hour", Instant), *_sums(Traffic))
 results = _results("results", "hour")
 daily_results = _results("daily_results", "day")  # the same sums, so that a long period reads few rows
 tallies = _rollup("tallies", _key("kind"), _key("day", Instant), _key("key"), _value("count", BigInteger))
 item_keywords = _rollup(
-    "item_keywords", _key("parameter"), _key("value"), _key("item_id"), _value("count", BigInteger)
+    "item_keywords",
+    _key("parameter"),
+    _key("value"),
+    _key("item_id"),
+    _value("count", BigInteger),
+    _value("only_visitor", Text),  # the hash of the one visitor that it counts, or "" for several
 )
 experiment_visitors = _rollup(
     "experiment_visitors",
     *map(_key, ("visitor_hash", "experiment", "variant")),
+    _value("user_hash", Text, index=True),
+    Column("exposed_at", Instant),
     _value("sessions", BigInteger),
     *_sums(Activity),
 )
 experiments = _rollup("experiments", _key("experiment"), _key("variant"), *_sums(VariantSums))
+# What each day changed of those sums, and of the same for each size of a visitor's revenue.
+experiment_days = _rollup(
+    "experiment_days", _key("experiment"), _key("variant"), _key("day", Instant), *_sums(VariantSums)
+)
+experiment_revenue = _rollup(
+    "experiment_revenue",
+    _key("experiment"),
+    _key("variant"),
+    _key("day", Instant),
+    _key("size", Integer),
+    *_sums(SizeSums),
+)
 rejects = Table(
     "rejects",
     metadata,
@@ -122,6 +145,7 @@ rejects = Table(
     _value("rejected_at", Instant),
     _value("document", Text),
     _value("mentions", Text),
+    _value("reason", Text),
 )
 reject_positions = Table(
     "reject_positions",

@@ -32,7 +32,7 @@ def report(
         raise NextclickError(f"--out writes a page, and {out} does not end in .html. Choose another name.")
     if not out.parent.is_dir():
         raise NextclickError(f"Cannot write {out}: there is no folder {out.parent}. Make it first.")
-    rows = read_catalog(catalog, settings.input) if catalog else ()
+    rows = list(read_catalog(catalog, settings.input)) if catalog else []
     titles = {row.item_id: row.title or row.item_id for row in rows}
     errors = Console(stderr=True)
     with (
@@ -42,7 +42,7 @@ def report(
         bar = progress.add_task("Reading", total=None)
         with read_log(events, settings.input) as log:
             progress.update(bar, description="Analysing", total=log.total)
-            totals = LogSummary(log, settings.engine, lambda count: progress.advance(bar, count))
+            totals = LogSummary(log, settings.engine, lambda count: progress.advance(bar, count), rows)
     if log.set_aside:
         errors.out(log.summary(), highlight=False)
     names = [path.name or str(path) for path in events]

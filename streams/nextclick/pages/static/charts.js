@@ -1,6 +1,7 @@
 // Draws each <figure class="chart"> from the JSON inside it (see charts.py).
 // nextclickCharts.draw(figure, data) redraws one with new data; drawAll(root) draws those added later.
 window.nextclickCharts = (() => {
+  const MOST_LINES = 6;
   const drawn = new WeakMap();
   const token = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
   const formats = {
@@ -12,6 +13,7 @@ window.nextclickCharts = (() => {
     id: "whiskers",
     afterDatasetsDraw(chart) {
       const { ctx } = chart;
+      if (chart.config.type !== "bar") return;
       const flat = chart.options.indexAxis === "y";
       const scale = flat ? chart.scales.x : chart.scales.y;
       ctx.save();
@@ -37,6 +39,25 @@ window.nextclickCharts = (() => {
       ctx.restore();
     },
   };
+
+  // The band around a line: two lines that the legend and the tooltip leave out, filled between.
+  function band(series, index) {
+    if (!series.intervals) return [];
+    const edge = (side) => ({ isBand: true, data: series.intervals.map((ends) => ends?.[side] ?? null), borderWidth: 0, pointRadius: 0, pointHoverRadius: 0 });
+    return [edge(0), { ...edge(1), fill: "-1", backgroundColor: `${token(`series-${(index % 8) + 1}`)}22` }];
+  }
+
+  // More lines than colours cannot be told apart. The highest few are drawn, and the legend shows the others.
+  function datasets(data) {
+    const all = data.series.map((series, index) => dataset(series, index, data));
+    if (data.kind !== "line") return all;
+    const last = (line) => line.data.findLast((value) => value !== null) ?? -Infinity;
+    if (all.length > 8) {
+      all.sort((one, other) => last(other) - last(one));
+      return all.map((line, rank) => ({ ...dataset({ name: line.label, values: line.data }, rank, data), hidden: rank >= MOST_LINES }));
+    }
+    return [...all, ...data.series.flatMap(band)];
+  }
 
   function dataset(series, index, data) {
     const colour = token(`series-${(index % 8) + 1}`);
@@ -87,12 +108,18 @@ window.nextclickCharts = (() => {
       interaction: { mode: "index", intersect: false, axis: flat ? "y" : "x" },
       scales: flat ? { x: values, y: labels } : { x: labels, y: values },
       plugins: {
-        legend: { display: data.series.length > 1, position: "bottom", labels: { ...marks, color, padding: 14 } },
+        legend: { display: data.series.length > 1, position: "bottom", labels: { ...marks, color, padding: 14, filter: (entry) => entry.text } },
         tooltip: {
           ...marks,
           padding: 10,
           boxPadding: 4,
-          callbacks: { label: (point) => `${point.dataset.label}: ${point.raw === null ? "–" : format(point.raw)}` },
+          filter: (point) => !point.dataset.isBand,
+          callbacks: {
+            label: ({ dataset, dataIndex, raw }) => {
+              const ends = dataset.intervals?.[dataIndex];
+              return `${dataset.label}: ${raw === null ? "–" : format(raw)}${ends ? ` (${ends.map(format).join(" to ")})` : ""}`;
+            },
+          },
         },
       },
     };
@@ -106,9 +133,12 @@ window.nextclickCharts = (() => {
     if (data.kind === "rows") {
       figure.style.height = `${60 + data.labels.length * (12 + 16 * (data.stacked ? 1 : data.series.length))}px`;
     }
+    if (data.kind === "line" && data.series.length > 8) {
+      figure.style.height = `${300 + 30 * Math.ceil((data.series.length * 120) / figure.clientWidth)}px`;
+    }
     new Chart(canvas, {
       type: data.kind === "line" || data.kind === "area" ? "line" : "bar",
-      data: { labels: data.labels, datasets: data.series.map((series, index) => dataset(series, index, data)) },
+      data: { labels: data.labels, datasets: datasets(data) },
       options: options(data),
       plugins: [whiskers],
     });

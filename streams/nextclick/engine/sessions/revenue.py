@@ -1,0 +1,119 @@
+"""Notes on a session what its revenue depends on and only the engine knows.
+
+That is catalog prices, the value of an order that is refunded by its id, and how much one sender has claimed.
+"""
+
+from collections.abc import Mapping
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
+
+from nextclick.events.contract import CatalogRow, Event, Session
+from nextclick.events.counting import LARGEST_VALUE, items_of, kind_of, revenue_by_item, revenue_of
+
+# In a day, one sender is believed for so many orders, and for as much as so many large orders are worth.
+ORDERS_A_DAY = 10
+SHARE_OF_A_DAY = 0.01  # of the site's orders, added to those
+LARGE_AT_FIRST = 1000.0  # a large order, until there are enough to tell
+
+_SAMPLE, _FEWEST = 200, 5
+_MOST_SENDERS = 100_000
+_MOST_AMOUNTS = 100_000  # in each of two generations
+_MOST_PRICES = 1000  # of one session
+_DAY = 86_400
+
+
+class Claims(Struct, array_like=True, gc=False):
+    """What one sender was believed for today. The lines of the `last` order may come one by one."""
+
+    orders: int = 0
+    value: float = 0.0
+    last: str = ""
+
+
+class RevenueCheck(Struct):
+    day: float = 0.0
+    orders: int = 0  # believed today
+    senders: dict[str, Claims] = field(default_factory=dict)
+    sample: list[float] = field(default_factory=list)  # the latest orders; of a sender, one a day
+    # By a hash of the order's id: what is left of its value. With an item's id too: the price of one.
+    amounts: dict[str, float] = field(default_factory=dict)
+    older_amounts: dict[str, float] = field(default_factory=dict)
+
+    def check(self, session: Session, time: float, catalog: Mapping[str, CatalogRow]) -> None:
+        """Call it when the session's latest event is a purchase or a refund that is not a repeat."""
+        event = session.events[-1]
+        if session.bot or not abs(revenue_of(event)) <= LARGEST_VALUE:
+            return
+        if event.type == "refund" and event.value is None and event.order_id:
+            session.events[-1] = event = replace(event, value=self._refunded(event, event.order_id))
+        if time // _DAY > self.day:
+            self.day, self.orders, self.senders = time // _DAY, 0, {}
+        rows = filter(None, map(catalog.get, items_of(event)))
+        prices = {row.item_id: row.price for row in rows if row.price is not None}
+        revenue, telling = revenue_of(event), event.sender not in self.senders
+        believed = not event.sender or self._believe(event.sender, session, max([0, *prices.values()]))
+        if telling and revenue > 0:
+            self.sample = [*self.sample[1 - _SAMPLE :], revenue]
+        if not believed:
+            session.implausible = [*(session.implausible or ()), session.event_count]
+            return
+        self.orders += kind_of(event) == "purchase"
+        known = session.prices or {}
+        if prices and len(items_of(event)) > 1 and len(known) < _MOST_PRICES:
+            session.prices = prices | known
+        if event.order_id and revenue:
+            self._remember(event, event.order_id, prices)
+
+    def _believe(self, sender: str, session: Session, dearest: float) -> bool:
+        if sender not in self.senders and len(self.senders) >= _MOST_SENDERS:
+            self.senders = {}
+        event, claims = session.events[-1], self.senders.setdefault(sender, Claims())
+        order = _key(session.session_id, event.order_id or str(session.event_count))
+        orders, value = claims.orders + (order != claims.last), claims.value + abs(revenue_of(event))
+        allowed = ORDERS_A_DAY + SHARE_OF_A_DAY * self.orders
+        if orders > allowed or value > allowed * self._large_order(dearest) + dearest:
+            return False
+        self.senders[sender] = Claims(orders, value, order)
+        return True
+
+    def _large_order(self, dearest: float) -> float:
+        """The 95th percentile. It is never the largest or far above the median, so no one sender sets it."""
+        if len(self.sample) < _FEWEST:
+            return max(LARGE_AT_FIRST, dearest)
+        ordered = sorted(self.sample)
+        return min(ordered[-2 - len(ordered) // 20], 10 * ordered[len(ordered) // 2])
+
+    def _refunded(self, event: Event, order_id: str) -> float | None:
+        """The named items of the order, or all that is left of it. None if we no longer know the order."""
+        left = self._amount(_key(order_id))
+        if left is None or not items_of(event):
+            return left
+        counts = _quantities(event)
+        return min(
+            left, sum(count * (self._amount(_key(order_id, item)) or 0) for item, count in counts.items())
+        )
+
+    def _remember(self, event: Event, order_id: str, prices: Mapping[str, float]) -> None:
+        if len(self.amounts) >= _MOST_AMOUNTS:
+            self.older_amounts, self.amounts = self.amounts, {}
+        self.amounts[_key(order_id)] = max((self._amount(_key(order_id)) or 0) + revenue_of(event), 0)
+        counts = _quantities(event)
+        for item, revenue in revenue_by_item(event, prices).items():
+            if revenue > 0 and counts[item]:
+                self.amounts[_key(order_id, item)] = revenue / counts[item]
+
+    def _amount(self, key: str) -> float | None:
+        return self.amounts.get(key, self.older_amounts.get(key))
+
+
+def _quantities(event: Event) -> dict[str, float]:
+    counts: dict[str, float] = {}
+    for line in event.lines or ():
+        counts[line.item_id] = counts.get(line.item_id, 0) + line.quantity
+    return dict.fromkeys(items_of(event), 1.0) | counts
+
+
+def _key(*ids: str) -> str:
+    return xxh3_64_hexdigest("\0".join(ids).encode())
