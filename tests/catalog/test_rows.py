@@ -1,3 +1,4 @@
+import json
 import zipfile
 
 import msgspec
@@ -5,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextclick.catalog.rows import flatten, parse_row, read_catalog
+from nextclick.catalog.rows import flatten, parse_row, patched, read_catalog
 from nextclick.errors import NextclickError
 from nextclick.events.contract import CatalogRow
 from tests.events.generated import anything, seeded, words
@@ -39,7 +40,7 @@ def test_a_catalog_types_its_attributes_by_their_whole_column(catalog):
     [
         ("item_id;price\na;1.250", ":2: price is ambiguous"),
         ("item_id,available\na,yes\nb,perhaps", ":3: available must be true or false"),
-        ("sku,title\na,b", "no item_id column"),
+        ("ref,title\na,b", "no item_id column"),
         ("item_id,title\n", "no rows"),
     ],
 )
@@ -65,6 +66,33 @@ def test_a_catalog_in_json_may_nest(catalog):
 def test_limits_of_a_catalog_row(fields, message):
     with pytest.raises(NextclickError, match=message):
         parse_row({"item_id": "a", **fields})
+
+
+def test_an_attribute_has_one_spelling(catalog):
+    expected = [CatalogRow("a", attributes={"category": "x"}), CatalogRow("b", attributes={"category": "y"})]
+    assert catalog('{"item_id": "a", "category": "x"}\n{"item_id": "b", " Category": "y"}') == expected
+    assert catalog("item_id,category,Category\na,x,\nb,,y\n") == expected
+    both = parse_row({"item_id": "a", "Size": {"Width": 2}, "category": "x", "CATEGORY": ["x", "y"]})
+    assert both.attributes == {"category": ("x", "y"), "size.width": 2}
+
+
+def test_a_patch_finds_its_column_however_it_is_spelled():
+    row = CatalogRow("a", price=2.0, attributes={"Brand": "old", "colour": "red"}, in_feed=True)
+    changed = patched(row, {"brand": "new", "Colour": None, "Price": 3})
+    assert changed == CatalogRow("a", price=3.0, attributes={"brand": "new"}, in_feed=True)
+
+
+def test_availability_is_obeyed_in_rows_and_patches():
+    row = parse_row({"item_id": "a", "Availability": "out of stock"})
+    assert not row.available
+    assert patched(row, {"availability": "backorder"}).available
+    assert not patched(row, {"availability": "ask us"}).available
+
+
+def test_a_date_and_an_embedding_are_fields(catalog):
+    [row] = catalog('item_id,published_at,embedding\na,14.03.2024 10:00,"[0.5, -1]"\n')
+    assert (str(row.published_at), row.embedding) == ("2024-03-14 10:00:00+00:00", (0.5, -1))
+    assert parse_row(json.dumps(flatten(row)).encode()) == row
 
 
 def test_a_workbook(tmp_path):

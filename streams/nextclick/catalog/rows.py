@@ -2,42 +2,44 @@
 
 import math
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import date, time
 from decimal import Decimal
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import msgspec
 
+from nextclick.catalog.feeds.cells import amount, availability, date_of, stock_of
+from nextclick.catalog.feeds.download import fetched
+from nextclick.catalog.feeds.reader import FeedReader
+from nextclick.catalog.feeds.spool import read_spool, write_spool
 from nextclick.errors import NextclickError
 from nextclick.events import limits, values
 from nextclick.events.contract import CatalogRow
-from nextclick.events.fields import declared_fields, fields_of_kind
-from nextclick.events.files.records import read_records
-from nextclick.events.files.table import Layout
+from nextclick.events.fields import declared_fields
 from nextclick.events.names import Names
 from nextclick.events.rules import Attribute
 from nextclick.events.settings import InputSettings
 from nextclick.events.values import Invalid
 
 CATALOG_FIELDS = declared_fields(CatalogRow)
-_READERS = {field.name: field.read for field in CATALOG_FIELDS}
-_READERS["title"] = lambda name, value: _label(name, values.text(name, value))
+_READERS: dict[str, Callable[[str, Any], Any]] = {field.name: field.read for field in CATALOG_FIELDS} | {
+    "title": lambda name, value: _label(name, values.text(name, value)),
+    "price": amount,
+    "available": availability,
+    "published_at": date_of,
+    "in_feed": values.flag,
+}
 _names = Names(_READERS)
-_LAYOUT = Layout(
-    _names,
-    keys=("item_id",),
-    advice="Give that name to the column of the ids that the events use.",
-    ids=frozenset(fields_of_kind("id", among=CATALOG_FIELDS)),
-    numbers=frozenset(fields_of_kind("number", among=CATALOG_FIELDS)),
-    has_attributes=True,
-)
 
 
 def parse_row(data: Mapping[str, Any] | bytes) -> CatalogRow:
     """
-    >>> row = parse_row({"item_id": 7, "price": "12,50", "colour": ["red", "blue"]})
+    >>> row = parse_row({"item_id": 7, "price": "12,50", "Colour": ["red", "blue"]})
     >>> row.item_id, row.price, row.attributes
     ('7', 12.5, {'colour': ('red', 'blue')})
     """
@@ -48,29 +50,88 @@ def parse_row(data: Mapping[str, Any] | bytes) -> CatalogRow:
 
 
 def flatten(row: CatalogRow) -> dict[str, Any]:
-    """The row as it stands outside nextclick; `parse_row` reads it back."""
+    """The row as it stands outside nextclick, fit for JSON; `parse_row` reads it back."""
     fields = {name: value for name in _READERS if (value := getattr(row, name)) is not None}
-    return fields | {k: list(v) if isinstance(v, tuple) else v for k, v in row.attributes.items()}
+    if not row.in_feed:
+        del fields["in_feed"]
+    if row.published_at:
+        fields["published_at"] = msgspec.to_builtins(row.published_at)
+    if row.embedding:
+        fields["embedding"] = list(row.embedding)
+    return fields | {k: list(v) if type(v) is tuple else v for k, v in row.attributes.items()}
 
 
-def read_catalog(path: Path | str, settings: InputSettings | None = None) -> Iterator[CatalogRow]:
-    """Stops at a wrong row: to skip it could leave an unavailable item on show."""
-    rows = 0
-    for records in read_records([path], _LAYOUT, settings or InputSettings()):
-        for rejected in records.rejects:
-            raise _wrong(rejected.origin, Invalid(rejected.reason, rejected.detail))
-        for index, record in enumerate(records.records):
-            try:
-                yield _row(record)
-            except Invalid as why:
-                raise _wrong(records.origin(index), why) from None
-        rows += len(records.records)
-    if not rows:
-        raise NextclickError(f"The catalog {path} has no rows. Check the file.")
+def patched(row: CatalogRow, patch: Mapping[str, Any]) -> CatalogRow:
+    """None empties a column, however its name is spelled."""
+    changes = {_column_name(key): value for key, value in patch.items()}
+    columns = {_column_name(key): value for key, value in flatten(row).items()}
+    if stock_of(changes.get("availability")) is not None:
+        del columns["available"]
+    return parse_row(columns | changes)
 
 
-def _wrong(origin: str, why: Invalid) -> NextclickError:
-    return NextclickError(f"Wrong catalog row at {origin}: {why}. Correct it.")
+def read_catalog(source: Path | str, settings: InputSettings | None = None) -> Iterator[CatalogRow]:
+    """From a file, a folder or a URL."""
+    with fetched(str(source)) as found:
+        yield from CatalogFiles(found.files, settings or InputSettings())
+
+
+class CatalogFiles:
+    """A feed's rows. Reading stops at a wrong row: to skip it could leave an unavailable item on show."""
+
+    def __init__(self, files: Mapping[Path, str], settings: InputSettings) -> None:
+        self.reader = FeedReader(files, settings)
+        self.name = ", ".join(list(files.values())[:3]) + ", …" * (len(files) > 3)
+        self._model = settings.embedding_model
+        self._rows = self._available = self._embedded = 0
+
+    def __iter__(self) -> Iterator[CatalogRow]:
+        if not self._model:
+            yield from self._read()
+            return
+        from nextclick.catalog.embedding import Embedder
+
+        embedder = Embedder(self._model)
+        # Reading is far quicker, so a wrong row is found before any time is spent on the model.
+        with TemporaryFile() as file:
+            write_spool(self._read(), file)
+            yield from embedder.embedded(chain.from_iterable(read_spool(file)), self._rows)
+        self._embedded = embedder.computed
+
+    def summary(self) -> str:
+        """Once the rows are read."""
+        kind = self.reader.columns.dialect.name
+        head = f"Read {self._rows:,} catalog rows from {self.name}{kind and ', '}{kind}"
+        lines = self.reader.describe()
+        if self._model:
+            lines.append(f"Computed {self._embedded:,} new embeddings with {self._model}.")
+        return "\n  ".join([f"{head}: {self._available:,} available.", *lines])
+
+    def _read(self) -> Iterator[CatalogRow]:
+        try:
+            for record in self.reader:
+                row = _row(record)
+                self._rows += 1
+                self._available += row.available
+                yield row
+        except Invalid as why:
+            raise self.reader.wrong(why) from None
+        if not self._rows:
+            raise NextclickError(f"The catalog {self.name} has no rows. Check the file.")
+
+
+@lru_cache(maxsize=4096)
+def _short_column_name(key: str) -> str:
+    name = _names(key)
+    return name if name in _READERS else unicodedata.normalize("NFC", key).strip().casefold()
+
+
+def _column_name(key: object) -> str:
+    """A field's own name, or the one spelling of an attribute's."""
+    if len(name := str(key)) > limits.NAME_LENGTH:
+        values.text("the name of an attribute", name, limits.NAME_LENGTH)
+        return ""
+    return _short_column_name(name)
 
 
 def _row(data: object) -> CatalogRow:
@@ -78,22 +139,30 @@ def _row(data: object) -> CatalogRow:
         if len(data) > limits.MESSAGE_BYTES:
             raise Invalid("row is too large", f"the limit is {limits.CATALOG_ROW_BYTES:,} bytes")
         data = values.decode_json(data)
-    if not isinstance(data, Mapping):
+    if not isinstance(data, (dict, Mapping)):
         raise Invalid("a row must be an object", values.shown(data))
     fields: dict[str, Any] = {}
     attributes: dict[str, Attribute] = {}
     for key, value in data.items():
-        if value is None or value == "":
+        is_text = type(value) is str
+        if value is None or (is_text and not value):
             continue
-        name = _names(str(key))
-        if name not in _READERS:
+        name = key if key in _READERS else _column_name(key)
+        if reader := _READERS.get(name):
+            if name == key or name not in data:
+                fields[name] = reader(name, value)
+        elif is_text and name and name not in attributes:
+            if label := _label(name, value):
+                attributes[name] = label
+        else:
             _add_attribute(
-                attributes, "" if key == "attributes" and isinstance(value, dict) else str(key), value
+                attributes, "" if name == "attributes" and isinstance(value, dict) else name, value
             )
-        elif name == key or name not in data:
-            fields[name] = _READERS[name](name, value)
     if fields.get("item_id") is None:
         raise Invalid("item_id is missing", f"the fields are {values.shown(list(data))}")
+    if "available" not in fields and stock_of(attributes.get("availability")) is False:
+        fields["available"] = False
+    values.check_count("attributes", len(attributes), limits.ATTRIBUTES)
     row = CatalogRow(**fields, attributes=dict(sorted(attributes.items())))
     values.check_size("row", row, limits.CATALOG_ROW_BYTES)
     return row
@@ -101,13 +170,14 @@ def _row(data: object) -> CatalogRow:
 
 def _add_attribute(attributes: dict[str, Attribute], name: str, value: object, depth: int = 0) -> None:
     """An object's fields become attributes of their own, as in `size.width`."""
-    values.text("the name of an attribute", name, limits.NAME_LENGTH)
-    if isinstance(value, Mapping):
+    if isinstance(value, dict) or (not isinstance(value, (list, float)) and isinstance(value, Mapping)):
         values.check_count("levels of nesting", depth, limits.NESTING)
         for key, inner in value.items():
-            _add_attribute(attributes, f"{name}.{key}" if name else str(key), inner, depth + 1)
+            _add_attribute(attributes, _column_name(f"{name}.{key}" if name else key), inner, depth + 1)
     elif name and name not in _READERS and (found := _attribute(name, value)) is not None:
-        attributes[name] = found
+        if attributes.setdefault(name, found) != found:  # the row spells the name in two ways
+            both = [each if isinstance(each, tuple) else (each,) for each in (attributes[name], found)]
+            attributes[name] = tuple(dict.fromkeys(_label(name, each) or "" for each in chain(*both)))
         values.check_count("attributes", len(attributes), limits.ATTRIBUTES)
 
 
@@ -124,6 +194,8 @@ def _attribute(name: str, value: object) -> Attribute | None:
 
 
 def _label(name: str, value: object) -> str | None:
+    if type(value) is str and value.isascii() and len(value) <= limits.EVENT_BYTES:
+        return value.strip() or None
     if isinstance(value, (date, time)):
         return value.isoformat()
     if isinstance(value, (bool, dict, list)):
