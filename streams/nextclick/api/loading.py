@@ -6,18 +6,21 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from nextclick.catalog.rows import read_catalog
+from nextclick.api.feed import FeedFollower
+from nextclick.catalog.feeds.download import is_url
 from nextclick.errors import NextclickError
 from nextclick.hosts.backend import Backend
 from nextclick.rules.files import read_rules
 
 
-async def load_catalog(backend: Backend, path: Path, data: Path) -> None:
-    with _unless_loaded(
-        path, data / "catalog.loaded", bool(backend.catalog or backend.catalog.removed)
-    ) as new:
-        if new:
-            await backend.change_catalog(list(read_catalog(path, backend.settings.input)))
+async def load_catalog(backend: Backend, source: str, refresh_seconds: float) -> FeedFollower:
+    """Only a server with no catalog waits for a URL, or fails to start over a wrong feed."""
+    follower = FeedFollower(backend, source, refresh_seconds)
+    if not backend.catalog:
+        await follower.refresh()
+    elif not is_url(source):
+        await follower.try_refresh()
+    return follower
 
 
 async def load_rules(backend: Backend, path: Path, data: Path) -> None:

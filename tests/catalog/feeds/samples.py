@@ -31,7 +31,8 @@ Handle,Title,Body (HTML),Vendor,Product Category,Type,Tags,Published,Option1 Nam
 Option2 Value,Variant SKU,Variant Inventory Tracker,Variant Inventory Qty,Variant Inventory Policy,\
 Variant Price,Variant Compare At Price,Image Src,Variant Image,Cost per item,Status
 cap,Cap,"<p>Wool,
-warm</p>",Nord,Apparel > Hats,Hat,"winter, wool",TRUE,Size,S,Colour,Grey,,shopify,3,deny,19.50,25.00,c.jpg,,7,active
+warm</p>",Nord,Apparel > Hats,Hat,"winter, wool",TRUE,Size,S,Colour,Grey,,\
+shopify,3,deny,19.50,25.00,c.jpg,,7,active
 cap,,,,,,,,,M,,Grey,,shopify,0,deny,19.50,,c2.jpg,m.jpg,7,
 cap,,,,,,,,,L,,Grey,'0042,shopify,-2,continue,21.00,,,,7,
 cap,,,,,,,,,,,,,,,,,,c3.jpg,,,

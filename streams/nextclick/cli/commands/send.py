@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nextclick.cli.options import Catalog, Config
+from nextclick.cli.options import Config, Feed
 from nextclick.errors import NextclickError
 
 
@@ -14,7 +14,13 @@ def send(
     speed: Annotated[
         float | None, typer.Option(help="Keep the log's own pace, this many times faster. Default: flat out.")
     ] = None,
-    catalog: Catalog = None,
+    catalog: Feed = None,
+    partial: Annotated[
+        bool, typer.Option("--partial", help="The catalog holds only some items: withdraw no others.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Take the catalog even if it withdraws most items.")
+    ] = False,
     rules: Annotated[Path | None, typer.Option(help="A file of rules, or of changes to them.")] = None,
     config: Config = None,
 ) -> None:
@@ -22,8 +28,8 @@ def send(
     from rich.console import Console
     from rich.progress import Progress
 
-    from nextclick.catalog.rows import read_catalog
     from nextclick.events.log import read_log
+    from nextclick.kafka.feed import send_feed
     from nextclick.kafka.publisher import Publisher
     from nextclick.kafka.send import batched, paced, publish_all
     from nextclick.kafka.topics import Topics, ensure_topics
@@ -39,9 +45,11 @@ def send(
     ensure_topics(settings)
     with Publisher(settings, linger_ms=0 if speed else 10, timeout_seconds=120) as publisher:
         if catalog:
-            rows = list(read_catalog(catalog, settings.input))
-            publish_all(publisher.catalog, batched(rows))
-            typer.echo(f"Sent {len(rows):,} rows to {topics.catalog}.")
+            load = send_feed(settings, publisher, catalog, partial=partial, force=force)
+            typer.echo(load.summary, err=True)
+            typer.echo(f"Sent {load.changed:,} rows to {topics.catalog}.")
+            if load.changed < load.items or load.withdrawn:
+                typer.echo(f"{load.items - load.changed:,} were unchanged, and {load.withdrawn:,} withdrawn.")
         if rules:
             from nextclick.engine.strategies import find_strategy, register_sources
             from nextclick.rules.rulebook import changed

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from nextclick.cli.options import Catalog, Config
+from nextclick.cli.options import Config, Feed
 from nextclick.errors import NextclickError
 
 
@@ -16,7 +16,11 @@ def serve(
     data: Annotated[Path, typer.Option(help="The folder for the database and the token.")] = Path(
         "nextclick-data"
     ),
-    catalog: Catalog = None,
+    catalog: Feed = None,
+    refresh: Annotated[
+        float,
+        typer.Option(min=0, metavar="SECONDS", help="How often to read the catalog again; 0 for never."),
+    ] = 900,
     rules: Annotated[
         Path | None, typer.Option(help="A file of campaigns, scenarios and other rules.")
     ] = None,
@@ -27,22 +31,27 @@ def serve(
     from nextclick.settings import load_settings
 
     settings = load_settings(config)
-    for path in (catalog, rules):
+    file = Path(catalog) if catalog and "://" not in catalog else None
+    for path in (file, rules):
         if path and not path.exists():
             raise NextclickError(f"There is no file {path}. Check the path.")
+    if file and not (file.is_file() or file.is_dir()):
+        raise NextclickError(f"{file} cannot be read twice. Save it as a file, or give its URL.")
     if sys.stderr.isatty() and not settings.kafka:
         print("Starting. The first start also compiles the models.", file=sys.stderr)
     from nextclick.api import server
     from nextclick.api.access import TOKEN_FILE
     from nextclick.api.loading import load_catalog, load_rules
     from nextclick.api.site import Site
+    from nextclick.catalog.feeds.status import feed_status
 
     async def load_files(site: Site) -> server.Extension:
-        if catalog:
-            await load_catalog(site.backend, catalog, data)
+        follower = await load_catalog(site.backend, catalog, refresh) if catalog else None
         if rules:
             await load_rules(site.backend, rules, data)
-        return server.Extension()
+        if follower and (status := feed_status(site.backend.documents)) and status.loaded:
+            print(status.loaded.summary, file=sys.stderr, flush=True)
+        return server.Extension(tasks=[follower.run] if follower else [])
 
     def ready(site: Site) -> None:
         mode = f"as a gateway to Kafka at {settings.kafka}" if settings.kafka else f"with its data in {data}"

@@ -1,0 +1,66 @@
+import gzip
+
+from tests.api.harness import Server, eventually, ids, new_id
+from tests.catalog.feeds.samples import published, shop
+
+
+def held(server, name, count):
+    return [n for n in range(count) if server.admin.get(f"/v1/catalog/{name}{n}").is_success]
+
+
+def test_a_whole_feed_over_http(server):
+    name = new_id()
+
+    def put(text, **parameters):
+        return server.admin.put("/v1/feed", content=gzip.compress(text.encode()), params=parameters)
+
+    def counts(response):
+        return [response.json()["loaded"][each] for each in ("items", "changed", "withdrawn")]
+
+    def listed():
+        options = {"top": 20, "filters": [{"attribute": "brand", "any_of": [name]}]}
+        return {int(item[len(name) :]) for item in ids(server.ask(new_id(), type="request", options=options))}
+
+    assert counts(put(shop(name, range(6)), force=True))[:2] == [6, 6]
+    server.call("PUT", "/v1/catalog", [{"item_id": f"{name}{n}", "brand": name} for n in (5, 6)])
+    server.call("PATCH", "/v1/catalog", [{"item_id": f"{name}4", "Brand": name}])
+    assert counts(put(shop(name, range(4), p1="5"))) == [4, 1, 2]
+    eventually(lambda: listed() == {0, 1, 2, 3, 6})
+
+    for text, cause in [(shop(name, [0]), "withdraw 3 of 4"), (shop(name, [0, 7, 1], p1="ask"), ":4: price")]:
+        refused = put(text)
+        assert (refused.status_code, cause in refused.json()["error"]) == (400, True)
+        assert cause in server.call("GET", "/v1/feed")["problem"]
+    assert held(server, name, 8) == [0, 1, 2, 3, 6]
+    assert counts(put(shop(name, [0]), force=True)) == [1, 0, 3]
+    assert server.call("GET", "/v1/feed")["problem"] is None
+
+
+def test_a_server_follows_a_url_through_failures_and_a_restart(tmp_path):
+    def problem():
+        return server.call("GET", "/v1/feed")["problem"] or ""
+
+    with (
+        published(shop("a", range(4))) as site,
+        Server(tmp_path, {}, "--catalog", site.url, "--refresh", 0.1) as server,
+    ):
+        assert "a Google Merchant feed" in server.log
+        assert held(server, "a", 5) == [0, 1, 2, 3]
+        site.body = shop("a", range(1, 5))
+        eventually(lambda: held(server, "a", 5) == [1, 2, 3, 4])
+        server.call("PATCH", "/v1/catalog", [{"item_id": "a1", "available": False}])
+        eventually(lambda: site.asked[-1][0] == 304)
+
+        site.status = 500
+        eventually(lambda: "answered 500" in problem())
+        site.hangs, asked = True, len(site.asked)
+        eventually(lambda: len(site.asked) > asked)
+        server.stop()
+        site.hangs = False
+        server.start()
+        assert "answered 500" in problem()
+        site.status = 200
+        eventually(lambda: not problem())
+        assert held(server, "a", 5) == [1, 2, 3, 4]
+        assert not server.call("GET", "/v1/catalog/a1")["available"]
+        server.stop()
