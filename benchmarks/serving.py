@@ -3,7 +3,7 @@
     python -m benchmarks.serving [--items N] [--seconds N] [--only embedded|kafka]
 
 One list and a page of three take turns, and their cost is the servers' CPU time. Then clicks fall due 100
-times a second: on a quiet site, while the catalog loads, and while visitors are erased one by one.
+times a second: on a quiet site, while the catalog loads or is patched, and while visitors are erased.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from benchmarks.http import measure, start
 from nextclick.stack.run import fresh_stack
 
 ROUNDS = 5
-RATE, ERASURES_A_SECOND = 100, 50
+RATE, ERASURES_A_SECOND, CHANGES_A_SECOND = 100, 50, 50
 SHOP_ITEMS, ROWS_A_CALL = 2000, 50_000
 
 
@@ -100,6 +100,16 @@ def run(mode, items, seconds):
                 time.sleep(max(0, began + number / ERASURES_A_SECOND - time.monotonic()))
                 admin.delete(f"/v1/visitors/{token_hex(16)}").raise_for_status()
 
+        def patch():
+            def one(number):
+                time.sleep(max(0, began + number / CHANGES_A_SECOND - time.monotonic()))
+                change = [{"item_id": f"i{number % SHOP_ITEMS}", "price": number}]
+                admin.patch("/v1/catalog", json=change).raise_for_status()
+
+            began = time.monotonic()
+            with ThreadPoolExecutor(8) as threads:
+                list(threads.map(one, range(int(2 * seconds * CHANGES_A_SECOND))))
+
         def erase_many():
             body = {"visitor_ids": [token_hex(16) for _ in range(10_000)]}
             admin.post("/v1/erasures", json=body).raise_for_status()
@@ -109,6 +119,7 @@ def run(mode, items, seconds):
         print(f"{'':<26}{'seconds':>9}{'p50 ms':>9}{'p99 ms':>9}{'most ms':>9}{'fallbacks':>11}")
         beside("quiet", lambda: time.sleep(2 * seconds), port, processes)
         beside(f"loading {items:,} rows", load, port, processes)
+        beside(f"{CHANGES_A_SECOND} patches a second", patch, port, processes)
         beside(f"{ERASURES_A_SECOND} erasures a second", erase, port, processes)
         beside("10,000 erasures at once", erase_many, port, processes)
 

@@ -153,7 +153,7 @@ def _prepare(settings: Settings, data: Path) -> str:
         return (settings.admin_token or "").strip() or kept_token(data)
     except OSError as error:
         raise NextclickError(
-            f"Cannot write in {data}: {error.strerror}. Give another --data folder."
+            f"Cannot write in {data}: {error.strerror}. Make room, or give another --data folder."
         ) from None
 
 

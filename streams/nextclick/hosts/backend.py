@@ -140,7 +140,6 @@ class Backend(ABC):
     async def change_catalog(self, rows: Sequence[CatalogRow] = (), removed: Sequence[str] = ()) -> None:
         """Each row replaces its item's earlier one, unless the item is also removed."""
         async with self._changing_catalog:
-            await self.catch_up()
             gone = set(removed)
             rows = [row for row in rows if row.item_id not in gone] if gone else rows
             await self._check_room_for((row.item_id for row in rows), gone)
@@ -150,7 +149,6 @@ class Backend(ABC):
         """Takes item ids, each with the columns to change. None empties a column."""
         patches = list(patches)
         async with self._changing_catalog:
-            await self.catch_up()
             await self._check_room_for((item_id for item_id, _ in patches), set())
             await self._write_patches(patches)
 

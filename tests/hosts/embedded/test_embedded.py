@@ -6,6 +6,7 @@ import json
 import re
 import sqlite3
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -155,6 +156,12 @@ def test_erasure_and_refused_consent_leave_nothing_in_the_file(tmp_path):
         server.erase(bob)  # on a server that has read a snapshot
         assert bob.encode() not in file_bytes(server)
 
+        server.ask(ann, item_id="tent")
+        server.anyone.post("/v1/forget", json={"visitor_id": ann}).raise_for_status()
+        server.kill()  # before the file is overwritten
+        server.start()
+        assert ann.encode() not in file_bytes(server)
+
 
 def test_erasures_that_pour_in_share_snapshots_and_leave_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpointer, "_PURGE_CREDIT_SECONDS", 0)
@@ -291,6 +298,14 @@ def test_a_wrong_start_gets_one_line(embedded, tmp_path, arguments, advice):
     assert start(tmp_path, "serve", {}, *arguments).wait() == 1
     [line] = (tmp_path / "serve.log").read_text().splitlines()
     assert advice in line
+
+
+@pytest.mark.parametrize("blocks", [0, 16, 80])
+def test_a_full_disk_at_start_gets_one_line(tmp_path, blocks):
+    command = f"ulimit -f {blocks}; exec '{sys.executable}' -B -m nextclick serve --port 0"
+    done = subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True, text=True)
+    [line] = done.stderr.splitlines()
+    assert done.returncode == 1 and "nextclick-data" in line
 
 
 def test_events_come_in_no_faster_than_closed_sessions_are_stored(tmp_path, monkeypatch):

@@ -11,10 +11,12 @@ from msgspec.structs import replace
 from redis import Redis
 
 from nextclick import Engine
+from nextclick.api.lists import Lists
 from nextclick.errors import NextclickError
 from nextclick.events.contract import CatalogRow, Event, visitor_hash
 from nextclick.hosts.backend import Unavailable
 from nextclick.hosts.gateway import host
+from nextclick.hosts.gateway.answers import Answers
 from nextclick.hosts.gateway.host import gateway as connect
 from nextclick.hosts.keys import ADMIN_TOKEN, Keys
 from nextclick.kafka.cluster import Cluster
@@ -112,6 +114,22 @@ def test_a_list_does_not_wait_for_kafka_to_give_up(shared, visitor, monkeypatch)
                     await backend.submit([Event(visitor, "view", item_id="a")], answer=answer)
 
     asyncio.run(run())
+
+
+def test_a_list_whose_announcement_is_lost_is_read_from_redis(gateway, shared, visitor, monkeypatch):
+    async def hear_nothing(*_):
+        await asyncio.to_thread(eventually, lambda: "fallback" not in gateway.latest(visitor))
+        raise TimeoutError
+
+    monkeypatch.setattr(Answers, "collect", hear_nothing)
+
+    async def run():
+        async with connect(shared) as backend:
+            events = [Event(visitor, "view", item_id="a")]
+            assert await backend.submit_for_lists(events, [0]) == [None]
+            return await Lists(backend).answers(events, [None])
+
+    assert asyncio.run(run())[0].recommendation_id == gateway.latest(visitor)["recommendation_id"]
 
 
 def test_two_gateways_lose_no_patch_and_share_keys(shared):

@@ -50,10 +50,11 @@ _LINGER_MS = 2  # for requests to share a write, and with it a worker's batch
 _PUBLISH_SECONDS = 5
 _READ_SECONDS = 0.25
 _REPLICA_SECONDS = 2
-_SECONDS_AN_EVENT = 0.004  # that a batch may wait for Kafka, beyond what one event may
+_SECONDS_AN_EVENT = 0.004  # by which an array may overrun the deadline
 _SPREAD_SECONDS = 0.2  # by which every gateway that reaches Kafka has read a record
 _LOCK_SECONDS = 15  # after which the lock of a gateway that died is free again
 _ROWS_AT_ONCE = 5000
+_MOST_READERS = 100  # each takes a connection to Redis
 _MAX_EXCLUSIONS, _MAX_EXCLUDED = 20_000, 20
 
 
@@ -91,6 +92,7 @@ class Gateway(Backend):
         self._popular: Sequence[RecommendedItem] = ()
         self._tasks: list[asyncio.Task[None]] = []
         self._lock_client = open_redis(Redis, settings.redis or "")
+        self._readers = asyncio.Semaphore(_MOST_READERS)
         self._redis_is_up, self._has_tables = True, False
 
     async def start(self) -> None:
@@ -127,9 +129,10 @@ class Gateway(Backend):
         self, events: Sequence[Event], wanted: Sequence[int]
     ) -> list[Recommendation | None]:
         self._record_exclusions(events)
-        patience, for_batch = self.settings.serve.deadline_ms / 1000, len(events) * _SECONDS_AN_EVENT
+        for_batch = len(events) * _SECONDS_AN_EVENT
+        patience = self.settings.serve.deadline_ms / 1000 + for_batch
         if not wanted:
-            await _confirmed(self._publisher.events(events), max(patience, 1) + for_batch)
+            await _confirmed(self._publisher.events(events), max(patience, 1 + for_batch))
             return []
         for place in wanted:
             events[place].event_id = events[place].event_id or token_hex(16)
@@ -147,7 +150,7 @@ class Gateway(Backend):
         made = answers.lists()
         if len(made) < len(events) or not all(made):  # else a worker has read them all, so Kafka has them
             left = max(deadline - time.monotonic(), _READ_SECONDS)
-            await _confirmed(published or self._publisher.events(events), left + for_batch)
+            await _confirmed(published or self._publisher.events(events), left)
         return made
 
     def set_aside(self, rejects: Sequence[Reject]) -> None:
@@ -156,7 +159,10 @@ class Gateway(Backend):
     async def stored(self, visitor_id: str) -> Stored:
         stored = Stored(excluded=self._config.exclusions.get(visitor_hash(visitor_id), ()))
         with suppress(TimeoutError, RedisError):
-            async with asyncio.timeout(max(_READ_SECONDS, self.settings.serve.deadline_ms / 2000)):
+            async with (
+                asyncio.timeout(max(_READ_SECONDS, self.settings.serve.deadline_ms / 2000)),
+                self._readers,
+            ):
                 found = await self._redis.visitor(visitor_id)
             # A profile does not say which of its items is in view, so a refill avoids them all.
             in_view = list(found.profile.items) if found.profile else []
