@@ -34,6 +34,7 @@ class Caller:
     network: str | None
     new_kinds_left: int
     cost: int = 0
+    sender: str | None = None
     page_salts: dict[str, str] = field(default_factory=dict)
 
 
@@ -64,7 +65,7 @@ class Admission:
             _check_keyless(event)
             event.timestamp = None  # its arrival dates it
             if event.consent:  # else it teaches nothing, and a sender would tie it to others
-                event.sender = self._pseudonyms.sender(caller.network)
+                event.sender = caller.sender = caller.sender or self._pseudonyms.sender(caller.network)
             if not self._is_defined(event.scenario) and not self._has_room((event.scenario, None), caller):
                 event.scenario = None
             if event.options and not self._has_room((event.scenario, event.options), caller):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 from starlette.responses import Response
@@ -20,8 +21,10 @@ from nextclick.hosts.backend import Unavailable
 SentEvent = schema_struct("SentEvent", "One thing that a visitor did.", FIELDS)
 _SentEvents: Any = list[SentEvent]  # type: ignore[valid-type]
 
+_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
 _Recommend = Literal["false", "true", "all"]
-# The most that is still answered with popular lists when its address is over the rate.
+# The most that one page sends. So much still gets popular lists when its address is over the rate.
 _PAGE_BYTES, _PAGE_EVENTS = 8192, 20
 
 
@@ -118,10 +121,21 @@ def _body(call: Call, lists: list[ServedList], recommend: _Recommend, refused: l
     return lists[0]
 
 
-def _records(call: Call, body: bytes) -> list[object]:
-    # Most bodies are one valid event, which the parser reads fastest as it came.
-    if body[:1] == b"{" and isinstance(event := call.site.parser.parse(body, ""), Event):
-        return [event]
+def _all_valid(call: Call, body: bytes) -> list[Event] | None:
+    """Most bodies are one valid event or a few, which the parser reads fastest as they came."""
+    try:
+        messages = [body] if body[:1] == b"{" else list(map(bytes, _split_array(body)))
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    if not all(message[:1] == b"{" for message in messages):
+        return None
+    events, places, rejects = call.site.parser.parse_messages(messages, str)
+    return None if rejects or places != list(range(len(messages))) else events
+
+
+def _records(call: Call, body: bytes) -> Sequence[object]:
+    if len(body) <= _PAGE_BYTES and (events := _all_valid(call, body)):
+        return events
     given = values.decode_json(body)
     records = given if isinstance(given, list) else [given]
     values.check_count("events in a batch", len(records), limits.BATCH_EVENTS)

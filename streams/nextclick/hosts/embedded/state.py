@@ -145,12 +145,13 @@ class EmbeddedState:
         self.rule_history[: len(old)] = [each for each in old if each.rule and standing[each.id] is each]
 
     def _remember(self, output: Output, now: float) -> None:
-        for event, recommendation in zip(output.answered, output.recommendations, strict=True):
-            if event.consent:
-                self._forget(visitor := visitor_hash(event.visitor_id))
-                packed = _encode(Stored(recommendation, self._in_view(event), event.options))
-                self._latest[visitor] = now, packed
-                self._latest_bytes += len(packed)
+        answers = zip(output.answered, output.recommendations, strict=True)
+        last = {event.visitor_id: (event, made) for event, made in answers if event.consent}
+        for event, made in last.values():
+            self._forget(visitor := visitor_hash(event.visitor_id))
+            packed = _encode(Stored(made, self._in_view(event), event.options))
+            self._latest[visitor] = now, packed
+            self._latest_bytes += len(packed)
         while self._latest_bytes > _MAX_LIST_BYTES:
             self._forget(next(iter(self._latest)))
 
