@@ -12,6 +12,7 @@ from nextclick.api.admission import NEW_KINDS_A_REQUEST
 from nextclick.api.pseudonyms import Pseudonyms
 from nextclick.hosts.embedded.state import Entry, Events
 from tests.api.harness import Server, eventually, ids, new_id
+from tests.console.harness import Merchandiser
 
 _numbers = count(1)
 
@@ -122,3 +123,26 @@ def test_a_key_in_the_body_lifts_the_limit(site, stranger, visitor):
     for body in ({"writeKey": key, "batch": [call] * 50}, {"batch": [{**call, "writeKey": key}] * 50}):
         assert stranger.post("/v1/batch", json=body).json()["accepted"] == 50
     assert stranger.post("/v1/batch", json={"writeKey": "other", "batch": [call]}).status_code == 429
+
+
+def test_every_refusal_is_counted_with_an_example(site, stranger, visitor):
+    stranger.post("/v1/events", content='{"visitor_id": "cut-short')
+    stranger.post("/v1/events", content=b" " * 1_000_001)
+    stranger.options("/v1/events", headers={"Origin": "https://forgotten.example"})
+    site.admin.post("/v1/events", json=[{}] * 1001)
+    site.admin.post("/v1/events", json={"visitor_id": visitor, "type": "agreed", "consent": True})
+    site.admin.post("/v1/events", json={"visitor_id": "kept-private", "type": "refused", "consent": False})
+    for _ in range(5):
+        site.admin.post("/v1/events", json=[{"item_id": "nobody's"}] * 1000)
+    with closing(Merchandiser(site)) as console:
+        page = eventually(lambda: "5,000" in (text := console.read("/rejects")) and text)
+    for example in (
+        "cut-short",
+        "body is too large",
+        "forgotten.example",
+        "events in a batch",
+        "nobody's",
+        "agreed",
+    ):
+        assert example in page
+    assert "kept-private" not in page

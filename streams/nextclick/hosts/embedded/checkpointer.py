@@ -3,10 +3,12 @@
 import asyncio
 import os
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from tempfile import TemporaryFile
 
+from nextclick.events.contract import Reject
 from nextclick.hosts.backend import Overwritten, Unavailable
 from nextclick.hosts.embedded.journal import Journal
 from nextclick.hosts.embedded.state import EmbeddedState
@@ -17,6 +19,8 @@ from nextclick.stores.rejects import LoggedReject
 from nextclick.stores.sql import SqlStore
 
 _SESSIONS_PER_TRANSACTION = 50  # events wait while one is written
+_ERASURES_PER_TRANSACTION = 100
+_MAX_WAITING_REJECTS = 2000  # beyond it, they are only counted
 _MAX_UNSTORED = 20_000  # closed sessions; beyond it events come in only as fast as these go out
 _MAX_WAIT_SECONDS = 10
 _PRUNE_SECONDS = 300
@@ -28,7 +32,8 @@ _LONGEST_PURGE_DELAY = 60
 
 class Checkpointer:
     def __init__(self, settings: Settings, journal: Journal, database: Database) -> None:
-        self.rejects: list[LoggedReject] = []
+        self._rejects: list[LoggedReject] = []
+        self._further_rejects: dict[str, LoggedReject] = {}  # by reason: the first, and their count
         self.state = EmbeddedState(settings, journal)
         self._settings, self._journal = settings, journal
         self._store = SqlStore(database)
@@ -39,6 +44,14 @@ class Checkpointer:
         self._stored = self._reserved = self._snapshot_bytes = 0
         self._erased_number = self._purged_number = 0
         self._purges_paid_at = self._saved_at
+
+    def set_aside(self, rejects: Sequence[Reject]) -> None:
+        now = datetime.now(UTC)
+        for each in rejects:
+            if len(self._rejects) < _MAX_WAITING_REJECTS:
+                self._rejects.append(LoggedReject(each, now))
+            else:
+                self._further_rejects.setdefault(each.reason, LoggedReject(each, now, count=0)).count += 1
 
     async def make_room(self, events: int) -> None:
         """Back-pressure: while storing is far behind, waits until one session is stored for each event."""
@@ -136,19 +149,23 @@ class Checkpointer:
         return max(0.0, self._purges_paid_at - _PURGE_CREDIT_SECONDS - time.monotonic())
 
     async def _store_erasures(self) -> None:
+        waiting = self.state.erasures
         async with self._erasing:
-            for erasure in self.state.erasures[:]:
-                await asyncio.to_thread(self._store.erase, erasure.visitor_hash, erasure.at)
-                del self.state.erasures[0]
+            for _ in range(0, len(waiting), _ERASURES_PER_TRANSACTION):
+                part = waiting[:_ERASURES_PER_TRANSACTION]
+                await asyncio.to_thread(self._store.erase_many, {each.visitor_hash: each.at for each in part})
+                del waiting[: len(part)]
                 await asyncio.sleep(0.002)
 
     async def _store_outputs(self) -> None:
         """Each is dropped only once stored. After a crash the journal gives it again, and it counts once."""
         state, store = self.state, self._store
         async with self._storing:
-            if rejects := self.rejects[:]:
+            self._rejects += self._further_rejects.values()
+            self._further_rejects.clear()
+            if rejects := self._rejects[:]:
                 await asyncio.to_thread(store.add_rejects, rejects)
-                del self.rejects[: len(rejects)]
+                del self._rejects[: len(rejects)]
             await self._store_erasures()
             for _ in range(0, len(state.closed), _SESSIONS_PER_TRANSACTION):
                 sessions = state.closed[:_SESSIONS_PER_TRANSACTION]

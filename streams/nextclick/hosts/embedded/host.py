@@ -33,14 +33,12 @@ from nextclick.hosts.warm_up import warm_up
 from nextclick.rules.rulebook import strategies_named
 from nextclick.settings import Settings
 from nextclick.stores.database import Database
-from nextclick.stores.rejects import LoggedReject
 
 log = logging.getLogger(__name__)
 
 _CHANGES_AT_ONCE = 200  # rows or erasures; events wait while they are applied
 _CLICKS_AT_ONCE = 250  # or events that cost as much, of one caller
 _ORDERS = frozenset({"purchase", "refund"})
-_MAX_WAITING_REJECTS = 2000
 _MAX_UNREAD = 1000
 _LOCKED_SECONDS = 10
 # Between the parts of long work. A request takes several turns of the loop, and this gives it them all.
@@ -136,8 +134,7 @@ class Embedded(Backend):
         return len(batch.events) - len(events)
 
     def set_aside(self, rejects: Sequence[Reject]) -> None:
-        now, room = datetime.now(UTC), _MAX_WAITING_REJECTS - len(self._checkpointer.rejects)
-        self._checkpointer.rejects += [LoggedReject(reject, now) for reject in rejects[:room]]
+        self._checkpointer.set_aside(rejects)
 
     async def stored(self, visitor_id: str) -> Stored:
         return self._state.stored(visitor_id)

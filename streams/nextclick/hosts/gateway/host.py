@@ -53,7 +53,7 @@ _REPLICA_SECONDS = 2
 _SECONDS_AN_EVENT = 0.004  # by which an array may overrun the deadline
 _SPREAD_SECONDS = 0.2  # by which every gateway that reaches Kafka has read a record
 _LOCK_SECONDS = 15  # after which the lock of a gateway that died is free again
-_ROWS_AT_ONCE = 5000
+_ROWS_AT_ONCE, _ERASURES_AT_ONCE = 5000, 200
 _MOST_READERS = 100  # each takes a connection to Redis
 _MAX_EXCLUSIONS, _MAX_EXCLUDED = 20_000, 20
 
@@ -213,8 +213,8 @@ class Gateway(Backend):
         if not self._has_tables:
             database.migrate()
             self._has_tables = True
-        for each in erasures:
-            SqlStore(database).erase(each.visitor_hash, each.at)
+        for part in parts(erasures, _ERASURES_AT_ONCE):
+            SqlStore(database).erase_many({each.visitor_hash: each.at for each in part})
 
     async def rule_history(self) -> list[RuleChange]:
         try:
