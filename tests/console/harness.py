@@ -3,15 +3,43 @@
 import html
 import re
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
 
+from nextclick.console.open_sessions import OpenSessions
+from nextclick.stores.database import Database
+from nextclick.stores.reader import SqlReader
+from nextclick.stores.sql import SqlStore
 from tests.api.harness import PATIENCE_SECONDS, start
 
+NOW = datetime(2026, 5, 4, 12, tzinfo=UTC)
 MARKUP = '<img src=x onerror="alert(1)"></script>'
 PAGES = ["", "/results", "/behaviour", "/experiments", "/campaigns", "/rules", "/scenarios"]
 PAGES += ["/sessions", "/items", "/rejects", "/item?id=h101"]
+
+
+class Site:
+    """An engine and a store, with the moment of storing in the test's hands."""
+
+    def __init__(self, path, engine):
+        self.engine, self.database = engine, Database(path)
+        self.database.migrate()
+        self.reader, self.open_sessions = SqlReader(self.database), OpenSessions(self)
+        self.closed, self._stored, self.rules = [], 0, self.engine.rules
+
+    async def inspect(self, look):
+        return look(self.engine)
+
+    def process(self, events):
+        output = self.engine.process(events)
+        self.closed += output.sessions
+        return output
+
+    def store(self):
+        SqlStore(self.database).add_sessions(self.closed[self._stored :])
+        self._stored = len(self.closed)
 
 
 class Demo:

@@ -1,7 +1,7 @@
 """However sessions are spread between the engine and SQL, the figures are those of one plain analysis."""
 
 import asyncio
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import get_args
 
 import pytest
@@ -20,34 +20,13 @@ from nextclick.events import rules
 from nextclick.events.contract import Event
 from nextclick.hosts.backend import Unavailable
 from nextclick.simulator import TravelSite
-from nextclick.stores.database import Database
-from nextclick.stores.reader import EVER, SqlReader
-from nextclick.stores.sql import SqlStore
+from nextclick.stores.reader import EVER
+from tests.console.harness import NOW, Site
 
-NOW = datetime(2026, 5, 4, 12, tzinfo=UTC)
 TRIAL = rules.Experiment(variants=(rules.Variant("a", "popular"), rules.Variant("b", "learned")))
 
 
-class Site:
-    """An engine and a store, with the moment of storing in the test's hands."""
-
-    def __init__(self, path):
-        self.engine, self.database = new_engine(), Database(path)
-        self.database.migrate()
-        self.reader, self.open_sessions = SqlReader(self.database), OpenSessions(self)
-        self.closed, self.rules = [], self.engine.rules
-
-    async def inspect(self, look):
-        return look(self.engine)
-
-    def process(self, events):
-        output = self.engine.process(events)
-        self.closed += output.sessions
-        return output
-
-    def store(self):
-        SqlStore(self.database).add_sessions(self.closed)
-
+class TravelShop(Site):
     async def assert_exact(self):
         wanted, people, taking_part = Summary(), Enrolments(()), []
         for session in [*self.closed, *self.engine.open_sessions()]:
@@ -75,7 +54,7 @@ def new_engine():
 @pytest.fixture
 def site(tmp_path, monkeypatch):
     monkeypatch.setattr(background, "WAIT_SECONDS", 300)
-    site = Site(tmp_path / "figures.db")
+    site = TravelShop(tmp_path / "figures.db", new_engine())
     yield site
     site.database.close()
 

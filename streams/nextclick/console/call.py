@@ -15,7 +15,7 @@ from nextclick.console import wording
 from nextclick.console.access import ROOT
 from nextclick.console.catalog_index import CatalogIndex
 from nextclick.console.figures import Figures
-from nextclick.console.open_sessions import OpenSessions
+from nextclick.console.open_sessions import open_sessions_of
 from nextclick.console.rule_forms import RuleForm, spelled
 from nextclick.events.contract import FUNNEL, CatalogRow
 from nextclick.hosts.backend import Backend
@@ -46,7 +46,7 @@ class Console:
     def __init__(self, backend: Backend, keys: Keys, demo: bool) -> None:
         self.keys = keys
         self.backend, self.zone = backend, ZoneInfo(backend.settings.engine.time_zone)
-        self.open_sessions, self.index = OpenSessions(backend), CatalogIndex(backend)
+        self.open_sessions, self.index = open_sessions_of(backend), CatalogIndex(backend)
         self.pages = environment("nextclick.console", url("/static"))
         assert self.pages.loader
         self.pages.loader = ChoiceLoader([self.pages.loader, PackageLoader("nextclick.report")])

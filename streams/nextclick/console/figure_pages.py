@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from nextclick.analytics.facts import ItemCounts, Kind, day_of
 from nextclick.analytics.summary import Summary
+from nextclick.catalog.feeds.status import feed_status
 from nextclick.console import wording
 from nextclick.console.call import NotFound, PageCall
 from nextclick.console.experiment_pages import experiments as experiments
@@ -52,6 +53,7 @@ async def overview(call: PageCall) -> Response:
         hit_rate=Chart("line", list(line.periods), [hit_rate], "percent"),
         actions=actions,
         live_hit_rate=live_hit_rate,
+        feed=feed_status(call.backend.documents),
     )
 
 

@@ -14,6 +14,7 @@ from nextclick.console.open_sessions import OpenSessions
 from nextclick.errors import NextclickError
 from nextclick.events.rules import Experiment
 from nextclick.hosts.backend import Backend, Unavailable
+from nextclick.stores.database import DatabaseUnavailable
 from nextclick.stores.reader import SqlReader
 from nextclick.stores.tables import key_text
 
@@ -87,11 +88,14 @@ class Figures:
         reader = self._backend.reader
         if reader is None:
             raise Unavailable(_NO_DATABASE)
-        await self.open.refresh_experiments(to_the_end=True)
-        sums = self.open.experiments.get(key_text(key))
-        return await asyncio.to_thread(
-            lambda: ExperimentResults(key, rule, sums or reader.experiment_sums(key))
-        )
+        try:
+            await self.open.refresh_experiments(to_the_end=True)
+            sums = self.open.experiments.get(key_text(key)) or await asyncio.to_thread(
+                reader.experiment_sums, key
+            )
+        except DatabaseUnavailable as error:
+            raise Unavailable(str(error)) from None
+        return await asyncio.to_thread(ExperimentResults, key, rule, sums)
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
+from weakref import WeakValueDictionary
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
@@ -137,6 +138,14 @@ class OpenSessions:
                 del summary.tallies[kind][tally]
         if not self._in_hour[facts.hour]:
             del self.hours[facts.hour], self._in_hour[facts.hour]
+
+
+_shared: WeakValueDictionary[Backend, OpenSessions] = WeakValueDictionary()
+
+
+def open_sessions_of(backend: Backend) -> OpenSessions:
+    """The console and the HTTP API share one, so that no session is analysed twice."""
+    return _shared.get(backend) or _shared.setdefault(backend, OpenSessions(backend))
 
 
 def copy_of(session: Session) -> Session:

@@ -76,11 +76,12 @@ class Totals(Struct, omit_defaults=True, gc=False):
 
 
 class Trimmed(Struct, gc=False):
-    """`totals` cover the dropped events and the `first` events that the session still holds.
+    """The dropped events came after the `first` that the session still holds.
 
-    Of the lists that it holds, `first_lists` answered those.
+    `totals` cover them, and so many of the `events` that it holds. So many of its `lists` answered those.
     """
 
     first: int = 0
-    first_lists: int = 0
+    events: int = 0
+    lists: int = 0
     totals: Totals = field(default_factory=Totals)

@@ -5,21 +5,21 @@ from typing import Annotated
 
 import typer
 
-from nextclick.cli.options import Catalog, Config, EventFiles
+from nextclick.cli.options import Config, EventFiles, Feed
 from nextclick.errors import NextclickError
 
 
 def report(
     events: EventFiles,
     out: Annotated[Path, typer.Option(help="The page to write.")] = Path("report.html"),
-    catalog: Catalog = None,
+    catalog: Feed = None,
     config: Config = None,
 ) -> None:
     """Describe a log in one HTML page: traffic, sessions, searches, the funnel and what was set aside."""
     from rich.console import Console
     from rich.progress import Progress
 
-    from nextclick.catalog.rows import read_catalog
+    from nextclick.cli.catalogs import catalog_rows
     from nextclick.events.log import read_log
     from nextclick.hosts.garbage import rare_collections
     from nextclick.report.log_summary import LogSummary
@@ -32,7 +32,7 @@ def report(
         raise NextclickError(f"--out writes a page, and {out} does not end in .html. Choose another name.")
     if not out.parent.is_dir():
         raise NextclickError(f"Cannot write {out}: there is no folder {out.parent}. Make it first.")
-    rows = list(read_catalog(catalog, settings.input)) if catalog else []
+    rows = list(catalog_rows(catalog, settings.input))
     titles = {row.item_id: row.title or row.item_id for row in rows}
     errors = Console(stderr=True)
     with (

@@ -46,7 +46,7 @@ class RevenueCheck(Struct):
         event = session.events[-1]
         if session.bot or not abs(revenue_of(event)) <= LARGEST_VALUE:
             return
-        if event.type == "refund" and event.value is None and event.order_id:
+        if event.type == "refund" and event.order_id:
             session.events[-1] = event = replace(event, value=self._refunded(event, event.order_id))
         if time // _DAY > self.day:
             self.day, self.orders, self.senders = time // _DAY, 0, {}
@@ -86,14 +86,13 @@ class RevenueCheck(Struct):
         return min(ordered[-2 - len(ordered) // 20], 10 * ordered[len(ordered) // 2])
 
     def _refunded(self, event: Event, order_id: str) -> float | None:
-        """The named items of the order, or all that is left of it. None if we no longer know the order."""
-        left = self._amount(_key(order_id))
-        if left is None or not items_of(event):
-            return left
-        counts = _quantities(event)
-        return min(
-            left, sum(count * (self._amount(_key(order_id, item)) or 0) for item, count in counts.items())
-        )
+        """Its own value, else that of its items, else all. Never more than the order has left."""
+        left, value = self._amount(_key(order_id)), event.value
+        if left is None:
+            return value
+        if value is None and (counts := _quantities(event)):
+            value = sum(count * (self._amount(_key(order_id, item)) or 0) for item, count in counts.items())
+        return left if value is None else min(value, left)
 
     def _remember(self, event: Event, order_id: str, prices: Mapping[str, float]) -> None:
         if len(self.amounts) >= _MOST_AMOUNTS:

@@ -47,11 +47,11 @@ class Ledger:
         self._lists = {shown.recommendation_id: shown for shown in session.lists}
         self._places = {each.placement: place for place, each in enumerate(self.totals.listed)}
 
-    def add_events(self, stop: int | None = None) -> list[ShownList | None]:
-        """Adds the events before `stop` that the kept totals lack, and returns their lists."""
-        session, first = self._session, self._trimmed.first
+    def add_events(self, stop: int | None = None) -> None:
+        """Adds the events before `stop` that the kept totals lack."""
+        session, first = self._session, self._trimmed.events
         events, implausible = session.events[first:stop], set(session.implausible or ())
-        lists = answers(events, session.lists[self._trimmed.first_lists :])
+        lists = answers(events, session.lists[self._trimmed.lists :])
         number = session.event_count - len(session.events) + first
         for event, shown in zip(events, lists, strict=True):
             number += 1
@@ -62,7 +62,6 @@ class Ledger:
                 self._add(event, number, revenue)
             if shown:
                 self.totals.last_list = (shown.recommendation_id, shown.item_ids)
-        return lists
 
     def add_lists(self, lists: Sequence[ShownList]) -> None:
         """Counts what the lists held. Each is added once, when no later event can name it."""

@@ -18,7 +18,7 @@ MOST_CREDITED = 2000  # items that a dropped list may still earn credit for
 def trim(session: Session) -> None:
     """Call it only when every event of the session has its list. How often makes no difference."""
     while len(session.events) > MOST_STORED:
-        _drop(session, KEPT_FIRST, DROPPED_AT_ONCE, MOST_CREDITED)
+        _drop(session, KEPT_FIRST, DROPPED_AT_ONCE, MOST_STORED, MOST_CREDITED)
 
 
 def halved(session: Session) -> Session:
@@ -28,34 +28,38 @@ def halved(session: Session) -> Session:
     """
     copy, kept = replace(session), len(session.events) // 2
     if session.events:
-        _drop(copy, kept // 2, len(session.events) - kept, 4 * kept)
+        _drop(copy, kept // 2, len(session.events) - kept, len(session.events), 4 * kept)
     elif session.lists:  # whose events an earlier release had dropped
         ledger = whole_ledger(session)
-        copy.lists, copy.trimmed = [], Trimmed(0, 0, ledger.totals)
+        copy.lists, copy.trimmed = [], Trimmed(totals=ledger.totals)
     else:
         sums = replace((session.trimmed or Trimmed()).totals, listed=[], exposures=[], progress=[], users=[])
         copy.trimmed = Trimmed(
-            0, 0, replace(sums, seen={}, seen_in={}, credited={}, last_item=None, last_list=None)
+            totals=replace(sums, seen={}, seen_in={}, credited={}, last_item=None, last_list=None)
         )
         copy.prices = copy.experiments = None
     return copy
 
 
-def _drop(session: Session, first: int, count: int, most_items: int) -> None:
-    """Drops `count` events after the `first`, with their lists. It changes no list or totals in place."""
-    before, ledger = session.trimmed or Trimmed(), Ledger(session)
-    stop = max(first + count, before.first)
-    lists = answers(session.events[: before.first], session.lists[: before.first_lists])
-    lists += ledger.add_events(stop)
-    head, dropped = list(filter(None, lists[:first])), list(filter(None, lists[first:]))
+def _drop(session: Session, first: int, count: int, added: int, most_items: int) -> None:
+    """Drops `count` events after the `first`, with their lists. It changes no list or totals in place.
+
+    The totals then cover `added` events, more than are dropped, since later ones name the dropped lists.
+    """
+    ledger, stop = Ledger(session), first + count
+    ledger.add_events(added)
+    lists = answers(session.events[:added], session.lists)
+    dropped = list(filter(None, lists[first:stop]))
     ledger.add_lists(dropped)
     gone = set(map(id, dropped))
     session.events = session.events[:first] + session.events[stop:]
     session.lists = [shown for shown in session.lists if id(shown) not in gone]
-    session.trimmed = Trimmed(first, len(head), ledger.totals)
+    session.trimmed = Trimmed(first, added - count, sum(map(bool, lists)) - len(dropped), ledger.totals)
     if session.implausible:
-        added = session.event_count - len(session.events) + first
-        session.implausible = [number for number in session.implausible if number > added] or None
+        last_dropped = session.event_count - len(session.events) + first
+        session.implausible = [
+            each for each in session.implausible if not first < each <= last_dropped
+        ] or None
     _forget_lists(ledger.totals, {shown.recommendation_id for shown in session.lists}, most_items)
     _merge_progress(ledger.totals, most_items // 10)
 
