@@ -130,8 +130,8 @@ def test_every_refusal_is_counted_with_an_example(site, stranger, visitor):
     stranger.post("/v1/events", content=b" " * 1_000_001)
     stranger.options("/v1/events", headers={"Origin": "https://forgotten.example"})
     site.admin.post("/v1/events", json=[{}] * 1001)
-    site.admin.post("/v1/events", json={"visitor_id": visitor, "type": "agreed", "consent": True})
     site.admin.post("/v1/events", json={"visitor_id": "kept-private", "type": "refused", "consent": False})
+    site.admin.post("/v1/events", json={"visitor_id": visitor, "type": "agreed", "consent": True})
     for _ in range(5):
         site.admin.post("/v1/events", json=[{"item_id": "nobody's"}] * 1000)
     with closing(Merchandiser(site)) as console:
