@@ -14,7 +14,15 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from nextclick import pages
-from nextclick.console import figure_pages, item_pages, key_pages, preview, rule_pages, session_pages
+from nextclick.console import (
+    experiment_pages,
+    figure_pages,
+    item_pages,
+    key_pages,
+    preview,
+    rule_pages,
+    session_pages,
+)
 from nextclick.console.access import HEADERS, ROOT, Access, delete_cookie, from_our_page, set_cookie
 from nextclick.console.call import Console, NotFound, PageCall, redirect, url
 from nextclick.console.rule_forms import RuleForm
@@ -40,7 +48,9 @@ PAGES = [
     Page("GET", "", figure_pages.overview),
     Page("GET", "/results", figure_pages.results),
     Page("GET", "/behaviour", figure_pages.behaviour),
-    Page("GET", "/experiments", figure_pages.experiments),
+    Page("GET", "/ranking", figure_pages.ranking),
+    Page("GET", "/experiments", experiment_pages.experiments),
+    Page("GET", "/experiment.csv", experiment_pages.download),
     Page("GET", "/rejects", figure_pages.rejects),
     Page("GET", "/campaigns", rule_pages.campaigns),
     Page("GET", "/rules", rule_pages.rules),

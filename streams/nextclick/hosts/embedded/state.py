@@ -9,13 +9,13 @@ from typing import BinaryIO
 import msgspec
 from msgspec import Struct
 
-from nextclick.analytics.outcomes import items_of
 from nextclick.changes import Changes, Erasure, apply_changes
 from nextclick.engine.engine import Engine
 from nextclick.engine.output import Output
 from nextclick.engine.snapshot.embedded import stored_snapshot
 from nextclick.engine.snapshot.reader import SnapshotReader
 from nextclick.events.contract import CatalogRow, Event, Session, visitor_hash
+from nextclick.events.counting import items_of
 from nextclick.events.rules import RuleChange
 from nextclick.hosts.backend import Stored
 from nextclick.hosts.embedded.journal import Journal

@@ -14,7 +14,6 @@ from confluent_kafka import KafkaException
 from redis import RedisError
 from redis.asyncio import Redis
 
-from nextclick.analytics.outcomes import items_of
 from nextclick.catalog.store import Catalog
 from nextclick.changes import Changes, Erasure, apply_changes
 from nextclick.engine.engine import Engine
@@ -29,6 +28,7 @@ from nextclick.events.contract import (
     Reject,
     visitor_hash,
 )
+from nextclick.events.counting import items_of
 from nextclick.events.rules import Rule, RuleChange
 from nextclick.hosts.backend import Backend, Overwritten, Result, Stored, Unavailable, parts
 from nextclick.hosts.gateway.answers import Answers
