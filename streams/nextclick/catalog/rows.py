@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from datetime import date, time
 from decimal import Decimal
 from functools import lru_cache
@@ -20,7 +20,7 @@ from nextclick.catalog.feeds.spool import read_spool, write_spool
 from nextclick.errors import NextclickError
 from nextclick.events import limits, values
 from nextclick.events.contract import CatalogRow
-from nextclick.events.fields import declared_fields
+from nextclick.events.fields import declared_fields, fields_of_kind
 from nextclick.events.names import Names
 from nextclick.events.rules import Attribute
 from nextclick.events.settings import InputSettings
@@ -34,6 +34,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {field.name: field.read for fie
     "published_at": date_of,
     "in_feed": values.flag,
 }
+_TEXTS = frozenset(fields_of_kind("text", among=CATALOG_FIELDS))
 _names = Names(_READERS)
 
 
@@ -46,7 +47,11 @@ def parse_row(data: Mapping[str, Any] | bytes) -> CatalogRow:
     try:
         return _row(data)
     except Invalid as why:
-        raise NextclickError(f"Wrong catalog row: {why}. Correct it.") from None
+        raise _wrong(why) from None
+
+
+def _wrong(why: Invalid) -> NextclickError:
+    return NextclickError(f"Wrong catalog row: {why}. Correct it.")
 
 
 def flatten(row: CatalogRow) -> dict[str, Any]:
@@ -63,7 +68,10 @@ def flatten(row: CatalogRow) -> dict[str, Any]:
 
 def patched(row: CatalogRow, patch: Mapping[str, Any]) -> CatalogRow:
     """None empties a column, however its name is spelled."""
-    changes = {_column_name(key): value for key, value in patch.items()}
+    try:
+        changes = {_column_name(key): value for key, value in patch.items()}
+    except Invalid as why:
+        raise _wrong(why) from None
     columns = {_column_name(key): value for key, value in flatten(row).items()}
     if stock_of(changes.get("availability")) is not None:
         del columns["available"]
@@ -120,18 +128,11 @@ class CatalogFiles:
             raise NextclickError(f"The catalog {self.name} has no rows. Check the file.")
 
 
-@lru_cache(maxsize=4096)
-def _short_column_name(key: str) -> str:
-    name = _names(key)
-    return name if name in _READERS else unicodedata.normalize("NFC", key).strip().casefold()
-
-
-def _column_name(key: object) -> str:
+@lru_cache(maxsize=4096, typed=True)
+def _column_name(key: Hashable) -> str:
     """A field's own name, or the one spelling of an attribute's."""
-    if len(name := str(key)) > limits.NAME_LENGTH:
-        values.text("the name of an attribute", name, limits.NAME_LENGTH)
-        return ""
-    return _short_column_name(name)
+    name = _names(values.text("the name of an attribute", str(key), limits.NAME_LENGTH) or "")
+    return name if name in _READERS else unicodedata.normalize("NFC", name and str(key)).strip().casefold()
 
 
 def _row(data: object) -> CatalogRow:
@@ -144,16 +145,16 @@ def _row(data: object) -> CatalogRow:
     fields: dict[str, Any] = {}
     attributes: dict[str, Attribute] = {}
     for key, value in data.items():
-        is_text = type(value) is str
-        if value is None or (is_text and not value):
+        if value is None or (type(value) is str and not value):
             continue
-        name = key if key in _READERS else _column_name(key)
-        if reader := _READERS.get(name):
+        name = _column_name(key)
+        # Most values are text that no reader would change.
+        is_clean = type(value) is str and value.isascii() and len(value) == len(value.strip()) < 10_000
+        if name in _READERS:
             if name == key or name not in data:
-                fields[name] = reader(name, value)
-        elif is_text and name and name not in attributes:
-            if label := _label(name, value):
-                attributes[name] = label
+                fields[name] = value if is_clean and name in _TEXTS else _READERS[name](name, value)
+        elif is_clean and name and name not in attributes:
+            attributes[name] = value
         else:
             _add_attribute(
                 attributes, "" if name == "attributes" and isinstance(value, dict) else name, value
@@ -194,8 +195,6 @@ def _attribute(name: str, value: object) -> Attribute | None:
 
 
 def _label(name: str, value: object) -> str | None:
-    if type(value) is str and value.isascii() and len(value) <= limits.EVENT_BYTES:
-        return value.strip() or None
     if isinstance(value, (date, time)):
         return value.isoformat()
     if isinstance(value, (bool, dict, list)):

@@ -208,7 +208,8 @@ def test_a_mapping_names_any_other_columns(read):
 
 
 def test_a_mapping_overrides_a_known_format(read):
-    assert read(WOOCOMMERCE, item_id="ID", margin="Meta: _margin")["12"]["margin"] == "0.4"
+    rows = read(WOOCOMMERCE, item_id="ID", margin="Meta: _margin")
+    assert (rows["12"]["margin"], rows["21"]["group"], rows["21"]["available"]) == ("0.4", "20", False)
     assert read(merchant_xml(PRODUCTS), price="g:price")["kayak-red"]["price"] == 1499
     assert "https://post.example/ferry" in read(
         RSS.replace("<title>No link", "<link>x</link><title>"), item_id="link"
@@ -225,12 +226,12 @@ def test_a_mapping_that_never_matches_is_an_error(read, text):
     ("text", "message"),
     [
         (SHOPIFY.replace("21.00", "ask"), ":5: Variant Price must be a number"),
-        (SHOPIFY.replace("draft", "gone"), ":8: available must be one of .* column 'Status'"),
-        (SHOPIFY + "cap,,,,,,,,,XL\n", ":11: group comes again .* column 'Handle'"),
-        (WOOCOMMERCE.replace("backorder", "soon"), r":7: available must be .* column 'In stock\?'"),
-        (merchant_xml(PRODUCTS).replace("20 EUR", "free"), ":3: price must be a number .* column 'g:price'"),
-        (merchant_xml([*PRODUCTS, {"title": "Nameless"}]), ":5: item_id is missing"),
-        (RSS.replace("05 Mar", "35 Mar"), ":5: published_at is not a date .* column 'pubDate'"),
+        (SHOPIFY.replace("draft", "gone"), ":8: Status must be one of"),
+        (SHOPIFY + "cap,,,,,,,,,XL\n", ":11: Handle comes again"),
+        (WOOCOMMERCE.replace("backorder", "soon"), r":7: In stock\? must be true or false"),
+        (merchant_xml(PRODUCTS).replace("20 EUR", "free"), ":3: g:price must be a number"),
+        (merchant_xml([*PRODUCTS, {"title": "Nameless"}]), ":5: g:id is missing"),
+        (RSS.replace("05 Mar", "35 Mar"), ":5: pubDate is not a date"),
         (RSS[:-200], "cut short or is not XML, at line 1[01], column"),
         (merchant_table(PRODUCTS)[:-30], "cut short: line 4 ends after"),
         ("<!DOCTYPE html>\n<html><body>Sign in<br></body></html>", "is a web page"),

@@ -3,7 +3,9 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from decimal import Decimal
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 
 from lxml import etree
 
@@ -22,7 +24,7 @@ _FOR_SALE = (
 _NOT_FOR_SALE = "false f no n 0 outofstock unavailable notavailable soldout discontinued instoreonly"
 _STOCK = dict.fromkeys(_FOR_SALE.split(), True) | dict.fromkeys(_NOT_FOR_SALE.split(), False)
 _COUNT = re.compile(r"-?\d{1,15}(\.\d{1,15})?", re.ASCII)
-_NAMED_ZONE = re.compile(r":\d\d [A-Z]{2,3}$")
+_NAMED_ZONE = re.compile(r":\d\d\s[A-Z]{2,5}$")
 _HTML = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
 _INLINE = ("a", "b", "em", "i", "span", "strong", "sub", "sup", "u")
 
@@ -34,10 +36,15 @@ def stock_of(value: object) -> bool | None:
     [False, True, True, False, None]
     """
     if isinstance(value, str):
-        if _COUNT.fullmatch(value):
-            return float(value) > 0
-        return _STOCK.get(normalised(value.rpartition("schema.org/")[2]))
-    return value > 0 if isinstance(value, (int, float)) and value == value else None
+        return _spelled_stock(value[:100])
+    return value > 0 if isinstance(value, (int, float, Decimal)) and value == value else None
+
+
+@lru_cache(maxsize=1024)
+def _spelled_stock(text: str) -> bool | None:
+    if _COUNT.fullmatch(text):
+        return float(text) > 0
+    return _STOCK.get(normalised(text.rpartition("schema.org/")[2]))
 
 
 def availability(name: str, value: object) -> bool:
@@ -47,6 +54,8 @@ def availability(name: str, value: object) -> bool:
 
 
 def amount(name: str, value: object) -> float | None:
+    if value is None or (type(value) is float and 0 <= value < values.LARGEST_NUMBER):
+        return value
     plain = type(value) is str and PLAIN_PRICE.fullmatch(value)
     return float(plain[1]) if plain else values.number(name, value)
 
@@ -56,7 +65,7 @@ def date_of(name: str, value: object, day_first: bool | None = None) -> datetime
     >>> str(date_of("published_at", "Sat, 02 Jan 2027 03:00:00 EST"))
     '2027-01-02 08:00:00+00:00'
     """
-    if isinstance(value, str) and _NAMED_ZONE.search(value):
+    if isinstance(value, str) and _NAMED_ZONE.search(value) and not value[:4].isdecimal():
         with suppress(ValueError, OverflowError):
             value = parsedate_to_datetime(value)
     try:
@@ -66,6 +75,7 @@ def date_of(name: str, value: object, day_first: bool | None = None) -> datetime
         raise Invalid(f"{name} {problem}", why.detail) from None
 
 
+@lru_cache(maxsize=1)  # variants follow each other, with one description
 def plain_text(markup: str) -> str:
     """
     >>> plain_text("<style>p {}</style><p>Warm &amp; <b>dr</b>y</p><p>2 < 3</p>")
@@ -81,6 +91,7 @@ def plain_text(markup: str) -> str:
     return markup.strip()[:DESCRIPTION_LENGTH]
 
 
+@lru_cache(maxsize=4096)
 def category_path(text: str) -> str:
     """
     >>> category_path("Home>Camping  >  Tents")

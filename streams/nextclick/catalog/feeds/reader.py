@@ -34,7 +34,7 @@ from nextclick.events.settings import InputSettings
 from nextclick.events.values import Invalid, shown
 
 _ADVICE = 'Name the column of the ids that events use: item_id = "..." under [input.catalog].'
-_IDS = ("item_id", "item_id:number", "group", "group:parent")
+_IDS = ("item_id", "item_id:number", "group", "group:parent", "group:sku")
 _PRICES = ("price", SALE_PRICE, "regular_price")
 _TARGETS = Names([*FIELDS, "sale_price"])
 
@@ -69,18 +69,17 @@ class FeedReader:
     def wrong(self, why: Invalid) -> NextclickError:
         target, _, problem = why.reason.partition(" ")
         target = "published_at" if target == "timestamp" else target
-        columns = [name for name in reversed(self.columns.used.get(target, {})) if name != target]
-        if columns:
-            why = Invalid(f"{field_of(target)} {problem}", why.detail)
-        place = f", in the column {' or '.join(map(shown, columns))}" if columns else ""
-        advice = "Correct it, or name another column under [input.catalog]" if columns else "Correct it"
-        return NextclickError(f"Wrong catalog row at {self._name}:{self._line}: {why}{place}. {advice}.")
+        if columns := self.columns.used.get(target):
+            why = Invalid(f"{' or '.join(reversed(columns))} {problem}", why.detail)
+        return NextclickError(f"Wrong catalog row at {self._name}:{self._line}: {why}. Correct it.")
 
     def describe(self) -> list[str]:
         """Which columns gave what, a line for each field."""
         used: dict[str, list[str]] = {}
         for target, columns in self.columns.used.items():
             used.setdefault(field_of(target), []).extend(reversed(columns))
+        if handles := self.columns.used.get("group:handle"):
+            used.setdefault("item_id", []).extend(handles)
         lines = {name: ", ".join(used.pop(name)) for name in FIELDS if name in used}
         lines.setdefault("available", "no column says, so every item is")
         lines["attributes"] = ", ".join(

@@ -23,6 +23,7 @@ _SOURCES = {
     "available:published": ("Published",),
     "available:visibility": ("Visibility in catalog",),
     "group:parent": ("Parent",),
+    "group:sku": ("SKU",),
     "group:type": ("Type",),
     "category": ("Categories",),
     "tags": ("Tags",),
@@ -66,10 +67,11 @@ def _assemble(records: Records, clock: FeedClock) -> Records:
         return _variation(record, parent)
 
     for line, record in records:
-        number, kinds = record.pop("item_id:number", None), record.pop("group:type", "")
+        number, sku = record.pop("item_id:number", None), record.pop("group:sku", None)
+        kinds = record.pop("group:type", "")
         _read(record, number, clock)
         if "variable" in kinds and "item_id" in record:
-            parents[record["item_id"]] = parents[f"id:{number}"] = packed = _pack(record)
+            parents[sku or record["item_id"]] = parents[f"id:{number}"] = packed = _pack(record)
             childless[record["item_id"]] = line, packed
         elif "group:parent" not in record:
             yield line, _finished(record)
@@ -85,7 +87,7 @@ def _assemble(records: Records, clock: FeedClock) -> Records:
 
 def _read(record: Record, number: str | None, clock: FeedClock) -> None:
     for name, cell in record.items():
-        if type(cell) is str and cell.startswith(_FORMULA_GUARDS):
+        if type(cell) is str and cell[:2] in _FORMULA_GUARDS:
             record[name] = cell[1:]
     if number:
         record.setdefault("item_id", number)
@@ -120,7 +122,7 @@ def _read_text(record: Record) -> None:
     prose = f"{record.pop('description:short', '')} {record.pop('description', '')}"
     if text := plain_text(prose.replace("\\n", " ")):
         record["description"] = text
-    options = {name: record.pop(name) for name in list(record) if name.startswith("options:")}
+    options = {name: record.pop(name) for name in list(record) if "options:" in name}
     for target, name in options.items():
         if "name" in target and (cell := options.get(target.replace("name", "value"))):
             record[option_name(name)] = one_or_list(_listed(cell))
