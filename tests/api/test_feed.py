@@ -1,7 +1,15 @@
+import asyncio
 import gzip
+from datetime import UTC, datetime, timedelta
 
+import pytest
+
+from nextclick.api.feed import FeedFollower
+from nextclick.hosts.backend import Unavailable
+from nextclick.hosts.embedded.host import embedded
+from nextclick.settings import Settings
 from tests.api.harness import Server, eventually, ids, new_id
-from tests.catalog.feeds.samples import published, shop
+from tests.catalog.feeds.samples import merchant_table, published, shop
 
 
 def held(server, name, count):
@@ -64,3 +72,36 @@ def test_a_server_follows_a_url_through_failures_and_a_restart(tmp_path):
         assert held(server, "a", 5) == [1, 2, 3, 4]
         assert not server.call("GET", "/v1/catalog/a1")["available"]
         server.stop()
+
+
+def test_a_file_is_read_again_after_a_failed_write_and_when_a_sale_ends(tmp_path, monkeypatch):
+    async def fail_at_rows(rows=(), removed=()):
+        if rows:
+            raise Unavailable("The disk is full.")
+        await type(backend).change_catalog(backend, removed=removed)
+
+    async def check():
+        nonlocal backend
+        async with embedded(Settings(), tmp_path) as backend:
+            follower = FeedFollower(backend, str(path), 900)
+            path.write_text(shop("a", range(4)))
+            await follower.refresh()
+            path.write_text(shop("a", range(1, 5)))
+            with monkeypatch.context() as patch, pytest.raises(Unavailable):
+                patch.setattr(backend, "change_catalog", fail_at_rows)
+                await follower.refresh()
+            path.write_text(shop("a", range(4)))
+            await follower.refresh()
+            assert sorted(backend.catalog) == ["a0", "a1", "a2", "a3"]
+
+            end = datetime.now(UTC) + timedelta(seconds=2)
+            sale = {"link": "/", "price": "9", "sale_price": "5"}
+            sale["sale_price_effective_date"] = f"2020-01-01/{end.isoformat()}"
+            path.write_text(merchant_table([{"id": f"a{n}", **sale} for n in range(4)]))
+            await follower.refresh()
+            await asyncio.sleep((end - datetime.now(UTC)).total_seconds())
+            await follower.refresh()
+            assert backend.catalog["a0"].price == 9
+
+    backend, path = None, tmp_path / "feed.tsv"
+    asyncio.run(check())

@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from tempfile import TemporaryFile
 from weakref import WeakKeyDictionary
 
+from msgspec.structs import replace
+
 from nextclick.catalog.feeds.difference import FeedDifference
 from nextclick.catalog.feeds.download import name_of
 from nextclick.catalog.feeds.staging import FeedRequest, StagedFeed, stage_apart
@@ -44,14 +46,20 @@ async def take_feed(
                     await asyncio.sleep(0)
                 if not force:
                     difference.check(last, _HOW_TO_FORCE)
+                backend.check_room(difference.size_after)
+                if last:  # a write that fails halfway must not leave the catalog passing for the last feed
+                    await _record(backend, name, None, replace(last, digest=""))
                 last = await _write(backend, difference)
-        status = FeedStatus(name, datetime.now(UTC), None, last)
-        await backend.put_document(DOCUMENT, status.as_document())
-    return status, staged
+        return await _record(backend, name, None, last), staged
+
+
+async def _record(backend: Backend, name: str, problem: str | None, load: FeedLoad | None) -> FeedStatus:
+    status = FeedStatus(name, datetime.now(UTC), problem, load)
+    await backend.put_document(DOCUMENT, status.as_document())
+    return status
 
 
 async def _write(backend: Backend, difference: FeedDifference) -> FeedLoad:
-    backend.check_room(difference.size_after)
     if difference.withdrawn:
         await backend.change_catalog(removed=difference.withdrawn)
     for rows in difference.changed_rows():
@@ -64,9 +72,8 @@ async def _failure_recorded(backend: Backend, name: str) -> AsyncIterator[None]:
     try:
         yield
     except NextclickError as error:
-        status = FeedStatus(name, datetime.now(UTC), str(error), _last_load(backend))
         with suppress(Unavailable):
-            await backend.put_document(DOCUMENT, status.as_document())
+            await _record(backend, name, str(error), _last_load(backend))
         raise
 
 
@@ -86,7 +93,7 @@ class FeedFollower:
     async def refresh(self) -> FeedStatus:
         settings, last, began = self._backend.settings, self._staged, datetime.now(UTC)
         is_current = last and not (last.next_change and last.next_change <= began)
-        known = last.validators if last and is_current else None
+        known = last.validators if last and is_current and self._backend.catalog else None
         request = FeedRequest(self._source, settings.input, settings.engine.max_items, known=known)
         self._staged, wait = None, self._seconds  # after a failure, the next try reads it whole
         try:

@@ -16,6 +16,7 @@ from nextclick.rules.files import read_rules
 async def load_catalog(backend: Backend, source: str, refresh_seconds: float) -> FeedFollower:
     """Only a server with no catalog waits for a URL, or fails to start over a wrong feed."""
     follower = FeedFollower(backend, source, refresh_seconds)
+    await backend.catch_up()
     if not backend.catalog:
         await follower.refresh()
     elif not is_url(source):

@@ -5,12 +5,15 @@ from contextlib import closing
 from datetime import UTC, datetime
 from tempfile import TemporaryFile
 
+from confluent_kafka import KafkaException
+
 from nextclick.catalog.feeds.difference import FeedDifference
 from nextclick.catalog.feeds.download import name_of
 from nextclick.catalog.feeds.staging import FeedRequest, stage
 from nextclick.catalog.feeds.status import DOCUMENT, FeedLoad, FeedStatus, feed_status
 from nextclick.catalog.store import Catalog
 from nextclick.errors import NextclickError
+from nextclick.kafka.clients import explain
 from nextclick.kafka.config_reader import ConfigReader
 from nextclick.kafka.control import Document
 from nextclick.kafka.publisher import Publisher
@@ -23,7 +26,10 @@ def send_feed(
     settings: Settings, publisher: Publisher, source: str, *, partial: bool, force: bool
 ) -> FeedLoad:
     """`partial` rows are no feed: they withdraw nothing, are never withdrawn, and leave the status alone."""
-    catalog, last = _read_topics(settings)
+    try:
+        catalog, last = _read_topics(settings)
+    except KafkaException as error:
+        raise NextclickError(f"Cannot read the catalog from Kafka: {explain(error)}. Try again.") from None
 
     def report(problem: str | None, load: FeedLoad | None) -> None:
         if not partial:

@@ -38,9 +38,10 @@ class FeedDifference:
         catalog, places, place = self._catalog, self._places, 0
         for block in self._blocks():
             for row in block:
-                if row.item_id not in catalog:
+                is_held = catalog.get(row.item_id) == row
+                places[row.item_id] = _UNCHANGED if is_held else place
+                if not is_held and row.item_id not in catalog:
                     self._added[row.item_id] = row.published_at
-                places[row.item_id] = _UNCHANGED if catalog.get(row.item_id) == row else place
                 place += 1
             yield
         held = [] if self._partial else list(catalog)
