@@ -92,7 +92,8 @@ def test_any_order_has_no_negative_amount_and_reads_back_unchanged(fields):
 
 def test_a_large_order_costs_what_its_lines_do():
     largest = bought(lines=[{"item_id": number} for number in range(1000)])
-    assert (event_cost(bought(lines=LINES)), event_cost(largest)) == (1, 51)
+    assert (event_cost(bought(lines=LINES)), event_cost(largest)) == (1, 56)
+    assert event_cost(bought(url="x" * 60_000)) == 16
     assert bought(lines=[{"item_id": number} for number in range(1001)]).reason == "too many lines"
 
 

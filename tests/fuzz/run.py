@@ -6,13 +6,34 @@ import sys
 from pathlib import Path
 from tempfile import mkdtemp
 
-ODD = [None, True, -1, 0, 0.5, 1e14, 1e300, 10**30, "", " ", "null", "-1", "1,234", "\ud800", "²", "[]", [], {}]
+ODD = [
+    None,
+    True,
+    -1,
+    0,
+    0.5,
+    1e14,
+    1e300,
+    10**30,
+    "",
+    " ",
+    "null",
+    "-1",
+    "1,234",
+    "\ud800",
+    "²",
+    "[]",
+    [],
+    {},
+]
 
 
 def mutated(value, names, chance):
     """Changes one part of a JSON value. Changing bytes alone seldom leaves valid JSON."""
     if not isinstance(value, dict | list) or not value or chance.random() < 0.1:
-        return chance.choice([chance.choice(ODD), chance.choice(names), [value, value], {chance.choice(names): value}])
+        return chance.choice(
+            [chance.choice(ODD), chance.choice(names), [value, value], {chance.choice(names): value}]
+        )
     key = chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
     target = chance.choice(names) if isinstance(value, dict) and chance.random() < 0.3 else key
     value[target] = mutated(json.loads(json.dumps(value[key])), names, chance)
@@ -44,7 +65,9 @@ def main():
 
     limits = ["-max_total_time=120", "-rss_limit_mb=2048", "-timeout=20", f"-artifact_prefix={folder}/"]
     atheris.Setup(
-        [name, str(corpus), *limits, *options], lambda data: TARGETS[name][0](data, folder), custom_mutator=mutate
+        [name, str(corpus), *limits, *options],
+        lambda data: TARGETS[name][0](data, folder),
+        custom_mutator=mutate,
     )
     atheris.Fuzz()
 

@@ -30,7 +30,7 @@ ORDER = {
     "lines": [{"item_id": "a", "quantity": 2, "price": "1.234,5"}],
     "rows": [{"sku": "b", "price": 1}],
     "facets": {"f": ["x", 1]},
-    "options": {"top": 3, "filters": [{"attribute": "a", "values": ["b"]}]},
+    "options": {"top": 3, "filters": [{"attribute": "a", "any_of": ["b"]}]},
 }
 
 
@@ -81,7 +81,7 @@ def _snapshot():
 
 
 def snapshot(data, _):
-    """As a file, and as the contents of one whose checksums are right, which chance alone would never give."""
+    """As a file, and as the contents of one whose checksums are right, which chance would never give."""
     head, arrays = MAGIC + HEAD.pack(VERSION, len(data)) + data, _snapshot()[1]
     for file in (data, head + xxh3_128(head).digest() + arrays + xxh3_128(head + arrays).digest()):
         with suppress(NextclickError):
@@ -92,24 +92,37 @@ def _messages(*forms):
     return [written.MESSAGES[form](event) for form in forms for event in written.visits()[:7]]
 
 
+TRACKERS = ("segment", "rudderstack", "snowplow-tsv", "snowplow-tracker", "ga4")
+SNOWPLOW_ROW = {
+    "collector_tstamp": "2024-03-14 10:00:00",
+    "event": "unstruct",
+    "unstruct_event_com_acme_snowplow_ecommerce_action_1": {"type": "refund"},
+    "contexts_com_acme_product_1": [{"id": "a", "quantity": 2, "price": 1}],
+    "contexts_com_acme_refund_1": '[{"transaction_id": 1, "refund_amount": 2}]',
+    "contexts_com_acme_client_session_1": [{"userId": "v"}],
+}
 TABLES = [
-    "Clicks\n\nUser ID;Timestamp;Order ID;Item ID;Qty;Price;Value\nu;14.03.2024;o;a;2;1,5;9\nu;14.03.2024;o;b;1;6;9",
+    "Clicks\n\nUser ID;Timestamp;Order ID;Item ID;Qty;Price;Value\nu;14.03.2024;o;a;2;1,5;9\n"
+    "u;14.03.2024;o;b;1;6;9",
     'visitor_id,timestamp,event,item_ids,facet.a,consent\nv,3/14/24 6:30 PM,view,"[""a""]",x,yes\nTotal,1',
-    "#Fields: date time c-ip cs-method cs-uri-stem sc-status cs(User-Agent)\n2024-03-14 10:00:00 ::1 GET /a 200 x",
+    "#Fields: date time c-ip cs-method cs-uri-stem sc-status cs(User-Agent)\n"
+    "2024-03-14 10:00:00 ::1 GET /a 200 x",
     json.dumps({"events": [ORDER, ORDER]}, indent=1),
 ]
 FEEDS = [
     "item_id,title,price,available,tags,embedding,published_at\n1,Tent,9 EUR,yes,\"['a']\",1 2,2024-03-14",
     "Handle,Title,Published,Option1 Value,Variant SKU,Variant Price\nmug,Mug,true,S,,9\nmug,,,L,m2,12",
-    "ID,Type,SKU,Name,Published,In stock?,Regular price,Parent,Categories\n1,variable,t,Tent,1,1,,,A > B\n2,variation,,,1,1,9,t,",
+    "ID,Type,SKU,Name,Published,In stock?,Regular price,Parent,Categories\n"
+    "1,variable,t,Tent,1,1,,,A > B\n2,variation,,,1,1,9,t,",
     '<rss xmlns:g="http://base.google.com/ns/1.0"><channel><item><g:id>1</g:id><title>Tent</title>'
     "<g:price>9 EUR</g:price><pubDate>Thu, 14 Mar 2024 10:00:00 GMT</pubDate></item></channel></rss>",
-    '<feed xmlns="http://www.w3.org/2005/Atom"><entry><id>1</id><link href="/a"/><category term="b"/></entry></feed>',
+    '<feed xmlns="http://www.w3.org/2005/Atom">'
+    '<entry><id>1</id><link href="/a"/><category term="b"/></entry></feed>',
 ]
 # Each target, and what gives its first inputs.
 TARGETS = {
     "events": (message, lambda: [*_messages("contract"), json.dumps(ORDER)]),
-    "trackers": (message, lambda: _messages("segment", "rudderstack", "snowplow-tsv", "snowplow-tracker", "ga4")),
+    "trackers": (message, lambda: [*_messages(*TRACKERS), json.dumps(SNOWPLOW_ROW)]),
     "logs": (message, lambda: [f'web | "10.0.0.1, {line} "[::1]:80"' for line in _messages("access-log")]),
     "tables": (log_file, lambda: TABLES),
     "feeds": (catalog_file, lambda: FEEDS),

@@ -4,6 +4,7 @@ MESSAGE_BYTES = 1_000_000
 EVENT_BYTES = 65_536
 NESTING = 32
 BATCH_EVENTS = 1_000
+BATCH_SHARED_BYTES = 2_000_000  # a batch's own context, times the events that inherit it
 ID_LENGTH = 512
 ITEM_IDS = 1_000
 QUERY_LENGTH = 1_000

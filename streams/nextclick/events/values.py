@@ -1,6 +1,5 @@
 """Single values of outside data, checked. Each reader takes the field's name, for its refusals."""
 
-import ast
 import math
 import re
 import reprlib
@@ -34,6 +33,8 @@ _COMMA_DECIMAL = re.compile(r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?
 _EITHER_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 _CONTAINERS = (dict, list)
+_JSON_WORDS = {"None": "null", "nan": "null", "True": "true", "False": "false", "(": "[", ")": "]"}
+_PYTHON_WORD = re.compile(r"""(['"])(?:(?!\1)[^\\]|\\.)*+\1?|None|nan|True|False|[()]""")
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 80
@@ -231,10 +232,20 @@ def unpacked(value: object) -> object:
         pass
     if value[1] == "'" and len(value) <= limits.EVENT_BYTES:
         try:
-            return ast.literal_eval(value)
-        except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            return decode_json(_PYTHON_WORD.sub(_as_json, value))
+        except (Invalid, UnicodeError):
             pass
     return value
+
+
+def _as_json(word: re.Match[str]) -> str:
+    """Python's own parser would take seconds over a megabyte of such cells."""
+    if word[0] in _JSON_WORDS:
+        return _JSON_WORDS[word[0]]
+    text = word[0][1:-1]
+    if "\\" in text:
+        text = text.encode("latin-1", "backslashreplace").decode("unicode_escape")
+    return msgspec.json.encode(text).decode()
 
 
 def mapping(name: str, value: object) -> Mapping[Any, Any]:

@@ -1,9 +1,13 @@
 from datetime import UTC, datetime
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Event
+from nextclick.events.values import unpacked
+from tests.events.generated import seeded, words
 
 CLEAN = """visitor_id,timestamp,item_id,value,facet.city
 007,2024-03-02T10:00:00Z,1001,1234.5,Zürich
@@ -125,6 +129,12 @@ def test_a_wrong_row_costs_only_itself(read, row, reason):
 @pytest.mark.parametrize("cell", ['"[""a"", ""b""]"', "\"['a', 'b']\"", "a|b", '"a, b"'])
 def test_a_list_in_a_cell(read, cell):
     assert read(f"visitor_id,timestamp,item_ids\nv,1,{cell}")[0][0].item_ids == ("a", "b")
+
+
+@seeded
+@given(st.lists(st.text() | st.none() | st.booleans() | st.integers(0, 9) | st.dictionaries(words, words)))
+def test_a_list_as_python_prints_it(listed):
+    assert unpacked(repr(["a", *listed])) == ["a", *listed]
 
 
 def test_two_columns_of_one_name_are_refused(read):

@@ -39,6 +39,12 @@ def test_each_event_of_a_batch_stands_alone():
     assert "too many" in parse({"batch": [{}] * 1001}).reason
 
 
+def test_a_batch_cannot_multiply_a_large_context():
+    calls, context = [written.segment(VIEW)] * 1000, {"note": "x" * 3000}
+    assert parse({"batch": calls, "context": context}).reason == "batch's context is too large"
+    assert parse({"batch": calls[:1], "context": context}).item_id == VIEW.item_id
+
+
 def test_segments_orders_and_filters():
     order = {"revenue": 25, "total": 27.5, "products": [{"product_id": 1, "sku": "x"}, {"sku": "y"}]}
     event = parse({"type": "track", "userId": "u", "event": "Order Completed", "properties": order})

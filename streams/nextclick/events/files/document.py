@@ -9,7 +9,7 @@ from typing import Any
 from nextclick.errors import NextclickError
 from nextclick.events.files.sources import InputFile
 from nextclick.events.files.table import Layout
-from nextclick.events.trackers.translator import batch
+from nextclick.events.trackers.translator import is_batch
 
 LARGEST_VALUE = 256_000_000
 _BLOCK = 1 << 19
@@ -31,7 +31,7 @@ def read_document(source: InputFile, layout: Layout) -> Iterator[bytes]:
 
 
 def _wrapped(value: object, layout: Layout) -> list[Any] | None:
-    if not isinstance(value, dict) or layout.has_key(list(value)) or batch(value) is not None:
+    if not isinstance(value, dict) or layout.has_key(list(value)) or is_batch(value):
         return None
     lists = [each for each in value.values() if isinstance(each, list) and each and isinstance(each[0], dict)]
     return lists[0] if len(lists) == 1 else None

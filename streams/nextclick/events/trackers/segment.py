@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from nextclick.events import limits, values
 from nextclick.events.contract import EventType
 from nextclick.events.trackers.tracked import (
     PAGE_VIEW,
@@ -51,7 +52,9 @@ def batch(record: Mapping[str, Any]) -> list[Any] | None:
     calls = record.get("batch")
     if not isinstance(calls, list):
         return None
+    values.check_count("events in a batch", len(calls), limits.BATCH_EVENTS)
     sent, context = record.get("sentAt"), an_object(record.get("context"))
+    values.check_size("batch's context", [sent, context], limits.BATCH_SHARED_BYTES // (len(calls) or 1))
     return [
         {"sentAt": sent, **call, "context": {**context, **an_object(call.get("context"))}}
         if isinstance(call, dict)

@@ -68,6 +68,7 @@ _TYPES: dict[str, EventType] = {
 # Warehouses and the analytics SDKs give each schema a column: its vendor, name and version, in snake case.
 _SCHEMA_COLUMN = re.compile(r"(contexts|unstruct_event)_(\w{1,200}?)_\d+(?:_\d+_\d+)?")
 _VENDOR = re.compile(r"com_snowplowanalytics_(?:snowplow_ecommerce_(?!action)|[a-z]+_)|(?:[^_]+_){2}")
+_WORDS_IN_A_NAME = 8
 Entities = dict[str, list[Any]]
 
 
@@ -191,7 +192,7 @@ def _self_described(record: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any], 
             likely = _VENDOR.sub("", column[2], count=1)
             if column[1] == "contexts":
                 entities.setdefault(likely, []).extend(objects(value))
-                words = column[2].split("_")
+                words = column[2].split("_")[-_WORDS_IN_A_NAME:]
                 other_names |= {"_".join(words[start:]): entities[likely] for start in range(len(words))}
             else:
                 name, data = record.get("event_name") or likely, an_object(value)

@@ -25,6 +25,10 @@ def is_remapped(settings: InputSettings) -> bool:
     return bool(settings.fields or settings.urls or settings.types.keys() & set(get_args(EventType)))
 
 
+def is_batch(record: Mapping[str, Any]) -> bool:
+    return isinstance(record.get("batch"), list) or snowplow.batch(record) is not None
+
+
 def batch(record: Mapping[str, Any]) -> list[Any] | None:
     """The events of a tracker's request, if that is what the record is."""
     if "visitor_id" in record:
