@@ -27,11 +27,10 @@ from msgspec.structs import replace
 from nextclick import CatalogRow, Engine, EngineSettings, Event
 from nextclick.catalog.rows import read_catalog
 from nextclick.engine.strategies import STRATEGIES, find_strategy
-from nextclick.evaluation.compare import BASELINES, strategy_names
-from nextclick.evaluation.encoding import encode_log
+from nextclick.evaluation.compare import BASELINES, Trial, strategy_names
+from nextclick.evaluation.logged import EVENT
 from nextclick.evaluation.runs import LIST_LENGTH, StrategyRun
-from nextclick.evaluation.scorer import ListScorer
-from nextclick.evaluation.tasks import TASKS
+from nextclick.evaluation.tasks import CLICK_TASKS
 from nextclick.events.contract import FUNNEL
 from nextclick.events.log import read_log
 from nextclick.hosts.garbage import rare_collections
@@ -70,9 +69,12 @@ def with_nothing_to_go_on(events: Sequence[Event], catalog: Sequence[CatalogRow]
 
 def accuracy(events: list[Event], catalog: list[CatalogRow], names: list[str]) -> Iterator[tuple[str, dict]]:
     """Strategies that only count learn the unscored part together, which changes none of their lists."""
-    encoded = encode_log(iter(events), (row.item_id for row in catalog), "UTC")
-    scorer, everything = ListScorer(encoded, "purchase"), np.ones(len(events), np.bool_)
-    scored = scorer.wanted = np.arange(len(events)) >= encoded.first_scored
+    trial = Trial(events, catalog)
+    scorer, encoded, events = trial.scorer, trial.scorer.encoded, list(trial.log.actions())
+    everything = np.ones(len(events), np.bool_)
+    scored = scorer.wanted[EVENT] = np.arange(len(events)) >= encoded.first_scored
+    if not set(CLICK_TASKS).intersection(scorer.scored_tasks()):
+        return
     counting = [
         name for name in names if name not in BASELINES and "learned" not in find_strategy(name).sources
     ]
@@ -143,7 +145,7 @@ def parse(text: str) -> Table:
 
 def _in_order(column: str) -> tuple[str, int]:
     log, task = column.rsplit(" ", 1)
-    return log, list(TASKS).index(task)
+    return log, CLICK_TASKS.index(task)
 
 
 def render(table: Table) -> str:
@@ -189,7 +191,10 @@ def main() -> None:
     else:
         files = [*options.folder.glob("*.parquet"), *options.folder.glob("*-access.log.gz")]
         found = {path.name.removesuffix(".parquet").removesuffix("-access.log.gz") for path in files}
-        for log in options.log or [*sorted(name for name in found if "-catalog" not in name), SIMULATED]:
+        for log in options.log or [
+            *sorted(name for name in found if not name.endswith(("-catalog", "-results"))),
+            SIMULATED,
+        ]:
             events, catalog = read(options.folder, log)
             idle = with_nothing_to_go_on(events, catalog)
             for name, tasks in accuracy(events, catalog, [name for name in names if name not in idle]):

@@ -11,6 +11,7 @@ from nextclick.engine.engine import Engine
 from nextclick.errors import NextclickError
 from nextclick.evaluation import evaluate, score_lists
 from nextclick.evaluation.tables import conclusion
+from nextclick.evaluation.tasks import CLICK_TASKS
 from nextclick.events.contract import Event
 from nextclick.events.rules import ListOptions
 from nextclick.settings import EngineSettings
@@ -39,7 +40,8 @@ def test_it_scores_the_engines_own_lists_despite_impressions_and_redeliveries():
             events.append(Event(event.visitor_id, "impression", event.timestamp, recommendation_id="r"))
     lists = Engine(EngineSettings(top=40)).process(events).lists
     expected = score_lists(events, [(shown.event_id, shown.item_ids) for shown in lists])
-    assert evaluate(events).results["learned"].scores.tasks == expected.scores.tasks
+    found = evaluate(events).results["learned"].scores.tasks
+    assert [found[task] for task in CLICK_TASKS] == [expected.scores.tasks[task] for task in CLICK_TASKS]
 
 
 @pytest.mark.parametrize("change", [{"event_id": None}, {"options": ListOptions(top=1, strategy="recent")}])
@@ -67,8 +69,9 @@ def test_json_has_a_record_for_each_strategy_and_task(log):
     found = json.loads(nextclick("evaluate", log, "--json").stdout)
     assert list(found) == ["learned", "popular", "vstan-live", "vstan-nightly"]
     for tasks in found.values():
-        assert list(tasks) == ["next", "new", "search"]
+        assert list(tasks)[:3] == ["next", "new", "search"]
         assert all(0 <= task["hr@5"] <= task["hr@20"] <= 1 for task in tasks.values())
+    assert list(found["learned"]["home"]["simple_methods"]) == ["own-counts", "blend", "unseen-popular"]
 
 
 def test_tables_and_a_page_that_stands_alone(log, tmp_path):
@@ -82,7 +85,7 @@ def test_tables_and_a_page_that_stands_alone(log, tmp_path):
     assert "&lt;b&gt;clicks" in html
     assert not re.search(r'<(script|link)[^>]*(src|href)="(?!data:)', html)
     curves = re.findall(r'<script type="application/json">(.*?)</script>', html)
-    assert [len(json.loads(curve)["series"][0]["values"]) for curve in curves] == [20, 20, 20]
+    assert [len(json.loads(curve)["series"][0]["values"]) for curve in curves] == [20] * 4
 
 
 @pytest.mark.parametrize(

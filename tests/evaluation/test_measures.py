@@ -11,9 +11,8 @@ from tests.evaluation.logs import LATER, MONDAY, scoring, visit
 
 
 def score(events, history=(), goal="purchase", **lists):
-    return score_lists(
-        scoring(events, history), [(id, text.split()) for id, text in lists.items()], goal=goal
-    )
+    lists = lists or {"v0": "A"}
+    return score_lists(scoring(events, history), {id: text.split() for id, text in lists.items()}, goal=goal)
 
 
 def test_the_three_tasks():
@@ -32,9 +31,9 @@ def test_a_session_ends_after_more_than_thirty_minutes(gap_s, cases):
 
 
 def test_coverage_and_long_tail_share():
-    result = score(visit("v", "A B", LATER), history=visit("w", "A C A D A E"), v0="A B C", v1="A")
-    assert result.coverage == 3 / 5
-    assert result.long_tail_share == 2 / 4  # A alone is the most clicked fifth
+    result = score(visit("v", "A B", LATER), history=visit("w", "A C A D A E"), v0="B C D", v1="A")
+    assert result.coverage == 4 / 5
+    assert result.long_tail_share == 3 / 4  # A alone is the most clicked fifth
 
 
 def test_shortcut_gain():
@@ -87,6 +86,6 @@ def test_a_log_with_no_cases_says_so(events):
         score_lists(events, [])
 
 
-def test_events_out_of_order_are_refused():
-    with pytest.raises(NextclickError, match="Sort them"):
-        score_lists(visit("v", "A B C")[::-1], [])
+def test_events_may_come_in_any_order():
+    log, lists = scoring(visit("v", "A B C")), [("v0", ["B"]), ("v1", ["A", "C"])]
+    assert score_lists(log[::-1], lists).scores.tasks["next"]["mrr@20"].value == 0.75

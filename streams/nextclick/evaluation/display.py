@@ -8,62 +8,97 @@ from rich.console import Console
 from rich.text import Text
 
 from nextclick.evaluation.results import Evaluation
-from nextclick.evaluation.tables import TextTable, conclusion, day_type_tables, other_tables, task_table
+from nextclick.evaluation.simple import METHODS
+from nextclick.evaluation.tables import (
+    Cell,
+    TextTable,
+    conclusion,
+    day_type_tables,
+    introduction,
+    other_tables,
+    sales_conclusion,
+    sales_table,
+    task_table,
+)
 from nextclick.pages import Chart, Series, write_page
+
+_CURVES_A_CHART = 6  # more cannot be told apart
+_LONGEST_NAME, _GAP = 24, 3  # characters in the terminal; a longer name wraps
 
 
 def print_tables(evaluation: Evaluation, console: Console, every_table: bool) -> None:
-    console.print(
-        f"Scored the last {evaluation.scored_events:,} of {evaluation.events:,} events. ± is a 95% interval.",
-        highlight=False,
-    )
+    for line in introduction(evaluation):
+        console.print(Text(line))
     for task in evaluation.tasks:
-        _print(task_table(evaluation, task), console)
-        if line := conclusion(evaluation, task):
-            console.print(Text(line))
+        _print(task_table(evaluation, task), console, conclusion(evaluation, task))
+    if sales := sales_table(evaluation):
+        _print(sales, console, sales_conclusion(evaluation))
     for table in other_tables(evaluation) + day_type_tables(evaluation)[: None if every_table else 1]:
         _print(table, console)
 
 
 def write_evaluation(evaluation: Evaluation, path: Path, log_name: str) -> None:
-    tasks = [
-        {
-            "table": task_table(evaluation, task),
-            "verdict": conclusion(evaluation, task),
-            "best": evaluation.ranking(task)[0],
-            "curves": _curves(evaluation, task),
-        }
-        for task in evaluation.tasks
-    ]
     write_page(
         path,
         "nextclick.evaluation",
         "evaluation.html",
         evaluation=evaluation,
         log_name=log_name,
-        tasks=tasks,
+        simple_methods=METHODS,
+        introduction=introduction(evaluation),
+        tasks=[_task_section(evaluation, task) for task in evaluation.tasks],
+        sales=sales_table(evaluation),
+        sales_verdict=sales_conclusion(evaluation),
         others=other_tables(evaluation),
         day_types=day_type_tables(evaluation),
     )
 
 
-def _curves(evaluation: Evaluation, task: str) -> Chart:
-    return Chart(
-        "line",
-        [f"{end:,}" for end in evaluation.curve_ends],
-        [Series(name, result.curves[task]) for name, result in evaluation.results.items()],
-        format="percent",
-        x_title="Events seen",
-    )
+def _task_section(evaluation: Evaluation, task: str) -> dict[str, object]:
+    """Within a chart the order is that of the run, so that a few strategies keep their colours."""
+    entries, ranking, charts = evaluation.entries(task), evaluation.ranking(task), []
+    for start in range(0, len(ranking), _CURVES_A_CHART):
+        group = ranking[start : start + _CURVES_A_CHART]
+        series = [Series(name, result.curves[task]) for name, result in entries.items() if name in group]
+        labels = [f"{end:,}" for end in evaluation.curve_ends]
+        charts.append((start + 1, Chart("line", labels, series, format="percent", x_title="Events seen")))
+    return {
+        "table": task_table(evaluation, task),
+        "verdict": conclusion(evaluation, task),
+        "best": ranking[0],
+        "hit_rate": entries[ranking[0]].scores.tasks[task]["hr@5"].value,
+        "charts": charts,
+        "colours": {each.name: index for _, chart in charts for index, each in enumerate(chart.series)},
+    }
 
 
-def _print(table: TextTable, console: Console) -> None:
+def _print(table: TextTable, console: Console, verdict: str = "") -> None:
+    """A table that is wider than the terminal is printed in parts, so that no number is cut."""
     console.print()
     console.print(Text.assemble((table.title, "bold"), "  ", (table.note, "dim")))
-    grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    grid.add_column("Strategy", no_wrap=True)
-    for column in table.columns:
-        grid.add_column(column, justify="right", overflow="fold")
-    for name, cells in table.rows:
-        grid.add_row(Text(name), *(Text.assemble(text, (f" {note}".rstrip(), "dim")) for text, note in cells))
-    console.print(grid)
+    names = [Text(name) for name, _ in table.rows]
+    columns = [[_text(cells[index]) for _, cells in table.rows] for index in range(len(table.columns))]
+    name_width = min(max(len("Strategy"), *map(len, names)), _LONGEST_NAME, console.width // 2)
+    parts: list[list[int]] = []
+    room = 0
+    for index, (title, cells) in enumerate(zip(table.columns, columns, strict=True)):
+        width = max(len(title), *map(len, cells)) + _GAP
+        if width > room:
+            parts.append([])
+            room = console.width - name_width
+        parts[-1].append(index)
+        room -= width
+    for part in parts:
+        grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        grid.add_column("Strategy", width=name_width, overflow="fold")
+        for index in part:
+            grid.add_column(table.columns[index], justify="right", overflow="fold")
+        for row in zip(names, *(columns[index] for index in part), strict=True):
+            grid.add_row(*row)
+        console.print(grid)
+    if verdict:
+        console.print(Text(verdict))
+
+
+def _text(cell: Cell) -> Text:
+    return Text.assemble(cell.text, (f" {cell.note}".rstrip(), "dim"))

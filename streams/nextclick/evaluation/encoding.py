@@ -1,7 +1,6 @@
 """A log encoded as a few numbers for each event, which is all that scoring lists needs."""
 
 from array import array
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,26 +8,33 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nextclick.errors import NextclickError
-from nextclick.events.contract import FUNNEL, Event
+from nextclick.evaluation.counting import ABOUT_LISTS, CountedLog
+from nextclick.evaluation.products import NO_ITEM, Products
+from nextclick.events.contract import FUNNEL, Event, user_visitor
+from nextclick.events.counting import items_of, kind_of
 
 Ints = NDArray[np.int32]
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
-NO_ITEM = -1
 SCORED_FROM = 0.8
-_SESSION_GAP_MS = 30 * 60 * 1000
+# The funnel's steps are positive. Other types, such as a refund, are no move to an item.
+_ENTER, _SEARCH, _DISMISS, _OTHER = 0, -1, -2, -3
+_DEPTHS = {**FUNNEL, "enter": _ENTER, "search": _SEARCH, "dismiss": _DISMISS}
 
 
 @dataclass(frozen=True)
 class EncodedLog:
-    """`events` has `row`, `session`, `item` (or null), `depth` in the funnel (or 0), `search`, local `time`,
-    and `weekend` by the session's start. `clicks` has a row for each item of each funnel event.
+    """`events` has `row`, `session`, `person`, `item` (or null), `depth` in the funnel (or 0), `search`,
+    whether it `browses`, a purchase's `order`, local `time`, and `weekend` by the session's start.
+
+    `clicks` has a row for each product of each funnel event, in the log's order, and `dismissals` likewise.
     """
 
     events: pl.DataFrame
     clicks: pl.DataFrame
-    item_codes: dict[str, int]
+    dismissals: pl.DataFrame
+    products: Products
 
     def __len__(self) -> int:
         return self.events.height
@@ -40,57 +46,81 @@ class EncodedLog:
     def column(self, name: str) -> Ints:
         return self.events[name].fill_null(NO_ITEM).cast(pl.Int32).to_numpy(writable=True)
 
+    def seconds(self) -> Floats:
+        return (self.events["time"].dt.epoch("ms") / 1000).to_numpy(writable=True)
 
-def encode_log(
-    events: Iterable[Event], catalog_ids: Iterable[str] = (), time_zone: str = "UTC"
-) -> EncodedLog:
-    codes = {item_id: code for code, item_id in enumerate(dict.fromkeys(catalog_ids))}
-    visitor_codes: dict[str, int] = {}
-    visitors, items, depths, times = array("i"), array("i"), array("b"), array("d")
-    listed_rows, listed_items = array("i"), array("i")
-    depth_of = {**FUNNEL, "search": -1}.get
-    for row, event in enumerate(events):
-        if event.timestamp is None:
-            raise NextclickError(f"Event {row + 1} has no timestamp. An evaluation needs one on each event.")
+
+def order_of(event: Event) -> object:
+    """What tells a visit's orders apart, where a site sends an event for each line. None for other types."""
+    return (event.order_id or event.timestamp) if kind_of(event) == "purchase" else None
+
+
+def encode_log(log: CountedLog, products: Products, time_zone: str = "UTC") -> EncodedLog:
+    """Adds the log's items to `products`."""
+    visits, people, items, depths, times = array("i"), array("i"), array("i"), array("b"), array("d")
+    named_rows, named_items, orders = array("i"), array("i"), array("i")
+    order_numbers: dict[object, int] = {None: 0}
+    person_of, add = _People().number, products.add
+    for visit, event in log:
+        if event.type in ABOUT_LISTS:
+            continue
+        assert event.timestamp is not None
+        depth, row = _DEPTHS.get(kind_of(event), _OTHER), len(times)
+        item = NO_ITEM if event.item_id is None or depth < _SEARCH else add(event.item_id)
         times.append(event.timestamp.timestamp())
-        visitors.append(visitor_codes.setdefault(event.visitor_id, len(visitor_codes)))
-        items.append(NO_ITEM if event.item_id is None else codes.setdefault(event.item_id, len(codes)))
-        depths.append(depth_of(event.type, 0))
-        if event.item_ids and event.type in FUNNEL:
-            for item_id in dict.fromkeys(event.item_ids):
-                if item_id != event.item_id:
-                    listed_rows.append(row)
-                    listed_items.append(codes.setdefault(item_id, len(codes)))
+        visits.append(visit)
+        people.append(person_of(event))
+        items.append(item)
+        depths.append(depth)
+        orders.append(order_numbers.setdefault(order_of(event), len(order_numbers)))
+        if depth > 0 or depth == _DISMISS:
+            for code in dict.fromkeys(map(add, items_of(event))):
+                named_rows.append(row)
+                named_items.append(code)
     if not times:
-        raise NextclickError("There are no events to evaluate. Check the log.")
+        causes = ", ".join(f"{count:,} are {cause}" for cause, count in log.left_out.most_common())
+        raise NextclickError(
+            f"There are no events to evaluate: {causes or 'all are requests or impressions'}. Check the log."
+        )
 
     micros = np.rint(np.asarray(times) * 1e6).astype(np.int64)
-    if (np.diff(micros) < 0).any():
-        raise NextclickError("The events are not in order of time. Sort them by timestamp.")
     time = pl.Series(micros).cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(time_zone)
-    sessions, first_rows = _sessions(np.asarray(visitors), micros)
+    row_number, kind = pl.col("row"), pl.col("depth")
     frame = pl.DataFrame(
         {
             "row": np.arange(len(times), dtype=np.int32),
-            "session": sessions,
+            "session": np.asarray(visits),
+            "person": np.asarray(people),
             "item": pl.Series(np.asarray(items)).replace(NO_ITEM, None),
-            "depth": np.maximum(np.asarray(depths), 0),
-            "search": np.asarray(depths) < 0,
+            "depth": np.asarray(depths),
+            "order": np.asarray(orders),
             "time": time,
-            "weekend": (time.gather(first_rows).dt.weekday() > 5).gather(sessions),
         }
+    ).with_columns(
+        # Sessions are numbered in the order of their first rows.
+        session=(row_number.min().over("session").rank("dense") - 1).cast(pl.Int32),
+        search=kind == _SEARCH,
+        browses=kind >= _SEARCH,
+        weekend=pl.col("time").first().over("session").dt.weekday() > 5,
     )
-    listed = frame[np.asarray(listed_rows)].with_columns(item=np.asarray(listed_items))
-    clicks = pl.concat([frame.filter(pl.col("depth") > 0, pl.col("item").is_not_null()), listed])
-    return EncodedLog(frame, clicks.select("row", "session", "item", "depth"), codes)
+    named = frame.select("row", "session", "person", "depth", "order")[np.asarray(named_rows)]
+    named = named.with_columns(item=np.asarray(named_items))
+    return EncodedLog(
+        frame.with_columns(kind.clip(0)), named.filter(kind > 0), named.filter(kind == _DISMISS), products
+    )
 
 
-def _sessions(visitors: Ints, micros: NDArray[np.int64]) -> tuple[Ints, NDArray[np.intp]]:
-    """Each row's session, numbered in order of their starts, and each session's first row."""
-    order = np.argsort(visitors, kind="stable")
-    starts = np.ones(len(order), dtype=bool)
-    starts[1:] = (np.diff(visitors[order]) != 0) | (np.diff(micros[order]) // 1000 > _SESSION_GAP_MS)
-    first_rows, numbers = np.unique(order[starts], return_inverse=True)
-    sessions = np.empty(len(order), dtype=np.int32)
-    sessions[order] = numbers[np.cumsum(starts) - 1]
-    return sessions, first_rows
+class _People:
+    """A device stands for its signed-in user, until another signs in or this one signs out."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+        self._users: dict[str, str] = {}
+
+    def number(self, event: Event) -> int:
+        device = event.visitor_id
+        if event.type == "sign_out":
+            self._users.pop(device, None)
+        elif event.user_id:
+            self._users[device] = user_visitor(event.user_id)
+        return self._numbers.setdefault(self._users.get(device, device), len(self._numbers))

@@ -58,21 +58,23 @@ METRICS: dict[str, Callable[[ArrayLike], Floats]] = {
 }
 
 
-def estimate(values: ArrayLike, sessions: ArrayLike) -> Estimate | None:
+def estimate(values: ArrayLike, sessions: ArrayLike, weights: ArrayLike = 1.0) -> Estimate | None:
     """The mean over cases. Cases of one session are not independent, so the error is taken over sessions.
 
     With G sessions, N cases and d the sum of a session's deviations from the mean, the variance is
     G / (G - 1) * sum(d²) / N². Below, d is 1 and -1, which gives 2 * 2 / 16, or 0.5².
+    With `weights`, N is their sum, and each deviation is weighted.
 
     >>> estimate([1, 1, 0, 0], sessions=[7, 7, 8, 8])
     Estimate(value=0.5, margin=0.98, cases=4)
     """
     values = np.asarray(values, dtype=np.float64)
-    if not len(values):
+    weights = np.broadcast_to(np.asarray(weights, dtype=np.float64), values.shape)
+    if not (total := float(weights.sum())):
         return None
-    mean = float(values.mean())
-    deviations = np.bincount(np.unique(sessions, return_inverse=True)[1], weights=values - mean)
+    mean = float((values * weights).sum()) / total
+    deviations = np.bincount(np.unique(sessions, return_inverse=True)[1], weights=(values - mean) * weights)
     if (groups := len(deviations)) < 2:
         return Estimate(mean, None, len(values))
-    error = math.sqrt(groups / (groups - 1) * float(np.square(deviations).sum())) / len(values)
+    error = math.sqrt(groups / (groups - 1) * float(np.square(deviations).sum())) / total
     return Estimate(mean, _Z_95 * error, len(values))

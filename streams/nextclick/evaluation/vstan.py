@@ -2,13 +2,13 @@
 
 It finds recent sessions that share items with the current one, and lets them vote for their items:
 
-    similarity(n) = sum over shared items of exp(-steps ago / RECENCY) / sqrt(|session| * |n|)
-                    * exp(-age of n / FRESHNESS)
-    vote(n, item) = similarity(n) * exp(-steps since the latest shared item / MATCH)
-                    * exp(-steps in n between the item and that shared item / NEARNESS)
-    score(item)   = sum of votes * (1 + IDF * log(sessions / sessions with the item))
+    similarity(n) = sum over shared items of exp(-steps ago / recency) / sqrt(|session| * |n|)
+                    * exp(-age of n / freshness)
+    vote(n, item) = similarity(n) * exp(-steps since the latest shared item / match)
+                    * exp(-steps in n between the item and that shared item / nearness)
+    score(item)   = sum of votes * (1 + idf * log(sessions / sessions with the item))
 
-It reads only which items were clicked: no searches, funnel steps or catalog.
+It reads only which items were clicked: no searches or funnel steps, and of the catalog only what is listable.
 """
 
 import math
@@ -18,18 +18,25 @@ import numpy as np
 import polars as pl
 from numba import njit
 
-from nextclick.evaluation.encoding import NO_ITEM, EncodedLog, Floats, Ints, Mask
+from nextclick.evaluation.encoding import EncodedLog, Floats, Ints, Mask
+from nextclick.evaluation.products import NO_ITEM
 from nextclick.evaluation.tasks import Tasks
 
-SAMPLE = 500  # the most recent sessions to consider, for each item
-NEIGHBOURS = 200
-RECENCY = 2.0
-FRESHNESS_S = 20 * 86_400.0
-MATCH = 2.0
-NEARNESS = 2.0
-IDF = 1.0
 _LATEST_STEPS = 10  # of the current session; earlier ones weigh under 1%
 _LEARNED_STEPS = 100  # of any session
+
+
+class VstanSettings(NamedTuple):
+    sample: int = 500  # the most recent sessions to consider, for each item
+    neighbours: int = 200
+    recency: float = 2.0
+    freshness_seconds: float = 20 * 86_400.0
+    match: float = 2.0
+    nearness: float = 2.0
+    idf: float = 1.0
+
+
+UNTUNED = VstanSettings()
 
 
 class _SessionSteps(NamedTuple):
@@ -52,6 +59,8 @@ class _Index(NamedTuple):
     distinct: Ints
     seconds: Floats
     session_count: Ints  # one number
+    listable: Mask
+    settings: VstanSettings
 
 
 class _Scratch(NamedTuple):
@@ -67,16 +76,23 @@ class _Scratch(NamedTuple):
 class Vstan:
     """Answers rows in order. A nightly model knows only the days before the row's own."""
 
-    def __init__(self, encoded: EncodedLog, tasks: Tasks, learns: Mask, nightly: bool) -> None:
-        sessions, items = int(encoded.column("session").max()) + 1, len(encoded.item_codes)
+    def __init__(
+        self,
+        encoded: EncodedLog,
+        tasks: Tasks,
+        learns: Mask,
+        nightly: bool,
+        settings: VstanSettings = UNTUNED,
+    ) -> None:
+        sessions, items = int(encoded.column("session").max()) + 1, len(encoded.products)
         row, session, item, first = (
             tasks.steps[name].to_numpy(writable=True) for name in ("row", "session", "item", "first")
         )
         self._steps = _SessionSteps(row, session, item, first, _offsets(session, sessions))
-        lessons = np.flatnonzero(
+        examples = np.flatnonzero(
             learns[row] & (np.arange(len(row)) - self._steps.session_from[session] < _LEARNED_STEPS)
         )
-        self._lessons = lessons[np.argsort(row[lessons])].astype(np.int32)
+        self._examples = examples[np.argsort(row[examples])].astype(np.int32)
         self._learned = 0
         self._index = _Index(
             _zeros(int(first.sum())),
@@ -86,23 +102,25 @@ class Vstan:
             _zeros(sessions),
             np.zeros(sessions),
             _zeros(1),
+            encoded.products.listable(),
+            settings,
         )
         self._scratch = _Scratch(
             np.zeros(sessions),
             _zeros(sessions),
-            _zeros(SAMPLE * _LATEST_STEPS),
+            _zeros(settings.sample * _LATEST_STEPS),
             np.zeros(items),
             _zeros(items),
         )
         self._sessions = encoded.column("session")
-        self._seconds = (encoded.events["time"].dt.epoch("ms") / 1000).to_numpy(writable=True)
+        self._seconds = encoded.seconds()
         midnight = pl.col("row").min().over(pl.col("time").dt.date())
         known = encoded.events.select(midnight if nightly else pl.col("row") + 1)
         self._known_before = known.to_series().to_numpy(writable=True)
 
     def lists(self, rows: Ints, length: int) -> Ints:
         lists = np.full((len(rows), length), NO_ITEM, dtype=np.int32)
-        state = (self._steps, self._index, self._scratch, self._lessons, self._learned)
+        state = (self._steps, self._index, self._scratch, self._examples, self._learned)
         self._learned = _run(*state, rows, self._sessions, self._seconds, self._known_before, lists)
         return lists
 
@@ -120,7 +138,7 @@ def _run(
     steps: _SessionSteps,
     index: _Index,
     scratch: _Scratch,
-    lessons: Ints,
+    examples: Ints,
     learned: int,
     rows: Ints,
     sessions: Ints,
@@ -129,8 +147,8 @@ def _run(
     lists: Ints,
 ) -> int:
     for at, row in enumerate(rows):
-        while learned < len(lessons) and steps.row[lessons[learned]] < known_before[row]:
-            _learn(steps, index, lessons[learned], seconds)
+        while learned < len(examples) and steps.row[examples[learned]] < known_before[row]:
+            _learn(steps, index, examples[learned], seconds)
             learned += 1
         session = sessions[row]
         start = steps.session_from[session]
@@ -165,16 +183,16 @@ def _find_neighbours(index: _Index, scratch: _Scratch, session: int, latest: Int
             repeated |= latest[later] == item
         if repeated:
             continue
-        weight = math.exp(-ago / RECENCY)
+        weight = math.exp(-ago / index.settings.recency)
         end = index.item_from[item] + index.item_count[item]
-        for other in index.sessions_of[max(index.item_from[item], end - SAMPLE) : end]:
+        for other in index.sessions_of[max(index.item_from[item], end - index.settings.sample) : end]:
             if other != session:
                 if similarity[other] == 0:
                     scratch.touched[found], scratch.steps_ago[other] = other, ago
                     found += 1
                 similarity[other] += weight
     for other in scratch.touched[:found]:
-        freshness = math.exp((index.seconds[other] - now) / FRESHNESS_S)
+        freshness = math.exp((index.seconds[other] - now) / index.settings.freshness_seconds)
         similarity[other] *= freshness / math.sqrt(index.distinct[other])
     return found
 
@@ -182,11 +200,11 @@ def _find_neighbours(index: _Index, scratch: _Scratch, session: int, latest: Int
 @njit(cache=True)
 def _vote(steps: _SessionSteps, index: _Index, scratch: _Scratch, found: int, latest: Ints) -> int:
     """Leaves the items that got votes in `voted`."""
-    nearness = np.exp(-np.arange(_LEARNED_STEPS) / NEARNESS)
-    neighbours, voted = _best(scratch.touched[:found], scratch.similarity, NEIGHBOURS), 0
+    nearness = np.exp(-np.arange(_LEARNED_STEPS) / index.settings.nearness)
+    neighbours, voted = _best(scratch.touched[:found], scratch.similarity, index.settings.neighbours), 0
     for other in neighbours:
         ago = scratch.steps_ago[other]
-        weight = scratch.similarity[other] * math.exp(-ago / MATCH)
+        weight = scratch.similarity[other] * math.exp(-ago / index.settings.match)
         start = steps.session_from[other]
         items = steps.item[start : start + index.length[other]]
         shared = len(items) - 1
@@ -197,7 +215,7 @@ def _vote(steps: _SessionSteps, index: _Index, scratch: _Scratch, found: int, la
             repeated = False
             for later in range(place + 1, len(items)):
                 repeated |= items[later] == item
-            if vote > 0 and item != latest[-1] and not repeated:
+            if vote > 0 and item != latest[-1] and not repeated and index.listable[item]:
                 if scratch.score[item] == 0:
                     scratch.voted[voted] = item
                     voted += 1
@@ -210,7 +228,9 @@ def _vote(steps: _SessionSteps, index: _Index, scratch: _Scratch, found: int, la
 @njit(cache=True)
 def _fill(index: _Index, scratch: _Scratch, voted: int, out: Ints) -> None:
     for item in scratch.voted[:voted]:
-        scratch.score[item] *= 1 + IDF * math.log(index.session_count[0] / max(1, index.item_count[item]))
+        scratch.score[item] *= 1 + index.settings.idf * math.log(
+            index.session_count[0] / max(1, index.item_count[item])
+        )
     best = _best(scratch.voted[:voted], scratch.score, len(out))
     for count, item in enumerate(best):
         place = count

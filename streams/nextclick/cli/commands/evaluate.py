@@ -1,17 +1,19 @@
 """`nextclick evaluate`."""
 
+import itertools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from nextclick.cli.options import Catalog, Config, EventFiles
+from nextclick.cli.options import Config, EventFiles, Feed
 from nextclick.errors import NextclickError
 
 
 def evaluate(
     events: EventFiles,
-    catalog: Catalog = None,
+    catalog: Feed = None,
     strategies: Annotated[
         list[str] | None,
         typer.Option(
@@ -19,6 +21,10 @@ def evaluate(
             metavar="NAME",
             help="Repeat to compare several, or give 'all'. By default: yours, popular and VSTAN.",
         ),
+    ] = None,
+    lists: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Your present recommender's logged lists, to score too."),
     ] = None,
     goal: Annotated[str, typer.Option(help="The funnel step that counts as success.")] = "purchase",
     day_types: Annotated[
@@ -28,14 +34,15 @@ def evaluate(
     out: Annotated[Path | None, typer.Option(help="Also write an HTML page, with learning curves.")] = None,
     config: Config = None,
 ) -> None:
-    """Compare strategies on your own log: each predicts the next click, then learns from it."""
+    """Compare strategies on your own log: for the next click, carts, home pages and search results."""
     import json
 
     from rich.console import Console
     from rich.progress import Progress
 
-    from nextclick.catalog.rows import read_catalog
+    from nextclick.cli.catalogs import catalog_rows
     from nextclick.evaluation import compare, display
+    from nextclick.evaluation.logged import LoggedList, read_lists
     from nextclick.events.log import read_log
     from nextclick.settings import load_settings
 
@@ -45,7 +52,13 @@ def evaluate(
     compare.check_choices(names, goal)
     if out:
         _check_page_path(out)
-    rows = list(read_catalog(catalog, settings.input)) if catalog else []
+    rows = list(catalog_rows(catalog, settings.input))
+    logged: Iterator[LoggedList] | None = None
+    if lists:
+        logged = read_lists(lists, settings.input)
+        logged = itertools.chain(
+            list(itertools.islice(logged, 1)), logged
+        )  # a wrong file fails before the long run
     errors = Console(stderr=True)
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
         bar = progress.add_task("Reading", total=1)
@@ -59,6 +72,7 @@ def evaluate(
                 settings=settings.engine,
                 goal=goal,
                 day_types=day_types,
+                lists=logged,
                 on_progress=lambda name, share: progress.update(bar, description=name, completed=share),
             )
     if as_json:
