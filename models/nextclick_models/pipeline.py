@@ -1,62 +1,74 @@
-"""One batch of steps through the built-in signals: learn, propose, rank and arrange.
+"""One batch of steps through the built-in signals: train, learn, propose, rank and arrange.
 
 Each step is learned and then answered before the next is looked at, so batch size changes nothing.
+
+An example is made when its label comes: the list is ranked as it would have been just before the event, and
+only then is the event learned. So nothing waits, and whoever learns an event trains the same ranker.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from nextclick_models import eligible, lists
-from nextclick_models.base.arithmetic import as_int
-from nextclick_models.base.candidates import CANDIDATE, SHORTLIST, end, put
-from nextclick_models.base.compiled import Array, Record, inline, kernel
+from nextclick_models import eligible, lists, proposals
+from nextclick_models.base import steps
+from nextclick_models.base.arithmetic import LOG2_E, ZERO, as_int, exp2
+from nextclick_models.base.candidates import CANDIDATE, SHORTLIST, VIEWED, end, put
+from nextclick_models.base.compiled import Array, Record, inline, inner, kernel
 from nextclick_models.base.pool import CandidatePool, clear, draw_shortlist
 from nextclick_models.base.rows import add_row
-from nextclick_models.base.specs import ListSpecs
-from nextclick_models.base.steps import MOVED, NEW_SESSION, SEARCH, TEACHES
+from nextclick_models.base.specs import ListSpecs, product_of
+from nextclick_models.base.steps import CART, HOME, ITEM_PAGE, RESULTS, SEARCH_PAGE
 from nextclick_models.ranker import network
-from nextclick_models.ranker.examples import SCRATCH, PendingExamples, pending_slot
 from nextclick_models.ranker.extraction import extract
-from nextclick_models.signals import content, embeddings, keywords, neighbours, popularity
+from nextclick_models.ranker.network import Network
+from nextclick_models.signals import content, embeddings, keywords, neighbours, orders, popularity, purchases
+from nextclick_models.signals.purchases import BoughtItems
+from nextclick_models.signals.signals import Signals
 
-# What a spec may want, as bits of its `outputs`. PRACTICE ranks only when the ranker can learn from it.
+# What a spec may want, as bits of its `outputs`.
 OUTPUTS = ("learned", "neighbours", "keywords", "content")
-LEARNED, NEIGHBOURS, KEYWORDS, CONTENT, PRACTICE = range(len(OUTPUTS) + 1)
+LEARNED, NEIGHBOURS, KEYWORDS, CONTENT = range(len(OUTPUTS))
+
+_LINES_HIDDEN = 2  # examples from one order
+_STRANGERS_ONE_IN = 4  # first visits that the home page learns from; they say little, and are many
 
 
-class Signals(NamedTuple):
-    """Each field is a `Signal`, and its name is that of its section in a snapshot."""
+class StepBatch(NamedTuple):
+    """A batch, with what was known of each step's visitor."""
 
-    neighbours: neighbours.Neighbours
-    keywords: keywords.Keywords
-    content: content.Content
-    popularity: popularity.Popularity
-    embeddings: embeddings.Embeddings
-    ranker: network.Network
-    pending: PendingExamples
+    taken: Array
+    before: Array
+    after: Array
+    listed: Array
+    bought: BoughtItems
+    any_list: Array  # one spec, under which examples are ranked
 
-    @classmethod
-    def empty(cls, max_items: int) -> "Signals":
-        return cls(
-            neighbours.Neighbours.empty(max_items),
-            keywords.Keywords.empty(),
-            content.Content.empty(max_items),
-            popularity.Popularity.empty(max_items),
-            embeddings.Embeddings.empty(max_items),
-            network.Network.untrained(),
-            PendingExamples.empty(),
-        )
+
+class _Ranking(NamedTuple):
+    """What ranking a list takes, but for its own step."""
+
+    signals: Signals
+    ranker: Network
+    pool: CandidatePool
+    specs: ListSpecs
+    state: Array  # scratch for one
+    cart: Array  # scratch
 
 
 def run(
-    signals: Signals, pool: CandidatePool, states: Array, specs: ListSpecs, items: int
+    signals: Signals, ranker: Network, pool: CandidatePool, batch: StepBatch, specs: ListSpecs, items: int
 ) -> dict[str, Array]:
     """Learns from every step. Gives each output and "popular" a row of candidates a step, where wanted."""
-    proposals = np.empty((len(OUTPUTS), len(states), SHORTLIST), CANDIDATE)
-    popular = np.empty((len(states), eligible.widest(specs)), CANDIDATE)
-    _run(signals, pool, states, specs, items, proposals, popular)
-    return dict(zip(OUTPUTS, proposals, strict=True), popular=popular)
+    count, width = (
+        len(batch.taken),
+        max(SHORTLIST, int(batch.taken["listed_count"].max()) if len(batch.listed) else 0),
+    )
+    rows = np.empty((len(OUTPUTS), count, width), CANDIDATE)
+    popular = np.empty((count, eligible.widest(specs)), CANDIDATE)
+    scratch = np.empty(1, steps.SESSION_STATE), np.empty(orders.LARGEST_CART, np.uint32)
+    _run(_Ranking(signals, ranker, pool, specs, *scratch), batch, items, rows, popular)
+    return dict(zip(OUTPUTS, rows, strict=True), popular=popular)
 
 
 def arrange(states: Array, specs: ListSpecs, offers: list[tuple[Array, Array]], popular: Array) -> Array:
@@ -68,90 +80,181 @@ def arrange(states: Array, specs: ListSpecs, offers: list[tuple[Array, Array]], 
 
 
 @kernel
-def _run(
-    signals: Signals,
-    pool: CandidatePool,
-    states: Array,
-    specs: ListSpecs,
-    items: int,
-    proposals: Array,
-    popular: Array,
-) -> None:
-    facts = signals.content.facts[:items]
-    for index in range(len(states)):
-        state, spec = states[index], specs.rows[index]
-        _learn(signals, state)
-        trains = state.flags & TEACHES != 0 and state.flags & (MOVED | SEARCH) != 0
-        wanted = as_int(spec.outputs) | (trains and spec.outputs >> PRACTICE & 1 != 0) << LEARNED
+def _run(ranking: _Ranking, batch: StepBatch, items: int, rows: Array, popular: Array) -> None:
+    signals, specs, facts = ranking.signals, ranking.specs, ranking.signals.content.facts[:items]
+    for index in range(len(batch.taken)):
+        step, state, spec = batch.taken[index], batch.after[index], specs.rows[index]
+        listed, spans = batch.listed[step.first_listed :][: step.listed_count], batch.bought.spans[index]
+        if step.flags & steps.TRAINS:
+            _train(ranking, batch, index, listed, batch.bought.items[spans[0] : spans[1]])
+        _learn(signals, step, state, listed)
         if spec.top:
             eligible.best_eligible(signals.popularity, facts, specs, spec, state, popular[index])
-        for output in range(len(OUTPUTS)):
-            if not wanted >> output & 1:
-                continue
-            _propose(signals, pool, state, output)
-            eligible.drop_ineligible(pool, specs, spec, state.item)
-            size = draw_shortlist(pool, as_int(1), as_int(SHORTLIST))
-            if output == LEARNED and size:
-                _rank(signals, pool, state, size, trains)
-            row, ranked = proposals[output, index], signals.ranker.activity[network.SCORES]
-            for lane in range(size):
-                place = pool.shortlist[lane]
-                score = ranked[lane] if output == LEARNED else pool.prescore[place]
-                put(row, lane, pool.items[place], score, pool.reasons[place], pool.causes[place])
-            end(row, size)
-            clear(pool)
+        if spec.outputs >> LEARNED & 1:
+            bought = batch.bought.items[spans[2] : spans[3]]
+            _answer(ranking, _placement_of(step, state), spec, state, listed, bought, rows[LEARNED, index])
+        for output in range(LEARNED + 1, len(OUTPUTS) if spec.outputs > 1 else 0):
+            if spec.outputs >> output & 1:
+                _answer_from_one_signal(ranking, output, spec, state, rows[output, index])
 
 
 @inline
-def _learn(signals: Signals, state: Record) -> None:
-    clicked = state.flags & TEACHES != 0 and state.level != 0 and state.item != 0
-    for after_search in (False, True):
-        example = signals.pending.examples[pending_slot(state.slot, after_search)]
-        new_session, labels = state.flags & NEW_SESSION != 0, after_search or state.flags & MOVED != 0
-        if (new_session or (clicked and labels)) and example.owner == state.slot:
-            example.owner = 0
-            if not new_session:
-                network.label(
-                    signals.ranker, example, state.item, signals.popularity.stats, signals.embeddings
-                )
+def _placement_of(step: Record, state: Record) -> int:
+    if step.placement:
+        return as_int(step.placement)
+    if state.searches and state.since_search == 0:
+        return SEARCH_PAGE
+    return ITEM_PAGE if state.current or state.searches else HOME
+
+
+@inline
+def _learn(signals: Signals, step: Record, state: Record, listed: Array) -> None:
     neighbours.learn(signals.neighbours, state)
     embeddings.learn(signals.embeddings, state)
     keywords.learn(signals.keywords.counts, state)
     content.learn(signals.content, state)
     popularity.learn(signals.popularity, state)
+    if step.flags & steps.ORDERS and step.flags & steps.TEACHES:
+        orders.learn(
+            signals.orders, as_int(step.buyer), listed, as_int(step.event_lines) + 1, state.counted_at
+        )
 
 
 @inline
-def _propose(signals: Signals, pool: CandidatePool, state: Record, output: int) -> None:
-    """The order matters: a candidate keeps the reason of the first signal to propose it."""
-    learned, searched = output == LEARNED, state.item == 0
-    if learned:
-        neighbours.propose_seen(state, pool)
-        if searched:
-            keywords.propose(signals.keywords.counts, state, pool)
-    first_neighbour = pool.size[0]
-    if learned or output == NEIGHBOURS:
+def _train(ranking: _Ranking, batch: StepBatch, index: int, listed: Array, bought: Array) -> None:
+    """Ranks each list that would have led to this event, and learns from what the event chose."""
+    step, before, spec = batch.taken[index], batch.before[index], batch.any_list[0]
+    chosen, totals = batch.taken[index : index + step.event_lines + 1], ranking.ranker.totals
+    placement = -1
+    if before.searches and before.since_search == 0:
+        placement, before.item = SEARCH_PAGE, 0
+    elif before.current:
+        placement, before.item = ITEM_PAGE if batch.after[index].flags & steps.MOVED else -1, before.items[0]
+    elif not before.searches and (before.size or len(bought) or as_int(step.time) % _STRANGERS_ONE_IN == 0):
+        placement, before.item, before.time = HOME, 0, step.time
+    if placement >= 0:
+        _train_on(
+            ranking, placement, spec, before, listed[:0], bought, chosen if placement == HOME else chosen[:1]
+        )
+    before.item, before.time = 0, step.time
+    if step.flags & steps.AFTER_RESULTS:
+        _train_on(ranking, as_int(RESULTS), spec, before, listed[:SHORTLIST], bought, chosen[:1])
+    if step.flags & steps.ORDERS and len(listed) > 1:
+        for turn in range(min(len(chosen), _LINES_HIDDEN)):
+            hidden, size = (totals[CART].examples + as_int(step.time) + turn * 7) % len(chosen), 0
+            for item in listed:
+                if item != chosen[hidden].item and size < len(ranking.cart):
+                    ranking.cart[size], size = item, size + 1
+            _train_on(
+                ranking, as_int(CART), spec, before, ranking.cart[:size], bought, chosen[hidden : hidden + 1]
+            )
+
+
+@inner
+def _train_on(
+    ranking: _Ranking,
+    placement: int,
+    spec: Record,
+    state: Record,
+    listed: Array,
+    bought: Array,
+    chosen: Array,
+) -> None:
+    signals, ranker, pool = ranking.signals, ranking.ranker, ranking.pool
+    state = _propose(ranking, placement, spec, state, listed, bought, True)
+    size, found = _draw(ranking, placement, listed), False
+    for lane in range(size):
+        ranker.chosen[lane] = False
+        for step in chosen:
+            ranker.chosen[lane] |= step.item == pool.items[pool.shortlist[lane]]
+        found |= ranker.chosen[lane]
+    if found:
+        ranker.examples[0].size = size
+        extract(ranker.examples[0], pool, signals, ranking.specs, placement, state, bought, len(listed))
+        network.train(ranker, placement, signals.popularity.stats, signals.embeddings)
+    clear(pool)
+
+
+@inner
+def _answer(
+    ranking: _Ranking, placement: int, spec: Record, state: Record, listed: Array, bought: Array, row: Array
+) -> None:
+    """A candidate's score is its chance of being chosen. Results are ranked a shortlist at a time."""
+    signals, ranker, pool, example = ranking.signals, ranking.ranker, ranking.pool, ranking.ranker.examples[0]
+    state, size, best = _propose(ranking, placement, spec, state, listed, bought, False), 0, np.float32(-1e30)
+    for first in range(0, len(listed) if placement == RESULTS else 1, SHORTLIST):
+        example.size = _draw(ranking, placement, listed[first:])
+        extract(example, pool, signals, ranking.specs, placement, state, bought, len(listed))
+        network.score(ranker.averaged[placement], example, ranker.activity)
+        for lane in range(example.size):
+            place, logit = pool.shortlist[lane], ranker.activity[network.SCORES, lane]
+            item = listed[size] if placement == RESULTS else pool.items[place]
+            put(row, size, item, logit, pool.reasons[place], pool.causes[place])
+            size, best = size + 1, max(best, logit)
+    whole = ZERO
+    for candidate in row[:size]:
+        candidate.score = exp2((candidate.score - best) * LOG2_E)
+        whole += candidate.score
+    for candidate in row[:size]:
+        candidate.score /= whole
+    end(row, size)
+    clear(pool)
+
+
+@inner
+def _propose(
+    ranking: _Ranking, placement: int, spec: Record, state: Record, listed: Array, bought: Array, trains: bool
+) -> Record:
+    """Fills the pool. Gives the state that the placement's features are to be taken from."""
+    signals, pool, specs, viewed = ranking.signals, ranking.pool, ranking.specs, as_int(state.item)
+    if placement in (HOME, CART):
+        # Their examples come from the start of a visit, or must not see the visit that led to the order.
+        ranking.state[0], of_this_visit = state, state.current
+        start = ranking.state[0]
+        start.sessions = max(start.sessions, start.size > 0)
+        start.current = start.term_count = start.word_count = start.clicks = start.searches = start.level = 0
+        start.flags &= steps.WEEKEND
+        if placement == CART:
+            proposals.for_cart(signals, specs, state, listed, bought, pool, trains)
+            start.size = start.sessions = 0
+        else:
+            proposals.for_home(signals, specs, start, bought, pool)
+            for place in range(of_this_visit):
+                pool.reasons[place + 1] = VIEWED
+        state = start
+    else:
+        proposals.for_next_click(signals, specs, spec, state, pool)
+    if placement == RESULTS:
+        proposals.add_results(specs, listed, pool)
+    purchases.annotate(bought, pool)
+    eligible.drop_ineligible(pool, specs, spec, viewed)
+    return state
+
+
+@inline
+def _draw(ranking: _Ranking, placement: int, listed: Array) -> int:
+    if placement != RESULTS:
+        return draw_shortlist(ranking.pool, as_int(1), as_int(SHORTLIST))
+    for lane, item in enumerate(listed[:SHORTLIST]):
+        ranking.pool.shortlist[lane] = ranking.pool.places[product_of(ranking.specs, item)]
+    return min(len(listed), SHORTLIST)
+
+
+@inner
+def _answer_from_one_signal(ranking: _Ranking, output: int, spec: Record, state: Record, row: Array) -> None:
+    signals, pool = ranking.signals, ranking.pool
+    if output == NEIGHBOURS:
         neighbours.propose(signals.neighbours, state, pool)
-    if learned:
-        neighbours.propose_second_order(signals.neighbours, state, pool, first_neighbour)
-        if not searched:
-            keywords.propose(signals.keywords.counts, state, pool)
-    if output == KEYWORDS:
+    elif output == KEYWORDS:
         keywords.propose_by_profile(signals.keywords.counts, state, pool)
-    if learned or output == CONTENT:
-        content.propose(signals.content, state, pool)
-    if learned:
-        popularity.propose(signals.popularity, pool, state.now, as_int(SHORTLIST + 1))
-
-
-@inline
-def _rank(signals: Signals, pool: CandidatePool, state: Record, size: int, trains: bool) -> None:
-    """Scores the shortlist. With `trains`, its example stays pending for the visitor's next click."""
-    example = signals.pending.examples[pending_slot(state.slot, state.item == 0) if trains else SCRATCH]
-    example.owner, example.size = state.slot if trains else 0, size
-    stats, facts = signals.popularity.stats, signals.content.facts
-    extract(example, pool, state, signals.neighbours, signals.embeddings, stats, facts)
-    network.score(signals.ranker.averaged, example, signals.ranker.activity)
+    else:
+        proposals.by_content(signals, ranking.specs, spec, state, pool, True)
+    eligible.drop_ineligible(pool, ranking.specs, spec, as_int(state.item))
+    size = draw_shortlist(pool, as_int(1), as_int(SHORTLIST))
+    for lane, place in enumerate(pool.shortlist[:size]):
+        put(row, lane, pool.items[place], pool.prescore[place], pool.reasons[place], pool.causes[place])
+    end(row, size)
+    clear(pool)
 
 
 @kernel

@@ -10,6 +10,7 @@ from nextclick_models.base.compiled import Array, Float, inline
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
 ZERO: Float = np.float32(0)
 ONE: Float = np.float32(1)
+LOG2_E: Float = np.float32(1.442695)
 
 # numba compiles a function anew for each constant and each type of integer. This gives them one type.
 as_int = cast(Callable[[Any], int], np.intp)
@@ -39,3 +40,14 @@ def contains(values: Array, size: int, value: int) -> bool:
     for place in range(size):
         found |= values[place] == value
     return found
+
+
+@inline
+def log2(x: float) -> float:
+    return float(np.log(np.float64(x)) * 1.4426950408889634)
+
+
+@inline
+def log_sum(one: float, other: float) -> float:
+    """log2(2**one + 2**other), for numbers too large to raise."""
+    return max(one, other) + log2(ONE + exp2(-abs(one - other)))

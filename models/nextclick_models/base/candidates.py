@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextclick_models.base.compiled import Array, inline, record
+from nextclick_models.base.compiled import Array, Float, inline, record
 
 SHORTLIST = 48
 
@@ -21,7 +21,12 @@ CANDIDATE = record(item="u4", score="f4", reason="u4", cause="u4")
     MATCHES_SEARCH,
     POPULAR,
     IN_CATALOG,
-) = range(10)
+    GIVEN,
+    BOUGHT_TOGETHER,
+    BOUGHT_BEFORE,
+    BOUGHT_OFTEN,
+    WANTED_LATER,
+) = range(15)
 
 
 @inline
@@ -39,3 +44,23 @@ def empty_rows(count: int, width: int = SHORTLIST) -> Array:
     rows = np.empty((count, width), CANDIDATE)
     rows["item"][:, 0] = 0
     return rows
+
+
+@inline
+def keep_best(row: Array, size: int, item: int, score: Float, cause: int) -> int:
+    """Keeps a row in order of score, with each item once. Returns its new size."""
+    if size == len(row) and score <= row[size - 1].score:
+        return size
+    place = 0
+    while place < size and row[place].item != item:
+        place += 1
+    if place == size:
+        size = min(size + 1, len(row))
+        place = size - 1
+    elif score <= row[place].score:
+        return size
+    while place and row[place - 1].score < score:
+        row[place] = row[place - 1]
+        place -= 1
+    put(row, place, item, score, 0, cause)
+    return size

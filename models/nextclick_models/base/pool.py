@@ -16,10 +16,14 @@ from nextclick_models.base.specs import ListSpecs, is_eligible
 # Channels of evidence. Each has two columns: the shares of the slow and of the fast counts.
 AFTER, BEFORE, EARLIER_AFTER, EARLIER_BEFORE, SECOND_ORDER = range(0, 10, 2)
 QUERY_CLICKS, TERM_CLICKS, STEM_CLICKS, PAST_SEARCHES = range(10, 18, 2)
-POSTINGS = 18
-COLUMNS = 20
+POSTINGS, NEXT_VISIT = 18, 20
+# Further evidence, one column each. The last two are places from 1: among the purchases, and as given.
+LIKE_LAST, LIKE_OTHERS, ORDER_COSINES, ORDER_BEST, ORDER_VOTES, ORDER_SPREAD, BOUGHT_AT, GIVEN_AT = range(
+    22, 30
+)
+COLUMNS = 30
 
-_PLACES = 4096  # more than all sources together can propose
+POOL_SIZE = 4096  # more than all sources together can propose
 _BUCKETS = 256
 
 
@@ -39,11 +43,11 @@ class CandidatePool(NamedTuple):
         return cls(
             np.ones(1, np.intp),
             np.zeros(max_items, np.uint16),
-            np.zeros(_PLACES, np.uint32),
-            np.zeros(_PLACES, np.float32),
-            np.zeros((_PLACES, COLUMNS), np.float32),
-            np.zeros(_PLACES, np.uint32),
-            np.zeros(_PLACES, np.uint32),
+            np.zeros(POOL_SIZE, np.uint32),
+            np.zeros(POOL_SIZE, np.float32),
+            np.zeros((POOL_SIZE, COLUMNS), np.float32),
+            np.zeros(POOL_SIZE, np.uint32),
+            np.zeros(POOL_SIZE, np.uint32),
             np.zeros(_BUCKETS, np.uint16),
             np.zeros(SHORTLIST + 1, np.uint32),
         )

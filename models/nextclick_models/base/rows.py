@@ -98,7 +98,7 @@ def add(rows: Rows, row: int, item: int, weight: Float, now: float) -> None:
     if chosen < len(cells):
         head.size += 1
     else:
-        least, worth = np.float32(3e38), np.float32(_FAST_WORTH) * slow_unit / fast_unit
+        least, worth = np.float32(3e38), np.float32(_FAST_WORTH) * slow_unit / max(fast_unit, _NOT_SUBNORMAL)
         for place in range(len(cells)):
             strength = cells[place].slow + worth * cells[place].fast
             if strength < least:

@@ -10,6 +10,11 @@ class Sizes(NamedTuple):
 
     items: int
     keywords: int
+    restoring: bool = False
+
+    def part(self, array: Array, end: int) -> Array:
+        """For an array whose used length the signal itself keeps, and so does not know before a restore."""
+        return array if self.restoring else array[:end]
 
 
 class Expired(NamedTuple):

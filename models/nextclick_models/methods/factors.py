@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextclick_models.base.arithmetic import ONE, ZERO, as_int, exp2
+from nextclick_models.base.arithmetic import LOG2_E, ONE, ZERO, as_int, exp2
 from nextclick_models.base.compiled import Array, Float, Record, inline, inner, kernel, record
 from nextclick_models.base.pool import CandidatePool, SourceInput, offer, take_shortlist
 from nextclick_models.base.rows import Rows, add
@@ -26,7 +26,6 @@ _LARGEST = 4
 _RATE = np.float32(0.5)
 _SHRINKING = np.float32(0.1)
 _SHARPNESS = np.float32(10)
-_LOG2_E = np.float32(1.442695)
 
 
 class FactorTables(NamedTuple):
@@ -71,7 +70,7 @@ def _begun(factors: FactorTables, item: int, before: int) -> Record:
 @inner
 def train(one: Record, other: Record, met: Float) -> None:
     """One step on a pair that met (1) or was drawn at random (0)."""
-    error = met - ONE / (ONE + exp2(-_LOG2_E * _dot(one.vector, other.vector)))
+    error = met - ONE / (ONE + exp2(-LOG2_E * _dot(one.vector, other.vector)))
     one.squares = min(one.squares + error * error, np.float32(200))
     other.squares = min(other.squares + error * error, np.float32(200))
     one_rate, other_rate = _RATE / np.sqrt(one.squares), _RATE / np.sqrt(other.squares)

@@ -3,9 +3,8 @@
 import numpy as np
 
 from nextclick_models.base.arithmetic import ONE, ZERO
-from nextclick_models.base.candidates import POPULAR, SIMILAR
 from nextclick_models.base.compiled import Array, Float, Record, inner, kernel
-from nextclick_models.base.pool import CandidatePool, SourceInput, clear, offer, take_shortlist
+from nextclick_models.base.pool import CandidatePool, SourceInput, offer, take_shortlist
 from nextclick_models.signals.content import CODES, has_code
 
 
@@ -86,32 +85,3 @@ def gather(
                 content_share * _like_seeds(facts, state, seeds[index], pool.items[place])[0]
             )
         take_shortlist(batch, index, rows[index])
-
-
-@kernel
-def rerank(batch: SourceInput, seeds: Array, learned: Array, facts: Array, given: Array) -> None:
-    """Each given item gains twice its mean likeness to the seeds, and 3 √(its chance by `learned`)."""
-    states, _, wanted, pool = batch
-    for index in range(len(states)):
-        if not wanted[index]:
-            continue
-        for candidate in learned[index]:
-            if candidate.item == 0:
-                break
-            if candidate.reason != POPULAR:  # says nothing of this visitor, and the site's order knows it
-                offer(pool, candidate.item, candidate.score, candidate.reason, candidate.cause)
-        weight = np.float32(1e-9)
-        for seed in seeds[index]:
-            weight += seed
-        for candidate in given[index]:
-            if candidate.item == 0:
-                break
-            alike, cause = _like_seeds(facts, states[index], seeds[index], candidate.item)
-            candidate.score += 2 * alike / weight
-            place = pool.places[candidate.item]
-            if place:
-                candidate.score += 3 * np.sqrt(pool.prescore[place])
-                candidate.reason, candidate.cause = pool.reasons[place], pool.causes[place]
-            elif cause:
-                candidate.reason, candidate.cause = SIMILAR, cause
-        clear(pool)

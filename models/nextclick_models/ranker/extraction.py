@@ -2,17 +2,22 @@
 
 import numpy as np
 
+from nextclick_models.base import pool as pools
 from nextclick_models.base.arithmetic import HOUR, MINUTE, ONE, ZERO, as_int, squash
-from nextclick_models.base.candidates import SHORTLIST
+from nextclick_models.base.candidates import MATCHES_SEARCH, SHORTLIST
 from nextclick_models.base.compiled import Array, Record, inline, inner
 from nextclick_models.base.pool import CandidatePool
 from nextclick_models.base.rows import decays
-from nextclick_models.base.steps import EARLIER, SEARCH, WEEKEND
+from nextclick_models.base.specs import ListSpecs
+from nextclick_models.base.steps import CART, EARLIER, HOME, RESULTS, SEARCH, WEEKEND
 from nextclick_models.ranker.features import AT, CONTEXT_AT
-from nextclick_models.signals import embeddings
+from nextclick_models.signals import embeddings, text
 from nextclick_models.signals.content import ATTRIBUTES, CODES, has_code
 from nextclick_models.signals.neighbours import Neighbours
+from nextclick_models.signals.orders import Orders, weight_of
 from nextclick_models.signals.popularity import HALF_LIVES, log_count_of_one
+from nextclick_models.signals.signals import Signals
+from nextclick_models.signals.text_index import TextIndex
 
 _OWN_ATTRIBUTES = AT.like_earlier_0 - AT.like_last_0
 
@@ -71,11 +76,11 @@ def _extract_popularity(example: Record, pool: CandidatePool, stats: Array, now:
 def _extract_history(example: Record, pool: CandidatePool, state: Record) -> None:
     _use_zeroed(example, AT.in_session, AT.sessions_with_item + 1 if state.sessions else AT.in_history)
     features = example.features
-    # The recent items entered the pool first and in order, and the shortlist keeps the pool's order.
+    # The recent items entered the pool first and in order.
     for lane in range(example.size):
         place = as_int(pool.shortlist[lane]) - 1
         if place >= state.size:
-            break
+            continue
         features[AT.since_seen, lane] = squash(
             max(state.time - state.seen_at[place], 0.0) / MINUTE
         ) * np.float32(0.5)
@@ -151,16 +156,104 @@ def _extract_session(context: Array, state: Record, neighbours: Neighbours, stat
 
 
 @inner
+def _extract_text_likeness(example: Record, pool: CandidatePool) -> None:
+    _use(example, AT.text_like_last, AT.text_rank + 1)
+    features, best = example.features, np.float32(1e-6)
+    for lane in range(example.size):
+        evidence = pool.evidence[pool.shortlist[lane]]
+        features[AT.text_like_last, lane] = evidence[pools.LIKE_LAST]
+        features[AT.text_like_others, lane] = evidence[pools.LIKE_OTHERS]
+        best = max(best, evidence[pools.LIKE_LAST])
+    for lane in range(example.size):
+        features[AT.text_rank, lane] = features[AT.text_like_last, lane] / best
+
+
+@inner
+def _extract_query(
+    example: Record, pool: CandidatePool, index: TextIndex, specs: ListSpecs, state: Record
+) -> None:
+    _use(example, AT.has_every_word, AT.title_share + 1)
+    features, (stems, count) = example.features, text.read_query(index, state)
+    for lane in range(example.size):
+        place = pool.shortlist[lane]
+        matched = pool.causes[place] if pool.reasons[place] == MATCHES_SEARCH else 0
+        document = text.document_of(index, specs, as_int(matched or example.items[lane]))
+        held, weighed, exact, of_title = text.match(index, stems, count, document, False)
+        features[AT.has_every_word, lane], features[AT.query_share, lane] = held > 0.999, held
+        features[AT.query_share_by_field, lane], features[AT.exact_words, lane] = weighed, exact
+        features[AT.title_share, lane] = of_title
+
+
+@inner
+def _extract_purchases(example: Record, pool: CandidatePool, bought: Array, facts: Array) -> None:
+    _use_zeroed(example, AT.bought, AT.kind_already_bought + 1)
+    features, latest = example.features, np.float32(1e4)
+    for lane in range(example.size):
+        at = as_int(pool.evidence[pool.shortlist[lane], pools.BOUGHT_AT])
+        if at:
+            own = bought[at - 1]
+            features[AT.bought, lane], features[AT.bought_count, lane] = (
+                ONE,
+                squash(own.count * np.float32(2.5)),
+            )
+            features[AT.bought_share, lane] = squash(own.share * np.float32(15))
+            features[AT.bought_orders, lane] = squash(own.orders)
+            features[AT.bought_since, lane] = squash(own.since) * np.float32(0.5)
+            features[AT.bought_lately, lane] = ONE / (ONE + own.since)
+            if own.orders > 1:
+                features[AT.due_by_own_gap, lane] = squash(own.since / (own.own_gap + ONE))
+            features[AT.due_by_usual_gap, lane] = min(own.since / (own.usual_gap + ONE), ONE)
+            features[AT.bought_again_rate, lane] = own.again * np.float32(2)
+    for own in bought:
+        latest, kind = min(latest, own.since), facts[own.item].kind
+        for lane in range(example.size if kind and own.hidden and own.since < 30 else 0):
+            if facts[example.items[lane]].kind == kind:
+                features[AT.kind_already_bought, lane] = ONE
+    example.context[CONTEXT_AT.bought_items] = squash(len(bought)) * np.float32(0.5)
+    example.context[CONTEXT_AT.since_order] = squash(latest) * np.float32(0.5)
+
+
+@inner
+def _extract_orders(example: Record, pool: CandidatePool, orders: Orders, now: float, of_cart: bool) -> None:
+    _use(example, AT.ordered, AT.order_votes + 1 if of_cart else AT.order_cosines)
+    features = example.features
+    for lane in range(example.size):
+        evidence = pool.evidence[pool.shortlist[lane]]
+        features[AT.ordered, lane] = squash(weight_of(orders, example.items[lane], now)) * np.float32(0.5)
+        features[AT.order_cosines, lane] = squash(evidence[pools.ORDER_COSINES] * np.float32(500))
+        features[AT.order_best_cosine, lane] = evidence[pools.ORDER_BEST] * np.float32(2)
+        features[AT.order_mean_cosine, lane] = squash(evidence[pools.ORDER_SPREAD] * np.float32(100))
+        features[AT.order_votes, lane] = squash(evidence[pools.ORDER_VOTES] * np.float32(100))
+
+
+@inner
+def _extract_places(example: Record, pool: CandidatePool, state: Record) -> None:
+    _use_zeroed(example, AT.given_place, AT.from_last_click + 1)
+    features, clicked = example.features, ZERO
+    for place in range(state.current, 0, -1):
+        clicked = pool.evidence[place, pools.GIVEN_AT] or clicked
+    for lane in range(example.size):
+        given = pool.evidence[pool.shortlist[lane], pools.GIVEN_AT]
+        features[AT.given_place, lane], features[AT.given_first, lane] = squash(given - ONE), ONE / given
+        if clicked:
+            features[AT.just_after_last_click, lane] = ONE / (given - clicked) if given > clicked else ZERO
+            features[AT.after_last_click, lane] = given > clicked
+            features[AT.from_last_click, lane] = squash(abs(given - clicked))
+
+
+@inner
 def extract(
     example: Record,
     pool: CandidatePool,
+    signals: Signals,
+    specs: ListSpecs,
+    placement: int,
     state: Record,
-    neighbours: Neighbours,
-    item_vectors: embeddings.Embeddings,
-    stats: Array,
-    facts: Array,
+    bought: Array,
+    listed: int,
 ) -> None:
-    """Its `size` candidates are those of the pool's shortlist."""
+    """Its `size` candidates are those of the pool's shortlist. `listed` counts a cart's items, or results."""
+    stats, facts, features = signals.popularity.stats, signals.content.facts, example.features
     example.used_count = 0
     for lane in range(example.size):
         example.items[lane] = pool.items[pool.shortlist[lane]]
@@ -168,17 +261,16 @@ def extract(
         example, pool, AT.after_slow, AT.postings_slow if state.term_count else AT.query_clicks_slow
     )
     _extract_popularity(example, pool, stats, state.now)
-    _use(example, AT.cooccurs_with_last, AT.target_match + 1)
-    features = example.features
-    embeddings.compare(
-        item_vectors,
-        state,
-        example,
-        features[AT.cooccurs_with_last],
-        features[AT.cooccurs_with_earlier],
-        features[AT.target_match],
-    )
-    _extract_history(example, pool, state)
+    _extract_session(example.context, state, signals.neighbours, stats)
+    example.context[CONTEXT_AT.listed] = squash(listed)
+    example.context[CONTEXT_AT.bought_items] = example.context[CONTEXT_AT.since_order] = ZERO
+    if placement != CART:
+        _use(example, AT.cooccurs_with_last, AT.target_match + 1)
+        with_last, with_earlier = features[AT.cooccurs_with_last], features[AT.cooccurs_with_earlier]
+        embeddings.compare(
+            signals.embeddings, state, example, with_last, with_earlier, features[AT.target_match]
+        )
+        _extract_history(example, pool, state)
     described = state.current > 0 and facts[state.items[0]].described != 0
     if state.term_count or described:
         _extract_evidence(example, pool, AT.postings_slow, AT.postings_fast)
@@ -186,4 +278,15 @@ def extract(
         _extract_matches(example, facts, state)
     if described:
         _extract_likeness(example, facts, state)
-    _extract_session(example.context, state, neighbours, stats)
+    if signals.text.counts[0].alive:
+        _extract_text_likeness(example, pool)
+        if state.word_count:
+            _extract_query(example, pool, signals.text, specs, state)
+    if len(bought):
+        _extract_purchases(example, pool, bought, facts)
+    if placement == HOME:
+        _extract_evidence(example, pool, AT.next_visit_slow, AT.next_visit_fast + 1)
+    if placement in (HOME, CART) and signals.orders.line_count[0]:
+        _extract_orders(example, pool, signals.orders, state.now, placement == CART)
+    if placement == RESULTS:
+        _extract_places(example, pool, state)

@@ -20,21 +20,28 @@ from nextclick_models.base.steps import COUNTS, EARLIER
 ATTRIBUTES = 8  # each has its own place among an item's codes; title words and further values follow
 CODES = 16  # as many as `holds` reads
 POSTING_LISTS = 1 << 16
+_NEARLY_ALL = 0.9  # a code that so many items have is no likeness
 _UNCLICKED = np.float32(0.25)
 
-FACTS = record(codes=("u4", CODES), log_price="f4", listed="u1", described="u1")
+FACTS = record(codes=("u4", CODES), log_price="f4", kind="u4", listed="u1", described="u1")
 
 
 class Content(NamedTuple):
     facts: Array  # by item
     posting_lists: Rows
+    code_counts: Array  # by posting list: the items that have its code; last, all that have any
 
     @classmethod
     def empty(cls, max_items: int) -> "Content":
-        return cls(np.zeros(max_items, FACTS), Rows.empty(POSTING_LISTS, 16))
+        return cls(
+            np.zeros(max_items, FACTS), Rows.empty(POSTING_LISTS, 16), np.zeros(POSTING_LISTS + 1, np.int32)
+        )
 
     def arrays(self, used: Sizes) -> dict[str, Array]:
-        return self.posting_lists.arrays("posting_lists") | {"facts": self.facts[: used.items]}
+        return self.posting_lists.arrays("posting_lists") | {
+            "facts": self.facts[: used.items],
+            "code_counts": self.code_counts,
+        }
 
     def sweep(self, expired: Expired) -> None:
         zero(self.facts, np.flatnonzero(expired.items))
@@ -49,8 +56,31 @@ def has_code(facts: Record, code: int) -> bool:
     return bool(holds(facts.codes, code))
 
 
+@inner
+def _count_codes(content: Content, item: int, change: int) -> None:
+    if content.facts[item].listed and content.facts[item].described:
+        content.code_counts[-1] += change
+        for code in content.facts[item].codes:
+            content.code_counts[code % POSTING_LISTS] += change * (code != 0)
+
+
 @kernel
-def index_item(posting_lists: Rows, facts: Array, item: int, now: float) -> None:
+def index_items(
+    content: Content, items: Array, facts: Array, products: Array, firsts: Array, now: float
+) -> None:
+    """Stores each item's facts. `firsts` says which items their products take after."""
+    for index, item in enumerate(items):
+        _count_codes(content, item, as_int(-1))
+        content.facts[item] = facts[index]
+        _count_codes(content, item, as_int(1))
+        if firsts[index]:
+            content.facts[products[index]] = facts[index]
+            content.facts[products[index]].listed = False
+        _post(content.posting_lists, content.facts, as_int(products[index]), now)
+
+
+@inner
+def _post(posting_lists: Rows, facts: Array, item: int, now: float) -> None:
     """Gives a catalog item the free places in its posting lists, so that it is found before any click."""
     for code in facts[item].codes:
         posting_list = as_int(code % POSTING_LISTS)
@@ -67,7 +97,7 @@ def learn(content: Content, state: Record) -> None:
     if state.flags & COUNTS and content.facts[state.item].described:
         for code in content.facts[state.item].codes:
             if code:
-                add(content.posting_lists, as_int(code % POSTING_LISTS), state.item, ONE, state.now)
+                add(content.posting_lists, as_int(code % POSTING_LISTS), state.item, ONE, state.counted_at)
 
 
 @inline
@@ -99,5 +129,5 @@ def propose(content: Content, state: Record, pool: CandidatePool) -> None:
     if state.current and content.facts[state.items[0]].described:
         item = as_int(state.items[0])
         for code in content.facts[item].codes:
-            if code:
+            if code and content.code_counts[code % POSTING_LISTS] < _NEARLY_ALL * content.code_counts[-1]:
                 _offer_posting_list(content, pool, code, state.now, np.float32(0.1), as_int(SIMILAR), item)

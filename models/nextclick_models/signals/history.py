@@ -10,6 +10,7 @@ from nextclick_models.base.steps import MOVED, NEW_SESSION, RECENT_ITEMS, SESSIO
 
 MOST_RUNS = 3  # a session's later returns to one item teach nothing
 MOST_CLICKS_A_SEARCH = 10
+_LATENESS = 1800.0  # a click this late, or less, counts as of now
 _FIRST_CAPACITY = 600_000
 
 
@@ -28,11 +29,14 @@ class History:
             self.states = larger
         self.end = end
 
-    def follow(self, taken: Array, terms: Array) -> Array:
-        """The state after each step, copied out so that a batch looks just as its events would one by one."""
-        states = np.empty(len(taken), SESSION_STATE)
-        _follow(self.states, self.clock, taken, terms, states)
-        return states
+    def follow(self, taken: Array, terms: Array) -> tuple[Array, Array]:
+        """The state before each step that trains, and after every step.
+
+        They are copied out, so that a batch looks just as its events would one by one.
+        """
+        before, after = np.empty((2, len(taken)), SESSION_STATE)
+        _follow(self.states, self.clock, taken, terms, before, after)
+        return before, after
 
     def arrays(self, used: Sizes) -> dict[str, Array]:
         return {"clock": self.clock, "states": self.states[: self.end]}
@@ -47,10 +51,10 @@ class History:
 
 
 @inner
-def _copy_entry(state: Record, to: int, source: int) -> None:
-    state.items[to], state.seen_at[to] = state.items[source], state.seen_at[source]
-    state.hits[to], state.runs[to] = state.hits[source], state.runs[source]
-    state.levels[to], state.item_sessions[to] = state.levels[source], state.item_sessions[source]
+def _copy_entry(state: Record, to: int, other: Record, source: int) -> None:
+    state.items[to], state.seen_at[to] = other.items[source], other.seen_at[source]
+    state.hits[to], state.runs[to] = other.hits[source], other.runs[source]
+    state.levels[to], state.item_sessions[to] = other.levels[source], other.item_sessions[source]
 
 
 @inner
@@ -58,7 +62,7 @@ def _remove(state: Record, place: int) -> None:
     state.size -= 1
     state.current -= place < state.current
     for later in range(place, state.size):
-        _copy_entry(state, later, later + 1)
+        _copy_entry(state, later, state, later + 1)
 
 
 @inner
@@ -87,7 +91,7 @@ def _click(state: Record) -> None:
     if place == state.size:
         state.size = min(state.size + 1, RECENT_ITEMS)
     for later in range(min(place, RECENT_ITEMS - 1), 0, -1):
-        _copy_entry(state, later, later - 1)
+        _copy_entry(state, later, state, later - 1)
     fresh = moved or state.since_search == 0
     runs += fresh
     state.items[0], state.seen_at[0] = state.item, max(state.time, 0.0)
@@ -104,23 +108,49 @@ def _click(state: Record) -> None:
 
 
 @inner
-def _apply(state: Record, step: Record, terms: Array) -> None:
-    state.slot, state.item, state.flags, state.level = step.slot, step.item, step.flags, step.level
+def _take_in(state: Record, other: Record) -> None:
+    """Merges another state's recent items with those of earlier sessions, latest first."""
+    for source in range(other.size):
+        place = _find(state, other.items[source])
+        if place < state.size:
+            if place < state.current or state.seen_at[place] > other.seen_at[source]:
+                continue
+            _remove(state, place)
+        place = as_int(state.current)
+        while place < state.size and state.seen_at[place] >= other.seen_at[source]:
+            place += 1
+        if place < RECENT_ITEMS:
+            state.size = min(state.size + 1, RECENT_ITEMS)
+            for later in range(state.size - 1, place, -1):
+                _copy_entry(state, later, state, later - 1)
+            _copy_entry(state, place, other, source)
+
+
+@inner
+def _begin(state: Record, step: Record) -> None:
     if step.flags & steps.NEW_VISITOR:
         state.size, state.sessions, state.time = 0, 0, step.time
     elif step.flags & NEW_SESSION:
         state.sessions = min(state.sessions + 1, 60000)
     if step.flags & NEW_SESSION:
         state.current, state.term_count, state.clicks, state.searches, state.since_search = 0, 0, 0, 0, 0
+        state.word_count, state.started = 0, step.time
+
+
+@inner
+def _apply(state: Record, step: Record, terms: Array) -> None:
+    state.slot, state.item, state.flags, state.level = step.slot, step.item, step.flags, step.level
     state.gap = max(step.time - state.time, 0.0)
     state.time = step.time
     if step.flags & steps.SEARCH:
         state.searches = min(state.searches + 1, 60000)
-        state.since_search, state.term_count = 0, step.term_count
+        state.since_search, state.term_count, state.word_count = 0, step.term_count, step.word_count
         for place in range(step.term_count):
             term = terms[step.first_term + place]
             state.keywords[place], state.codes[place] = term.keyword, term.code
             state.weights[place], state.kinds[place] = term.weight, term.kind
+        for place in range(step.word_count):
+            state.words[place] = terms[step.first_term + step.term_count + place].code
     if step.flags & steps.DISMISS:
         place = _find(state, step.item)
         if place < state.size:
@@ -130,19 +160,31 @@ def _apply(state: Record, step: Record, terms: Array) -> None:
 
 
 @kernel
-def _follow(visitors: Array, clock: Array, taken: Array, terms: Array, states: Array) -> None:
+def _follow(visitors: Array, clock: Array, taken: Array, terms: Array, before: Array, after: Array) -> None:
     for index in range(len(taken)):
-        step = taken[index]
-        if step.flags & steps.CONTINUES:
-            states[index] = states[index - 1]
-        else:
-            states[index] = visitors[step.slot]
-        _apply(states[index], step, terms)
+        step, state = taken[index], after[index]
+        after[index] = after[index - 1] if step.flags & steps.CONTINUES else visitors[step.slot]
+        if step.flags & steps.ONLY_ASKS:
+            state.item, state.level = step.item, 0
+            state.flags = step.flags
+            continue
+        user = visitors[step.user_slot]
+        _begin(state, step)
+        if step.flags & steps.NEW_USER:
+            user.size = user.current = user.term_count = 0
+        if step.flags & steps.JOINS_USER:
+            _take_in(state, user)
+            state.sessions = max(state.sessions, state.size > state.current)
         if step.flags & TEACHES and not step.flags & steps.CLOSES:
             clock[0] = max(clock[0], step.time)
-        states[index].now = clock[0]
+        state.now, state.counted_at = clock[0], min(clock[0], step.time + _LATENESS)
+        if step.flags & steps.TRAINS:
+            before[index] = state
+        _apply(state, step, terms)
         if not step.flags & steps.PASSING:
-            visitors[step.slot] = states[index]
+            visitors[step.slot] = state
+            if step.user_slot:
+                _take_in(user, state)
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from nextclick_models.base import pool as pools
 from nextclick_models.base.arithmetic import ONE, as_int
 from nextclick_models.base.candidates import CHOSEN_AFTER_SEARCH, RELATED_TO_SEARCH
-from nextclick_models.base.compiled import Array, Record, inner, zero
+from nextclick_models.base.compiled import Array, Record, inline, inner, zero
 from nextclick_models.base.pool import CandidatePool, offer, offer_row
 from nextclick_models.base.rows import Rows, add, decays
 from nextclick_models.base.signal import Expired, Sizes
@@ -17,24 +17,26 @@ MAX_KEYWORDS = 250_000
 
 
 class Keywords(NamedTuple):
-    """Both by keyword."""
+    """All by keyword."""
 
     counts: Rows
     used_at: Array
+    typed_by: Array  # a hash of the one person who has used it, or 0 once another has
 
     @classmethod
     def empty(cls) -> "Keywords":
-        return cls(Rows.empty(MAX_KEYWORDS, 32), np.zeros(MAX_KEYWORDS))
+        return cls(Rows.empty(MAX_KEYWORDS, 32), np.zeros(MAX_KEYWORDS), np.zeros(MAX_KEYWORDS, np.uint64))
 
     def arrays(self, used: Sizes) -> dict[str, Array]:
-        return self.counts.arrays("counts", used.keywords) | {"used_at": self.used_at[: used.keywords]}
+        others = {"used_at": self.used_at[: used.keywords], "typed_by": self.typed_by[: used.keywords]}
+        return self.counts.arrays("counts", used.keywords) | others
 
     def sweep(self, expired: Expired) -> None:
         self.counts.sweep(expired.items, expired.keywords)
         zero(self.used_at, np.flatnonzero(expired.keywords))
 
     def erase(self, key: str, slot: int) -> None:
-        """It holds nothing by visitor."""
+        """The engine forgets what only they typed, as it holds the words."""
 
 
 @inner
@@ -42,7 +44,14 @@ def learn(counts: Rows, state: Record) -> None:
     if state.flags & COUNTS_FOR_SEARCH:
         for term in range(state.term_count):
             if state.kinds[term] > EQUAL_FACET and state.keywords[term]:
-                add(counts, as_int(state.keywords[term]), state.item, ONE, state.now)
+                add(counts, as_int(state.keywords[term]), state.item, ONE, state.counted_at)
+
+
+@inline
+def _in_own_words(state: Record, term: int) -> int:
+    """The keyword that a reason may quote, or 0. An equal facet's name is what someone else sent."""
+    kind = state.kinds[term]
+    return 0 if kind == STEM else as_int(state.keywords[0 if kind == EQUAL_FACET else as_int(term)])
 
 
 @inner
@@ -57,8 +66,9 @@ def propose(counts: Rows, state: Record, pool: CandidatePool) -> None:
             channel, weight = pools.PAST_SEARCHES, state.weights[term]
         elif kind == STEM:
             channel = pools.STEM_CLICKS
-        reason = RELATED_TO_SEARCH if kind == STEM else CHOSEN_AFTER_SEARCH
-        offer_row(pool, counts, keyword, state.now, channel, weight, ONE, reason, keyword)
+        cause = _in_own_words(state, term)
+        reason = CHOSEN_AFTER_SEARCH if cause else RELATED_TO_SEARCH
+        offer_row(pool, counts, keyword, state.now, channel, weight, ONE, reason, cause)
 
 
 @inner
@@ -66,9 +76,10 @@ def propose_by_profile(counts: Rows, state: Record, pool: CandidatePool) -> None
     """Ranks by the summed profile weights of the keywords that list an item, then by count."""
     for term in range(state.term_count):
         if state.weights[term] > 0:
-            keyword = state.keywords[term]
+            keyword, cause = state.keywords[term], _in_own_words(state, term)
+            reason = CHOSEN_AFTER_SEARCH if cause else RELATED_TO_SEARCH
             head, cells = counts.heads[keyword], counts.cells[keyword]
             left = decays(state.now - head.epoch)[0]
             for place in range(head.size):
                 tie_break = 1e-4 * np.log1p(cells[place].slow * left)
-                offer(pool, cells[place].item, state.weights[term] + tie_break, CHOSEN_AFTER_SEARCH, keyword)
+                offer(pool, cells[place].item, state.weights[term] + tie_break, reason, cause)

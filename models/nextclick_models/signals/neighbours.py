@@ -9,12 +9,18 @@ import numpy as np
 
 from nextclick_models.base import pool as pools
 from nextclick_models.base.arithmetic import ONE, as_int
-from nextclick_models.base.candidates import RELATED, VIEWED, VIEWED_ON_EARLIER_VISIT, VIEWED_TOGETHER
+from nextclick_models.base.candidates import (
+    RELATED,
+    VIEWED,
+    VIEWED_ON_EARLIER_VISIT,
+    VIEWED_TOGETHER,
+    WANTED_LATER,
+)
 from nextclick_models.base.compiled import Array, Record, inner
 from nextclick_models.base.pool import CandidatePool, draw_shortlist, offer, offer_row
 from nextclick_models.base.rows import Rows, add
 from nextclick_models.base.signal import Expired, Sizes
-from nextclick_models.base.steps import COUNTS
+from nextclick_models.base.steps import COUNTS, MOVED, PURCHASE
 
 WINDOW = 8
 _SECOND_ORDER_ROWS = 6
@@ -25,13 +31,18 @@ _FEWEST_ROWS = 3  # a session shorter than this borrows items from the visit bef
 class Neighbours(NamedTuple):
     after: Rows
     before: Rows
+    next_visit: Rows  # what visitors began their next visit with
 
     @classmethod
     def empty(cls, max_items: int) -> "Neighbours":
-        return cls(Rows.empty(max_items, 32), Rows.empty(max_items, 24))
+        return cls(Rows.empty(max_items, 32), Rows.empty(max_items, 24), Rows.empty(max_items, 12))
 
     def arrays(self, used: Sizes) -> dict[str, Array]:
-        return self.after.arrays("after", used.items) | self.before.arrays("before", used.items)
+        return {
+            key: each
+            for name, rows in self._asdict().items()
+            for key, each in rows.arrays(name, used.items).items()
+        }
 
     def sweep(self, expired: Expired) -> None:
         for rows in self:
@@ -47,8 +58,12 @@ def learn(neighbours: Neighbours, state: Record) -> None:
         depth = np.sqrt(np.float32(state.level))
         for distance in range(1, min(state.current, WINDOW + 1)):
             earlier, weight = state.items[distance], depth / np.float32(distance)
-            add(neighbours.after, as_int(earlier), state.item, weight, state.now)
-            add(neighbours.before, as_int(state.item), earlier, weight, state.now)
+            add(neighbours.after, as_int(earlier), state.item, weight, state.counted_at)
+            add(neighbours.before, as_int(state.item), earlier, weight, state.counted_at)
+        if state.clicks == 1 and state.flags & MOVED:
+            for place in range(1, min(state.size, _FEWEST_ROWS + 1)):
+                weight = ONE / np.float32(place)
+                add(neighbours.next_visit, as_int(state.items[place]), state.item, weight, state.counted_at)
 
 
 @inner
@@ -74,7 +89,18 @@ def propose(neighbours: Neighbours, state: Record, pool: CandidatePool) -> None:
         after = pools.AFTER if latest else pools.EARLIER_AFTER
         before = pools.BEFORE if latest else pools.EARLIER_BEFORE
         offer_row(pool, neighbours.after, item, now, after, weight, ONE, reason, item)
-        offer_row(pool, neighbours.before, item, now, before, weight, np.float32(0.5), reason, item)
+        if place < state.current or state.levels[place] < PURCHASE:  # what led to a purchase is settled
+            offer_row(pool, neighbours.before, item, now, before, weight, np.float32(0.5), reason, item)
+
+
+@inner
+def propose_next_visit(neighbours: Neighbours, state: Record, pool: CandidatePool) -> None:
+    channel, reason = as_int(pools.NEXT_VISIT), as_int(WANTED_LATER)
+    for place in range(min(state.size, _FEWEST_ROWS)):
+        item, weight = as_int(state.items[place]), ONE / np.float32(place + 1)
+        offer_row(
+            pool, neighbours.next_visit, item, state.now, channel, weight, np.float32(0.5), reason, item
+        )
 
 
 @inner

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextclick_models.base.arithmetic import DAY, HOUR, MINUTE, ONE, as_int, exp2
+from nextclick_models.base.arithmetic import DAY, HOUR, MINUTE, ONE, as_int, exp2, log2, log_sum
 from nextclick_models.base.candidates import POPULAR
 from nextclick_models.base.compiled import Array, Record, inline, inner, record, zero
 from nextclick_models.base.pool import CandidatePool, offer
@@ -16,7 +16,7 @@ from nextclick_models.base.signal import Expired, Sizes
 from nextclick_models.base.steps import COUNTS, MOVED, TEACHES
 
 HALF_LIVES = (5 * MINUTE, HOUR, DAY, 7 * DAY)
-TRENDING_SPAN, LASTING_SPAN = 1, 2
+RISING_SPAN, TRENDING_SPAN, LASTING_SPAN, WEEK_SPAN = range(len(HALF_LIVES))
 _QUIET_TREND = np.float32(1500)  # pseudo-counts: on a quiet site, what trends is mostly chance
 _LONG_AGO = 3650 * DAY  # makes a log count of zero mean no clicks, even in a log dated 1970
 
@@ -33,19 +33,20 @@ STATS = record(
 
 class Popularity(NamedTuple):
     stats: Array  # by item
+    rising: Array
     trending: Array
     lasting: Array
 
     @classmethod
     def empty(cls, max_items: int) -> "Popularity":
-        return cls(np.zeros(max_items, STATS), np.zeros(32, np.uint32), np.zeros(256, np.uint32))
+        return cls(np.zeros(max_items, STATS), *(np.zeros(size, np.uint32) for size in (16, 32, 256)))
 
     def arrays(self, used: Sizes) -> dict[str, Array]:
-        return {"stats": self.stats[: used.items], "trending": self.trending, "lasting": self.lasting}
+        return self._asdict() | {"stats": self.stats[: used.items]}
 
     def sweep(self, expired: Expired) -> None:
         zero(self.stats, np.flatnonzero(expired.items))
-        for leaders in self.trending, self.lasting:
+        for leaders in self.rising, self.trending, self.lasting:
             gone = expired.items[leaders]
             leaders[:] = np.pad(leaders[~gone], (0, int(gone.sum())))
 
@@ -85,11 +86,11 @@ def learn(popularity: Popularity, state: Record) -> None:
         if state.flags & MOVED or stats.moves == 0:
             stats.moves += 1
             stats.returns += state.hits[0] > 1
+        log_level = log2(state.level) if state.level > 1 else 0.0
         for span in range(len(HALF_LIVES)):
-            unit = log_count_of_one(state.now, span)
-            stats.log_count[span] = unit + np.log2(
-                exp2(stats.log_count[span] - unit) + np.float32(state.level)
-            )
+            added = log_count_of_one(state.counted_at, span) + log_level
+            stats.log_count[span] = log_sum(stats.log_count[span], added)
+        _promote(popularity.rising, popularity.stats, as_int(RISING_SPAN), state.item)
         _promote(popularity.trending, popularity.stats, as_int(TRENDING_SPAN), state.item)
         _promote(popularity.lasting, popularity.stats, as_int(LASTING_SPAN), state.item)
 
@@ -111,6 +112,17 @@ def propose(popularity: Popularity, pool: CandidatePool, now: float, enough: int
 
 
 @inner
+def propose_rising(popularity: Popularity, pool: CandidatePool, now: float) -> None:
+    """What the last minutes' clicks went to, by its share of them."""
+    unit, total = log_count_of_one(now, RISING_SPAN), _QUIET_TREND / np.float32(12)
+    for item in popularity.rising:
+        total += exp2(popularity.stats[item].log_count[RISING_SPAN] - unit)
+    for item in popularity.rising:
+        if item:
+            offer(pool, item, exp2(popularity.stats[item].log_count[RISING_SPAN] - unit) / total, POPULAR, 0)
+
+
+@inner
 def merge(popularity: Popularity, item: int, product: int) -> None:
     own, joint = popularity.stats[item], popularity.stats[product]
     joint.first_seen = min(own.first_seen, joint.first_seen) if joint.moves else own.first_seen
@@ -118,9 +130,6 @@ def merge(popularity: Popularity, item: int, product: int) -> None:
     joint.moves += own.moves
     joint.returns += own.returns
     for span in range(len(HALF_LIVES)):
-        larger = max(own.log_count[span], joint.log_count[span])
-        joint.log_count[span] = larger + np.log2(
-            ONE + exp2(-abs(own.log_count[span] - joint.log_count[span]))
-        )
+        joint.log_count[span] = log_sum(own.log_count[span], joint.log_count[span])
     _promote(popularity.trending, popularity.stats, as_int(TRENDING_SPAN), product)
     _promote(popularity.lasting, popularity.stats, as_int(LASTING_SPAN), product)

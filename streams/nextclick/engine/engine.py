@@ -8,13 +8,14 @@ from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from nextclick.catalog.rows import parse_row
 from nextclick.engine.model import inspection
 from nextclick.engine.output import Output
 from nextclick.engine.pipeline import Pipeline
-from nextclick.engine.sessions.tracker import Admitted, preview_session
+from nextclick.engine.sessions.tracker import TIMEOUT, Admitted, OpenSession, preview_session
 from nextclick.engine.snapshot import sections
 from nextclick.engine.snapshot.reader import SnapshotReader
 from nextclick.engine.state import State
@@ -23,6 +24,7 @@ from nextclick.errors import NextclickError
 from nextclick.events.contract import (
     CatalogRow,
     Event,
+    Recommendation,
     RecommendedItem,
     Reject,
     Session,
@@ -34,6 +36,8 @@ from nextclick.events.rules import ListOptions, Rule, RuleChange
 from nextclick.rules import rulebook
 from nextclick.settings import EngineSettings
 from nextclick_models.base import deduplication
+from nextclick_models.base.steps import PLACEMENTS
+from nextclick_models.signals.purchases import hidden_items
 
 Given = Event | Mapping[str, Any] | bytes | str
 
@@ -41,7 +45,10 @@ _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 
 
 class Stats(NamedTuple):
-    """`lists_judged` counts lists that a click on another item followed; `hits`, those that held it."""
+    """`lists_judged` counts lists that a click on another item followed; `hits`, those that held it.
+
+    `held_back` counts events that taught nothing, because their sender had taught too much.
+    """
 
     items: int
     keywords: int
@@ -49,6 +56,7 @@ class Stats(NamedTuple):
     events_learned: int
     lists_judged: int
     hits: int
+    held_back: int
 
 
 class Engine:
@@ -93,10 +101,10 @@ class Engine:
         lists: Sequence[ShownList] | None = None,
         practise: bool = False,
     ) -> Output:
-        """As `process`, without answers and many times faster.
+        """As `process`, without answers. It learns the same, rankers included.
 
         `lists` are what another engine answered to the same events; the sessions keep them.
-        With `practise` the ranker trains on a sample, as it should on history that it will not see again.
+        With `practise` the rankers train on one visitor in eight, which is quicker for a long history.
         """
         output = Output()
         admitted = self._admit(events, partition, arrivals, output)
@@ -152,18 +160,21 @@ class Engine:
         """What a new visitor would get after these events, if the rules were changed so. Nothing is kept."""
         state, now = self._state, datetime.fromtimestamp(self._state.model.now, UTC)
         rules = rulebook.changed(state.rules, changes, find_strategy)
-        dated = [msgspec.structs.replace(event, timestamp=event.timestamp or now) for event in events]
+        dated = [replace(event, timestamp=event.timestamp or now) for event in events]
         if rules == state.rules:
-            return self._pipeline.preview(preview_session(dated[0]), dated)
+            return self._pipeline.preview([(preview_session(dated[0]), dated)])[0].items
         state.model.filters.clear()
         try:
-            return Pipeline(state, rules).preview(preview_session(dated[0]), dated)
+            return Pipeline(state, rules).preview([(preview_session(dated[0]), dated)])[0].items
         finally:
             self._start(state)
 
-    def erase(self, hashed_visitor: str, at: datetime) -> None:
-        """Forgets the visitor with this `visitor_hash`, and from now on refuses their events up to `at`."""
-        self._state.erase(hashed_visitor, at.timestamp())
+    def erase(self, hashed_visitor: str, at: datetime) -> list[str]:
+        """Forgets the visitor with this `visitor_hash`, and from now on refuses their events up to `at`.
+
+        For a user, it gives the hashes of the devices that were erased with them.
+        """
+        return self._state.erase(hashed_visitor, at.timestamp())
 
     @property
     def erasures(self) -> dict[str, datetime]:
@@ -203,10 +214,44 @@ class Engine:
         )
 
     def excluded(self, visitor_id: str) -> list[str]:
-        """The items that the visitor lately bought or dismissed."""
-        state = self._state
-        current = state.sessions.open.get(visitor_id)
-        return state.exclusions.of(current.key if current else visitor_hash(visitor_id), state.model.now)
+        """The items that the visitor dismissed, or bought and is not shown. A group goes by a variant."""
+        state, model = self._state, self._state.model
+        current = self._passing_session(Event(visitor_id, "request", datetime.fromtimestamp(model.now, UTC)))
+        buyer, signals = model.buyers.numbers.get(current.person, 0), model.signals
+        bought = hidden_items(signals.purchases, signals.content.facts, buyer, current.started)
+        return [*state.exclusions.of(current.person, model.now), *model.variants.ids_of(bought)]
+
+    def lists_for(self, requests: Iterable[Event]) -> list[Recommendation]:
+        """Answers each from what is known of its visitor or user. It teaches nothing and counts no visit."""
+        now = datetime.fromtimestamp(self._state.model.now, UTC)
+        dated = (replace(event, type="request", timestamp=event.timestamp or now) for event in requests)
+        return self._pipeline.preview((self._passing_session(event), [event]) for event in dated)
+
+    def similar(self, item_ids: Iterable[str], count: int) -> list[list[RecommendedItem]]:
+        """What a stranger would get on each item's page."""
+        options, now = ListOptions(top=count), datetime.fromtimestamp(self._state.model.now, UTC)
+        events = (Event("", "request", now, each, scenario="item", options=options) for each in item_ids)
+        return [
+            each.items
+            for each in self._pipeline.preview((preview_session(event), [event]) for event in events)
+        ]
+
+    def item_ids(self) -> list[str]:
+        """The catalog's or, without one, all that were clicked."""
+        model = self._state.model
+        clicked = np.flatnonzero(model.signals.popularity.stats["moves"][: model.items.end])
+        return list(model.catalog) or model.variants.ids_of(clicked)
+
+    def _passing_session(self, event: Event) -> OpenSession:
+        """A stand-in for the visitor's session, which may be changed freely."""
+        sessions, current = self._state.sessions, preview_session(event)
+        current.key = visitor_hash(event.visitor_id)
+        current.user = sessions.user_after(event, current.key, None)[0]
+        found = sessions.open.get(event.visitor_id)
+        if found and found.user == current.user and current.started - found.latest <= TIMEOUT:
+            current.slot, current.started, current.searches = found.slot, found.started, found.searches
+            current.session.profile = found.session.profile
+        return current
 
     def popular(self, count: int, scenario: str | None = None) -> list[RecommendedItem]:
         """A list for anyone, under the scenario's filters and the rules."""
@@ -222,13 +267,29 @@ class Engine:
     def top_keywords(self, count: int) -> list[inspection.KeywordCount]:
         return inspection.keyword_counts(self._state.model, count)
 
+    def keyword_counts(self) -> list[inspection.KeywordCount]:
+        """All of them, but for what only one visitor has searched for."""
+        return inspection.keyword_counts(self._state.model, None, shared_only=True)
+
+    def ranker_stats(self) -> dict[str, tuple[int, float]]:
+        """By placement: the examples trained on, and the sum of their losses."""
+        return dict(zip(PLACEMENTS, self._state.model.ranker.totals.tolist(), strict=True))
+
+    @property
+    def failed_sources(self) -> dict[str, str]:
+        """Those set aside because they raised, each with its error."""
+        return {each.reasons[0].source: each.failure for each in self._state.sources.values() if each.failure}
+
     def stats(self) -> Stats:
         state, model = self._state, self._state.model
         return Stats(
             len(model.items) - model.variants.group_count,
             len(model.keywords),
             len(state.sessions.open),
-            *msgspec.structs.astuple(state.tally),
+            state.tally.events_learned,
+            state.tally.lists_judged,
+            state.tally.hits,
+            state.influence.held_back,
         )
 
     def _admit(
@@ -244,7 +305,7 @@ class Engine:
         if output.rejects:
             sound = [each for each in sound if isinstance(each[1], Event)]
             events = [each[1] for each in sound]
-        prints = [xxh3_64_intdigest(_encode(event)) if event.event_id else 0 for event in events]
+        prints = [_fingerprint(event) if event.event_id else 0 for event in events]
         if any(prints):
             tables, repeated = self._state.fingerprints, np.empty(len(prints), np.bool_)
             if partition not in tables:
@@ -264,3 +325,8 @@ class Engine:
                 original = msgspec.json.encode(event).decode()
                 return Reject("options.strategy is unknown", "engine", original, str(error))
         return event
+
+
+def _fingerprint(event: Event) -> int:
+    """A retry may come from another network."""
+    return xxh3_64_intdigest(_encode(replace(event, sender=None) if event.sender else event))

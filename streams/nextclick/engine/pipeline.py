@@ -8,22 +8,25 @@ from msgspec.structs import replace
 from nextclick.engine.constraints import Constraints
 from nextclick.engine.output import Entries, Output
 from nextclick.engine.plans import Plan
-from nextclick.engine.sessions.tracker import Admitted, OpenSession
+from nextclick.engine.sessions.profiles import in_cart
+from nextclick.engine.sessions.tracker import LEAVES, SIGNS_IN, Admitted, OpenSession
 from nextclick.engine.sessions.trimming import MOST_STORED, trim_lists
 from nextclick.engine.sources import Batch, Source
 from nextclick.engine.state import State
 from nextclick.engine.steps import NO_LIST, StepBuffer
-from nextclick.events.contract import Event, RecommendedItem, ShownList
+from nextclick.events.contract import Event, Recommendation, ShownList
 from nextclick.events.rules import Rule
+from nextclick.rules import rulebook
 from nextclick_models import pipeline
+from nextclick_models.base.candidates import SHORTLIST
 from nextclick_models.base.compiled import Array
 from nextclick_models.base.specs import LIST_SPEC
-from nextclick_models.base.steps import CONTINUES
+from nextclick_models.base.steps import CART, HOME, RESULTS, TRAINS
+from nextclick_models.pipeline import StepBatch
 
 _CHUNK = 512  # steps whose arrays stay in the processor's cache
 _PRACTICE_ONE_IN = 8  # visitors
-_PRACTICE = np.zeros((), LIST_SPEC)
-_PRACTICE["outputs"] = 1 << pipeline.PRACTICE
+_HOME_SCENARIO = "home"
 
 # The step, session, event, its number in the session, its plan, and whether it moved to another item.
 _Waiting = tuple[int, OpenSession, Event, int, Plan, bool]
@@ -47,16 +50,16 @@ class Pipeline:
                 output.sessions.append(current.session)
                 continue
             learned += event.consent
-            if event.type == "impression":
-                continue
-            if len(waiting) >= _CHUNK or time >= model.sweep_at or planner.crowded:
+            if len(steps.events) >= _CHUNK or time >= model.sweep_at or planner.crowded or current.change:
                 self._pause(current, event, time, output)
                 usual = self._constraints.usual_plan()
+            if event.type == "impression":
+                continue
             is_special = event.scenario or event.options or event.item_ids or event.page_id
             if usual is None or is_special or (current.user or current.key) in excluding:
-                plan, moved = self._add_planned(current, event, time, 0)
+                plan, moved = self._add_planned(current, event, time, TRAINS)
             else:
-                plan, moved = usual, steps.add(current, event, time, usual.packed)
+                plan, moved = usual, steps.add(current, event, time, usual.packed, TRAINS)
             waiting.append((len(steps.events) - 1, current, event, current.session.event_count, plan, moved))
             output.positions.append(position)
         self._state.tally.events_learned += learned
@@ -67,18 +70,26 @@ class Pipeline:
         self, admitted: Iterable[Admitted], output: Output, lists: Mapping[str, ShownList], practise: bool
     ) -> Output:
         model, steps, learned = self._model, self._steps, 0
-        practice = _PRACTICE.tobytes() if practise else NO_LIST
         for current, event, time, _ in admitted:
             if event is None:
                 steps.close(current, time)
                 output.sessions.append(current.session)
                 continue
             learned += event.consent
+            if (
+                len(steps.events) >= _CHUNK
+                or time >= model.sweep_at
+                or self._planner.crowded
+                or current.change
+            ):
+                self._pause(current, event, time, output)
             if event.type == "impression" or not current.key:
                 continue
-            if len(steps.events) >= _CHUNK or time >= model.sweep_at:
-                self._pause(current, event, time, output)
-            steps.add(current, event, time, NO_LIST if current.slot % _PRACTICE_ONE_IN else practice)
+            flags = 0 if practise and int(current.key[:2], 16) % _PRACTICE_ONE_IN else TRAINS
+            if event.item_ids and event.type in ("request", "search"):
+                self._add_steps(current, event, time, flags, self._constraints.plan_for(current, event, time))
+            else:
+                steps.add(current, event, time, NO_LIST, flags)
             session = current.session
             if lists and (shown := lists.get(f"{session.session_id}-{session.event_count}")):
                 session.lists.append(shown)
@@ -88,39 +99,63 @@ class Pipeline:
         self._flush(output)
         return output
 
-    def preview(self, current: OpenSession, events: Sequence[Event]) -> list[RecommendedItem]:
-        output = Output()
-        if self._planner.crowded:
-            self.forget_plans()
-        for index, event in enumerate(events):
-            time, flags = event.timestamp.timestamp() if event.timestamp else 0, CONTINUES if index else 0
-            if index < len(events) - 1:
-                self._steps.add(current, event, time, NO_LIST, flags)
-            else:
-                plan, _ = self._add_planned(current, event, time, flags)
-                self._waiting.append((len(self._steps.events) - 1, current, event, 0, plan, False))
+    def preview(self, visits: Iterable[tuple[OpenSession, Sequence[Event]]]) -> list[Recommendation]:
+        """The list after each visit's last event. The sessions are stand-ins, and nothing is kept."""
+        output, steps = Output(), self._steps
+        for current, events in visits:
+            if len(steps.events) >= _CHUNK or self._planner.crowded:
+                self._flush(output)
+            if self._planner.crowded:
+                self.forget_plans()
+            times = [event.timestamp.timestamp() if event.timestamp else 0 for event in events]
+            flags = steps.look_up(current, times[0])
+            for event, time in zip(events[:-1], times, strict=False):
+                steps.add(current, event, time, NO_LIST, flags)
+            plan, _ = self._add_planned(current, events[-1], times[-1], flags)
+            self._waiting.append((len(steps.events) - 1, current, events[-1], 0, plan, False))
         self._flush(output)
-        return output.recommendations[0].items
+        return output.recommendations
 
     def _add_planned(self, current: OpenSession, event: Event, time: float, flags: int) -> tuple[Plan, bool]:
         """Adds the event's steps under its own plan, and says whether it moved to another item."""
         steps, plan = self._steps, self._constraints.plan_for(current, event, time)
-        for item_id in event.item_ids if event.item_ids and plan.spec.reranks else ():
-            self._model.item_number(item_id)  # even an item that nobody has clicked comes back
-        if plan.spec.reranks and event.type == "request":  # its items are the candidates, not the context
-            moved = steps.add(current, replace(event, item_ids=None), time, NO_LIST, flags)
-            steps.events[-1] = event
-        else:
-            moved = steps.add(current, event, time, NO_LIST, flags)
+        moved, spec = self._add_steps(current, event, time, flags, plan), plan.spec
+        if spec.reranks:
+            steps.ask(current, event, time, RESULTS, event.item_ids or ())
+        elif spec.scenario == rulebook.CART or (event.type == "request" and event.item_ids):
+            given = event.item_ids if event.type != "search" else None
+            cart = [*(given or in_cart(current.session.profile)), *filter(None, [event.item_id])]
+            steps.ask(current, event, time, CART if cart else HOME, cart)
+        elif spec.scenario == _HOME_SCENARIO:
+            steps.ask(current, event, time, HOME, ())
         steps.specs[-1] = self._constraints.packed(current, event, time, plan)
         return plan, moved
 
+    def _add_steps(self, current: OpenSession, event: Event, time: float, flags: int, plan: Plan) -> bool:
+        """The items of a search, or of a request to re-rank, are a page of results and not the visitor's."""
+        results = (
+            event.item_ids
+            if event.type == "search" or (event.type == "request" and plan.spec.reranks)
+            else None
+        )
+        moved = self._steps.add(
+            current, replace(event, item_ids=None) if results else event, time, NO_LIST, flags
+        )
+        if results:
+            current.results = tuple(dict.fromkeys(results))[:SHORTLIST]
+            for item_id in results if plan.spec.reranks else ():
+                self._model.item_number(item_id)
+        return moved
+
     def _pause(self, current: OpenSession, event: Event, time: float, output: Output) -> None:
         """Sweeps fall on the same event whatever the batch size, and never on one that teaches nothing."""
-        model = self._model
-        sweep = time >= model.sweep_at and ((current.key and event.type != "request") or model.items.crowded)
-        if sweep or self._planner.crowded or len(self._steps.events) >= _CHUNK:
+        model, changes_hands = self._model, current.change & (SIGNS_IN | LEAVES)
+        teaches = current.key and event.type not in ("request", "impression")
+        sweep = time >= model.sweep_at and (teaches or model.items.crowded)
+        if sweep or changes_hands or self._planner.crowded or len(self._steps.events) >= _CHUNK:
             self._flush(output)
+        if changes_hands:
+            self._state.change_hands(current)
         if sweep:
             self._state.sweep(time)
         if sweep or self._planner.crowded:
@@ -131,14 +166,21 @@ class Pipeline:
             return
         rule_ids, waiting = self._constraints.rule_ids, self._waiting[:]
         self._waiting.clear()
-        lists = self._run_models(self._steps.take(self._constraints.take(self._steps.specs)))
+        lists = self._run_models(
+            *self._steps.take(self._constraints.take(self._steps.specs), self._any_list())
+        )
         if waiting:
             if len(waiting) < len(lists):
                 lists = lists[[entry[0] for entry in waiting]]
             entries = Entries(lists, self._model, self._state.reasons, rule_ids, self._rules)
             self._record(waiting, entries, output)
 
-    def _run_models(self, batch: Batch) -> Array:
+    def _any_list(self) -> bytes:
+        row = np.zeros((), LIST_SPEC)
+        row["mask"], row["filter_bits"] = self._model.listable_bits(self._model.settings.partial_catalog)
+        return row.tobytes()
+
+    def _run_models(self, batch: Batch, steps: StepBatch) -> Array:
         """Learns from every step, and returns a row for each with the list that it asked for."""
         model, specs, strategies = self._model, batch.specs.rows, self._planner.strategies
         asking, chosen = specs["top"] > 0, specs["strategy"]
@@ -151,7 +193,7 @@ class Pipeline:
             elif source.learns:
                 source.run(batch, np.zeros(len(specs), np.bool_))
         proposals.update(
-            pipeline.run(model.signals, model.pool, batch.states, batch.specs, model.items.end).items()
+            pipeline.run(model.signals, model.ranker, model.pool, steps, batch.specs, model.items.end).items()
         )
         offers = []
         for strategy, wanted in wanting.items():

@@ -1,7 +1,9 @@
 """Runs a `PlainSource`, which works on item ids, as a `Source`."""
 
+import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import ClassVar
 
@@ -14,6 +16,8 @@ from nextclick_models.base.candidates import empty_rows
 from nextclick_models.base.compiled import Array
 from nextclick_models.base.signal import Expired
 from nextclick_models.base.steps import CLOSES, COUNTS, TEACHES
+
+log = logging.getLogger(__name__)
 
 MOST_PROPOSALS = 2 * LONGEST_LIST
 
@@ -50,28 +54,41 @@ def adapted(name: str, kind: type[PlainSource]) -> type[Source]:
 
 
 class _Adapter(Source):
+    """A source that raises is set aside until the next start, so that one event cannot stop every worker."""
+
     kind: ClassVar[type[PlainSource]]
     learns_from_closings = True
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self._plain = self.kind()
+        self._plain = PlainSource()
+        with self._guarded():
+            self._plain = self.kind()
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.failure = f"{type(error).__name__}: {error}"
+            log.exception("The source %s has failed, and is set aside", self.reasons[0].source)
 
     def run(self, batch: Batch, wanted: Array) -> Array:
         rows, known = empty_rows(len(wanted), MOST_PROPOSALS + 1), KnownItems(self.model)
         for index, (item, level, flags) in enumerate(batch.states[["item", "level", "flags"]].tolist()):
             known.note(item, level, flags)
             closes = flags & CLOSES and flags & TEACHES
-            if not (closes or flags & COUNTS or wanted[index]):
+            if self.failure or not (closes or flags & COUNTS or wanted[index]):
                 continue
             visit = self._visit(batch, index)
-            if closes:
-                self._plain.learn_session(visit)
-            elif flags & COUNTS:
-                self._plain.learn_click(visit)
-            if wanted[index]:
-                found = self._numbered(self._plain.propose(visit), known)
-                rows[index, : len(found) + 1] = [*found, (0, 0, 0, 0)]
+            with self._guarded():
+                if closes:
+                    self._plain.learn_session(visit)
+                elif flags & COUNTS:
+                    self._plain.learn_click(visit)
+                if wanted[index]:
+                    found = self._numbered(self._plain.propose(visit), known)
+                    rows[index, : len(found) + 1] = [*found, (0, 0, 0, 0)]
         return rows
 
     def _visit(self, batch: Batch, index: int) -> Visit:
@@ -94,14 +111,19 @@ class _Adapter(Source):
         return found
 
     def save(self) -> bytes:
-        return self._plain.save()
+        with self._guarded():
+            return bytes(self._plain.save())
+        return b""
 
     def load(self, saved: bytes) -> None:
-        self._plain.load(saved)
+        with self._guarded():
+            self._plain.load(saved)
 
     def sweep(self, expired: Expired) -> None:
-        if expired.items.any():
-            self._plain.keep_items(self.model.items.numbers.keys())
+        with self._guarded():
+            if expired.items.any():
+                self._plain.keep_items(self.model.items.numbers.keys())
 
     def erase(self, key: str, slot: int) -> None:
-        self._plain.erase(key)
+        with self._guarded():
+            self._plain.erase(key)

@@ -24,6 +24,11 @@ _OF_MODELS = {
     candidates.MATCHES_SEARCH: Reason("content", "Matches your search"),
     candidates.POPULAR: Reason("popular", "Popular with other visitors"),
     candidates.IN_CATALOG: Reason("catalog", "From the catalog"),
+    candidates.GIVEN: Reason("given", "Among your results"),
+    candidates.BOUGHT_TOGETHER: Reason("bought_together", "Bought together with {}", "item"),
+    candidates.BOUGHT_BEFORE: Reason("purchases", "You bought this before"),
+    candidates.BOUGHT_OFTEN: Reason("purchases", "You often buy this"),
+    candidates.WANTED_LATER: Reason("neighbours", "Visitors came back for this after {}", "item"),
 }
 CAMPAIGN, PINNED, NEW_ITEM = range(len(_OF_MODELS), len(_OF_MODELS) + 3)
 

@@ -7,8 +7,9 @@ from msgspec import Struct
 
 from nextclick.engine.model.model import Model
 from nextclick.engine.reasons import BUILT_IN
-from nextclick.engine.sessions.tracker import SessionTracker
-from nextclick.engine.sessions.visitors import Exclusions
+from nextclick.engine.sessions.influence import Influence
+from nextclick.engine.sessions.tracker import JOINS, LEAVES, OpenSession, SessionTracker
+from nextclick.engine.sessions.visitors import OF_USER, Exclusions
 from nextclick.engine.sources import Source
 from nextclick.engine.strategies import register_sources, sources_in_use
 from nextclick.events.contract import CatalogRow
@@ -16,6 +17,7 @@ from nextclick.events.rules import Rule
 from nextclick.settings import EngineSettings
 from nextclick_models.base.compiled import Array
 from nextclick_models.base.signal import Signal
+from nextclick_models.signals import purchases
 
 _ROWS_AT_ONCE = 10_000
 
@@ -33,6 +35,7 @@ class State:
         self.sources: dict[type[Source], Source] = {}
         self.sessions = SessionTracker()
         self.exclusions = Exclusions()
+        self.influence = Influence()
         self.rules: dict[str, Rule] = {}
         self.tally = Tally()
         self.fingerprints: dict[int, Array] = {}  # by partition
@@ -94,23 +97,56 @@ class State:
         for signal in self.signals().values():
             signal.sweep(expired)
 
-    def erase(self, key: str, time: float) -> None:
+    def change_hands(self, current: OpenSession) -> None:
+        """Someone has signed in on the session's device, or its user has left. No step may be waiting."""
+        model, key, user = self.model, current.key, current.user
+        for device in [*self.sessions.signed_out, *([key] if current.change & LEAVES else [])]:
+            self._erase_history(device, model.visitors.remembered.pop(device, 0))
+        self.sessions.signed_out.clear()
+        if user and not current.change & LEAVES:  # what they did before signing in is theirs too
+            for item_id, until in self.exclusions.by_visitor.pop(key, {}).items():
+                self.exclusions.add(user, item_id, until)
+            buyer = model.buyers.numbers.pop(key, 0)
+            if buyer and (heir := model.buyers.numbers.setdefault(user, buyer)) != buyer:
+                purchases.hand_over(model.signals.purchases, buyer, heir)
+                model.buyers.free.append(buyer)
+        current.change &= JOINS
+
+    def erase(self, key: str, time: float) -> list[str]:
+        """A user's hash erases their devices too, and gives those. A device's erases its user's history."""
         sessions, model = self.sessions, self.model
-        if key in sessions.erased and sessions.erased[key] >= time:
-            return
-        sessions.erased[key] = time
-        self.exclusions.by_visitor.pop(key, None)
-        slot = model.visitors.remembered.pop(key, 0)
-        current = next((each for each in sessions.open.values() if each.key == key), None)
+        if not sessions.mark_erased(key, time):
+            return []
+        user = sessions.users.by_device.get(key, key)
+        devices = list(sessions.users.devices.get(key, ()))
+        for device in dict.fromkeys([key, *devices]):
+            sessions.mark_erased(device, time)
+            self._erase_device(device, time)
+        for person in dict.fromkeys([key, user, *devices]):
+            self.exclusions.by_visitor.pop(person, None)
+            model.forget_typed(person)
+            if buyer := model.buyers.numbers.pop(person, 0):
+                purchases.hand_over(model.signals.purchases, buyer, 0)
+                model.buyers.free.append(buyer)
+        self._erase_history(user, model.visitors.remembered.pop(OF_USER + user, 0))
+        return devices
+
+    def _erase_device(self, key: str, time: float) -> None:
+        sessions, model = self.sessions, self.model
+        slot, current = model.visitors.remembered.pop(key, 0), sessions.by_key.get(key)
         if current and current.started > time:  # they have come back since: only this visit stays
             state = model.history.states[current.slot]
             state["size"], state["sessions"] = state["current"], 0
-        elif current:
-            slot = sessions.remove(current).slot
+        else:
+            sessions.users.link(key, "")
+            slot = sessions.remove(current).slot if current else slot
+        self._erase_history(key, slot)
+
+    def _erase_history(self, key: str, slot: int) -> None:
         for signal in self.signals().values():
             signal.erase(key, slot)
         if slot:
-            model.visitors.free.append(slot)
+            self.model.visitors.free.append(slot)
 
     def adopt(self, other: "State") -> None:
         model, catalog = other.model, self.model.catalog
@@ -129,4 +165,6 @@ class State:
         self.exclusions.by_visitor = theirs | {
             key: theirs.get(key, {}) | items for key, items in ours.items()
         }
+        for device, user in other.sessions.users.by_device.items():
+            self.sessions.users.link(device, self.sessions.users.by_device.get(device, user))
         self.model, self.sources, self.tally.events_learned = model, other.sources, other.tally.events_learned

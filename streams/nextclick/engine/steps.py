@@ -1,26 +1,44 @@
 """Turns events into the steps that the compiled models take, and keeps the profiles up as it goes."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from nextclick.catalog.text import code_of
+import numpy as np
+
+from nextclick.engine.search_terms import search_terms
 from nextclick.engine.sessions import profiles
-from nextclick.engine.sessions.searches import QUERY, SPELLING, Searches
-from nextclick.engine.sessions.tracker import TIMEOUT, OpenSession
+from nextclick.engine.sessions.tracker import OpenSession
+from nextclick.engine.sessions.visitors import OF_USER
 from nextclick.engine.sources import Batch
 from nextclick.engine.state import State
-from nextclick.events.contract import EXCLUDING, FUNNEL, Event
+from nextclick.events.contract import FUNNEL, Event
 from nextclick_models.base import steps
 from nextclick_models.base.compiled import joined, packer
 from nextclick_models.base.specs import LIST_SPEC, ListSpecs
-from nextclick_models.base.steps import CONTINUES, NEW_SESSION, NEW_VISITOR, PASSING, SEARCH, TEACHES
+from nextclick_models.base.steps import CONTINUES, NEW_SESSION, NEW_VISITOR, PASSING, SEARCH, TEACHES, TRAINS
+from nextclick_models.pipeline import StepBatch
+from nextclick_models.signals import purchases
+from nextclick_models.signals.orders import LARGEST_CART
 
 NO_LIST = bytes(LIST_SPEC.itemsize)
+MOST_LINES = 250  # of one event; the models do not learn further ones
 
 # The types whose item counts. A page that the visitor enters on, or asks from, shows its item.
 _LEVELS = {**FUNNEL, "enter": 1, "request": 1, "dismiss": 0}
-_pack_step, _pack_term = packer(steps.STEP).pack, packer(steps.TERM).pack
+_FIRST_ONLY = (
+    NEW_SESSION
+    | NEW_VISITOR
+    | SEARCH
+    | TRAINS
+    | steps.NEW_USER
+    | steps.NEW_BUYER
+    | steps.ORDERS
+    | steps.AFTER_RESULTS
+)
+_pack_step = packer(steps.STEP).pack
 _QUARTER_HOUR = 900  # every time zone's midnight falls on one
+_VISITORS_TO_LIST_A_PAGE, _SENDERS_TO_LIST_AN_ITEM = 3, 2
 
 
 class StepBuffer:
@@ -28,8 +46,8 @@ class StepBuffer:
 
     def __init__(self, state: State) -> None:
         model = state.model
-        self._state, self._model, self._exclusions = state, model, state.exclusions
-        self._product_number = model.variants.product_number
+        self._state, self._model, self._influence = state, model, state.influence
+        self._product_number, self._buyers = model.variants.product_number, model.buyers.numbers
         self._zone = ZoneInfo(model.settings.time_zone)
         self._day_from = self._day_until = 0.0
         self._day_flag = 0
@@ -37,142 +55,218 @@ class StepBuffer:
 
     def _reset(self) -> None:
         self.events: list[Event | None] = []
-        self._steps: list[bytes] = []
         self.specs: list[bytes] = []
+        self._steps: list[bytes] = []
         self._terms: list[bytes] = []
+        self._listed: list[int] = []
 
-    def add(self, current: OpenSession, event: Event, time: float, spec: bytes, flags: int = 0) -> bool:
+    def add(self, current: OpenSession, event: Event, time: float, spec: bytes, flags: int) -> bool:
         """Gives the event's last step the packed `spec`, and says whether it is a move to another item.
 
-        Every click comes through here, so whatever most clicks lack is handled elsewhere.
+        `flags` may allow it to train the rankers. Every click comes through here, so whatever most clicks
+        lack is handled elsewhere.
         """
-        kind, item_id, moved = event.type, event.item_id, False
-        if not current.slot or kind == "request":
+        kind, item_id, session = event.type, event.item_id, current.session
+        if not current.slot or kind == "request" or current.change:
             flags = self._begin(current, kind, time, flags)
         if not self._day_from <= time < self._day_until:
             self._find_day(time)
-        flags |= self._day_flag
-        first_term = term_count = item = 0
-        if event.query or event.facets or event.referrer or event.user_agent:
-            first_term = len(self._terms)
-            term_count = self._add_search(current, event, time, flags)
-            flags |= SEARCH if term_count else 0
-        if not (flags & PASSING or current.session.bot):
-            flags |= TEACHES
-        level = _LEVELS.get(kind)
-        if level is None:
-            level = 0
+        if event.referrer or event.user_agent:
+            referrer = event.referrer if event.referrer != current.last_referrer else None
+            if kind != "request":
+                profiles.note_origin(current, event)
         else:
-            if event.item_ids and kind != "enter":
-                *others, item_id = dict.fromkeys([*event.item_ids, *([item_id] if item_id else [])])
-                for other in others:
-                    item, found = self._note_item(current, other, kind, level, time, flags)
-                    self._steps.append(
-                        _pack_step(time, current.slot, item, found, level, term_count, first_term)
-                    )
-                    self.specs.append(NO_LIST)
-                    self.events.append(event)
-                    flags = flags & ~(NEW_SESSION | NEW_VISITOR | SEARCH) | (
-                        CONTINUES if flags & PASSING else 0
-                    )
-            if item_id is not None:
-                item, flags = self._note_item(current, item_id, kind, level, time, flags)
-                if level and kind != "request":
-                    current.session.profile.clicks += 1
-                    if item_id != current.last_item:
-                        current.last_item, moved = item_id, True
-                        current.moves += 1
-                        if current.moves >= profiles.HURRIED_MOVES:
-                            profiles.check_pace(current)
-            elif kind not in FUNNEL:
-                level = 0
-        self._steps.append(_pack_step(time, current.slot, item, flags, level, term_count, first_term))
+            referrer = None
+        witness = None  # a bounded sender, whose word alone brings in no item or keyword
+        if flags & PASSING or session.bot:
+            flags = flags & ~TRAINS | self._day_flag
+        elif event.sender:
+            teaches, bounded = self._influence.judge(event, time)
+            witness = event.sender if bounded else None
+            session.held_back = not teaches and (session.held_back or not current.moves)
+            flags = (flags | TEACHES if teaches else flags & ~TRAINS) | self._day_flag
+        else:
+            self._influence.traffic += 1
+            flags |= TEACHES | self._day_flag
+        first_term = term_count = word_count = user_slot = item = 0
+        if event.query or event.facets or referrer:
+            first_term = len(self._terms)
+            terms, words = search_terms(self._state, current, event, referrer, time, flags, witness)
+            self._terms += terms + words
+            term_count, word_count = len(terms), len(words)
+            flags = flags & ~TRAINS | SEARCH if terms else flags
+        if current.user and not flags & PASSING:
+            user_slot, is_new = self._model.visitors.of_user(current.user)
+            flags |= is_new
+        buyer = self._buyers.get(current.user or current.key, 0)
+        level, first_listed, listed, moved = _LEVELS.get(kind), 0, 0, False
+        if level is None or not (item_id or (event.item_ids and kind != "enter")):
+            if kind == "remove_from_cart":
+                profiles.take_from_cart(session.profile, event.item_ids or [item_id or ""])
+            flags, level, item_id = flags & ~TRAINS, level if kind in FUNNEL else 0, None
+        elif event.item_ids or kind != "view" or current.results:
+            # Each item takes a step, and the first of them has what an example needs.
+            items = list(
+                dict.fromkeys([*(event.item_ids or () if kind != "enter" else ()), *filter(None, [item_id])])
+            )
+            item_id, noted = (
+                items[-1],
+                [self._note_item(current, each, kind, level, flags, witness) for each in items],
+            )
+            noted = [*noted[:-1][: MOST_LINES - 1], noted[-1]]
+            if kind == "purchase" and current.key:
+                buyer, is_new = self._model.buyers.of_buyer(current.person)
+                flags |= is_new
+            first_listed, listed, flags = self._list_for_example(
+                current, kind, items, [n for n, _ in noted], flags
+            )
+            for place, (item, own) in enumerate(noted[:-1]):
+                lines = 0 if place else len(noted) - 1
+                common = time, current.slot, item, flags | own, level, user_slot, buyer, 0
+                self._append(
+                    _pack_step(*common, term_count, word_count, first_term, first_listed, listed, lines),
+                    event,
+                )
+                flags = flags & ~_FIRST_ONLY | (CONTINUES if flags & PASSING else 0)
+            item, flags = noted[-1][0], flags | noted[-1][1]
+        else:
+            item, own = self._note_item(current, item_id or "", kind, level, flags, witness)
+            flags = flags | own if item else flags & ~TRAINS | own
+        if level and item_id is not None and kind != "request":
+            session.profile.clicks += 1
+            if item_id != current.last_item:
+                current.last_item, moved = item_id, True
+                current.moves += 1
+                if current.moves >= profiles.HURRIED_MOVES:
+                    profiles.check_pace(current)
+        common = time, current.slot, item, flags, level or 0, user_slot, buyer, 0
+        self._steps.append(_pack_step(*common, term_count, word_count, first_term, first_listed, listed, 0))
         self.specs.append(spec)
         self.events.append(event)
         return moved
 
-    def _begin(self, current: OpenSession, kind: str, time: float, flags: int) -> int:
-        """The flags of a session's first step, and of steps that leave no trace."""
-        if not current.key:
-            return flags | PASSING if flags & CONTINUES else PASSING | NEW_SESSION | NEW_VISITOR
-        if not current.slot:
-            current.slot, flags = self._model.visitors.acquire(current.key)
-            if kind != "request":
-                return flags
-            self._add_bare(current.slot, time, flags)
-        return PASSING
+    def ask(
+        self, current: OpenSession, event: Event, time: float, placement: int, item_ids: Iterable[str]
+    ) -> None:
+        """After `add`, a step that leaves no trace and takes the list of a cart, results or home page."""
+        first, model = len(self._listed), self._model
+        if placement == steps.RESULTS:  # even an item that nobody has clicked comes back
+            self._listed += filter(None, map(model.item_number, dict.fromkeys(item_ids)))
+        else:
+            self._listed += list(dict.fromkeys(filter(None, map(self._product_number, item_ids))))[
+                -LARGEST_CART:
+            ]
+        viewed = 0 if placement == steps.RESULTS else self._product_number(event.item_id or "")
+        flags, buyer = (
+            PASSING | CONTINUES | steps.ONLY_ASKS | self._day_flag,
+            self._buyers.get(current.person, 0),
+        )
+        listed = first, len(self._listed) - first
+        self._append(
+            _pack_step(time, current.slot, viewed, flags, 0, 0, buyer, placement, 0, 0, 0, *listed, 0), event
+        )
 
     def close(self, current: OpenSession, time: float) -> None:
         if current.slot:
             if self._state.wants_closings:
                 self._find_day(current.started)
-                teaches = 0 if current.session.bot else TEACHES
+                teaches = 0 if current.session.bot or current.session.held_back else TEACHES
                 self._add_bare(current.slot, time, steps.CLOSES | PASSING | teaches | self._day_flag)
             self._model.visitors.release(current.key, current.slot)
 
-    def take(self, specs: ListSpecs) -> Batch:
-        model, events = self._model, self.events
-        states = model.history.follow(joined(self._steps, steps.STEP), joined(self._terms, steps.TERM))
-        self._reset()
-        return Batch(states, specs, events, model)
+    def look_up(self, current: OpenSession, time: float) -> int:
+        """Begins a session that is not kept from its visitor's state. Gives the flags for its events."""
+        remembered, flags = self._model.visitors.remembered, 0
+        if not current.slot:
+            current.slot = remembered.get(OF_USER + current.user, 0) or remembered.get(current.key, 0)
+            flags = NEW_SESSION if current.slot else NEW_SESSION | NEW_VISITOR
+        self._add_bare(current.slot, time, PASSING | flags)
+        return PASSING | CONTINUES
 
-    def _add_bare(self, slot: int, time: float, flags: int) -> None:
-        self._steps.append(_pack_step(time, slot, 0, flags, 0, 0, 0))
+    def take(self, specs: ListSpecs, any_list: bytes) -> tuple[Batch, StepBatch]:
+        """Follows each visitor's history and purchases, which every source then reads."""
+        model, events, taken = self._model, self.events, joined(self._steps, steps.STEP)
+        before, after = model.history.follow(taken, joined(self._terms, steps.TERM))
+        signals, listed = model.signals, np.array(self._listed, np.uint32)
+        bought, barred = purchases.follow(
+            signals.purchases, signals.content.facts, taken, after, specs.rows, specs.barred
+        )
+        self._reset()
+        batch = Batch(after, specs._replace(barred=barred), events, model)
+        return batch, StepBatch(taken, before, after, listed, bought, joined([any_list], LIST_SPEC))
+
+    def _begin(self, current: OpenSession, kind: str, time: float, flags: int) -> int:
+        """The flags of a session's first step, and of steps that leave no trace."""
+        if flags & CONTINUES:
+            return flags | PASSING
+        if not current.key:
+            return PASSING | NEW_SESSION | NEW_VISITOR
+        first = 0
+        if not current.slot:
+            current.slot, first = self._model.visitors.acquire(current.key)
+        if current.change and current.user:
+            user_slot, is_new = self._model.visitors.of_user(current.user)
+            self._add_bare(current.slot, time, first | is_new | steps.JOINS_USER, user_slot)
+            first = 0
+        elif first and kind == "request":
+            self._add_bare(current.slot, time, first)
+        current.change = 0
+        return PASSING if kind == "request" else flags | first
+
+    def _append(self, step: bytes, event: Event | None) -> None:
+        self._steps.append(step)
         self.specs.append(NO_LIST)
-        self.events.append(None)
+        self.events.append(event)
+
+    def _add_bare(self, slot: int, time: float, flags: int, user_slot: int = 0) -> None:
+        self._append(_pack_step(time, slot, 0, flags, 0, user_slot, 0, 0, 0, 0, 0, 0, 0, 0), None)
 
     def _note_item(
-        self, current: OpenSession, item_id: str, kind: str, level: int, time: float, flags: int
+        self, current: OpenSession, item_id: str, kind: str, level: int, flags: int, witness: str | None
     ) -> tuple[int, int]:
-        """The item's number, and the flags of its step."""
+        """The item's number, and the flags that it adds to its step."""
         item, interest = self._product_number(item_id), current.session.profile.items
-        if kind != "view":
-            if kind == "request":
-                return item, flags
-            if kind in EXCLUDING and current.key:
-                self._exclusions.add(current.person, item_id, max(time, current.deadline - TIMEOUT))
-            if kind == "dismiss":
-                interest.pop(item_id, None)
-                return item, flags | steps.DISMISS
-        if not item and flags & TEACHES:
+        if kind == "request":
+            return item, 0
+        if kind == "dismiss":
+            if current.key:
+                self._state.exclusions.add(current.person, item_id)
+            interest.pop(item_id, None)
+            return item, steps.DISMISS
+        if not item and flags & TEACHES and self._may_list(current, item_id, witness):
             item = self._model.item_number(item_id)
         if item_id in interest:
             interest[item_id] = max(level, interest[item_id])
         elif len(interest) < profiles.MOST_ITEMS:
             interest[item_id] = level
-            return item, flags
-        return item, flags | steps.SEEN_BEFORE
+            return item, 0
+        return item, steps.SEEN_BEFORE
 
-    def _add_search(self, current: OpenSession, event: Event, time: float, flags: int) -> int:
-        """Notes the event's search and origin, and says how many terms that adds.
+    def _may_list(self, current: OpenSession, item_id: str, witness: str | None) -> bool:
+        """An id that no catalog has may be made up, or a private page such as /orders/123."""
+        if item_id[0] == "/":
+            return self._influence.is_confirmed(item_id, witness or current.person, _VISITORS_TO_LIST_A_PAGE)
+        return witness is None or self._influence.is_confirmed(item_id, witness, _SENDERS_TO_LIST_AN_ITEM)
 
-        They are its own keywords, facet values that its query equals, its stems, then earlier keywords.
-        """
-        search = profiles.new_search(current, event)
-        if event.type != "request":
-            profiles.note_origin(current, event)
-        if search is None:
-            return 0
-        model, known = self._model, self._model.keywords.numbers
-        if event.type == "request":
-            weighted = (current.searches or Searches()).after(search).weighted()
-        else:
-            profiles.note_search(current, search)
-            weighted = current.session.profile.keywords
-        teaches = not (flags & PASSING or current.session.bot)
-        weights = {(keyword.parameter, keyword.value): keyword.weight for keyword in weighted}
-        terms = search.keywords()
-        for name in model.facet_names if search.query else ():
-            if (name, search.query) in known and (name, search.query) not in terms:
-                terms[name, search.query] = steps.EQUAL_FACET
-                weights.setdefault((name, search.query), weights.get((QUERY, search.query), 0))
-        terms |= {(SPELLING, stem): steps.STEM for stem in search.stems()}
-        terms |= {key: steps.EARLIER for key in weights if key not in terms}
-        for key, kind in list(terms.items())[: steps.TERMS]:
-            number = model.use_keyword(*key, time) if teaches else known.get(key, 0)
-            code = 0 if kind == steps.STEM else code_of(*key)
-            self._terms.append(_pack_term(number, code, weights.get(key, 0), kind))
-        return min(len(terms), steps.TERMS)
+    def _list_for_example(
+        self, current: OpenSession, kind: str, item_ids: list[str], items: list[int], flags: int
+    ) -> tuple[int, int, int]:
+        """Lists the order, or the results that a click was on. Gives where, and the first step's flags."""
+        first, results = len(self._listed), current.results
+        if kind in ("request", "dismiss"):
+            return first, 0, flags & ~TRAINS
+        current.results = None
+        if kind == "purchase" and flags & TEACHES:
+            interest, now = current.session.profile.items, set(item_ids)
+            earlier = [each for each, step in interest.items() if step == steps.PURCHASE and each not in now]
+            self._listed += items + [
+                each for each in map(self._product_number, earlier[-LARGEST_CART:]) if each
+            ]
+            flags |= steps.ORDERS
+        elif results and item_ids[0] in results:
+            self._listed += filter(None, map(self._product_number, results))
+            flags |= steps.AFTER_RESULTS
+        return first, len(self._listed) - first, flags
 
     def _find_day(self, time: float) -> None:
         self._day_from = time // _QUARTER_HOUR * _QUARTER_HOUR

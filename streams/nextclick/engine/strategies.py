@@ -45,6 +45,7 @@ class _StrategyTable(Mapping[str, Strategy]):
     def __init__(self) -> None:
         self.loaded = {name: Strategy((name,)) for name in (*OUTPUTS, "popular")}
         self.paths: dict[str, str] = {}
+        self.always_running = [entry.name for entry in entry_points(group="nextclick.always_running")]
         self._taken = {*self.loaded, HOLDOUT, EXTERNAL}
         for entry in entry_points(group="nextclick.sources"):
             self.add(entry.name, entry.value)
@@ -149,6 +150,7 @@ def sources_in_use(settings: EngineSettings, rules: Mapping[str, Rule]) -> set[t
     names = [
         settings.strategy,
         *settings.also_run,
+        *STRATEGIES.always_running,
         *strategies_named([*SHIPPED_SCENARIOS.values(), *rules.values()]),
     ]
     sources = (source for name in names for source in find_strategy(name).sources)

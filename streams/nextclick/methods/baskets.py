@@ -11,7 +11,7 @@ from nextclick_models.signals import baskets
 
 
 class Baskets(SessionSource):
-    """The shipped cart scenario keeps this running everywhere, so it sleeps until the first cart."""
+    """It runs on every site, so it sleeps until the first cart."""
 
     name = "baskets"
     reasons = (Reason("bought_together", "Often in the same basket as {}", "item"),)

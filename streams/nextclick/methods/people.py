@@ -70,6 +70,7 @@ class People(Source):
                 own = 0
         if not own and flags & TEACHES and (user or flags & COUNTS):
             own, fresh = self._admit(key), True
+        user = user or self._users.get(own)
         others = [device for device in self._devices.get(user or "", ()) if device != own][: DEVICES - 1]
         if own and flags & TEACHES:
             self._numbers.move_to_end(key)
@@ -102,10 +103,9 @@ class People(Source):
 
     def erase(self, key: str, slot: int) -> None:
         if person := self._numbers.get(key):
-            histories, viewers, last_seen = self._people
+            histories, _, last_seen = self._people  # rows of viewers are checked against these when read
             for array in (*histories, last_seen):
                 zero(array, person)
-            viewers.sweep(np.arange(self._end) == person, used=self.model.items.end)
             self._release(key)
 
     def save(self) -> bytes:

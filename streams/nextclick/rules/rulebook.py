@@ -12,7 +12,7 @@ SHIPPED_SCENARIOS = {
     "home": Scenario(name="Home page", top=8),
     "item": Scenario(name="Item page"),
     "search": Scenario(name="Search results"),
-    CART: Scenario(name="Cart", top=4, strategy="switching(bought_together, learned)"),
+    CART: Scenario(name="Cart", top=4),
     "recently_viewed": Scenario(name="Recently viewed", top=8, strategy="recent"),
 }
 

@@ -5,17 +5,31 @@ from collections.abc import Mapping
 from functools import lru_cache
 from itertools import islice
 
-from nextclick.catalog.text import as_text, code_of, normalise, ranged, words
+from nextclick.catalog.filters import value_of
+from nextclick.catalog.text import as_text, as_texts, code_of, normalise, ranged, words
 from nextclick.events.contract import CatalogRow
 from nextclick_models.signals.content import ATTRIBUTES, CODES
 
 _LONG_TEXT = 40  # an attribute longer than this is prose, and counts by its words
 
 
-def facts_of(row: CatalogRow, places: Mapping[str, int], listed: bool) -> tuple[list[int], float, bool, bool]:
+def facts_of(
+    row: CatalogRow, places: Mapping[str, int], listed: bool
+) -> tuple[list[int], float, int, bool, bool]:
     """A record of FACTS. `places` numbers the catalog's attributes."""
     codes = _codes(row, places)
-    return codes, math.log(1 + row.price) if row.price and row.price > 0 else 0, listed, any(codes)
+    return (
+        codes,
+        math.log(1 + row.price) if row.price and row.price > 0 else 0,
+        _kind(row),
+        listed,
+        any(codes),
+    )
+
+
+def _kind(row: CatalogRow) -> int:
+    kinds = as_texts(value_of(row, "category"))
+    return code_of("category", kinds[0]) if kinds else 0
 
 
 def _codes(row: CatalogRow, places: Mapping[str, int]) -> list[int]:

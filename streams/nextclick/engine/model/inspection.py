@@ -26,17 +26,21 @@ class KeywordCount(NamedTuple):
 
 def neighbours(model: Model, item_id: str) -> list[Neighbour]:
     item = model.variants.product_number(item_id)
-    after, before = (dict(rows.counts(item, model.now)) for rows in model.signals.neighbours)
+    after, before = (dict(rows.counts(item, model.now)) for rows in model.signals.neighbours[:2])
     found = [
         Neighbour(_id_of(model, other), after.get(other, 0), before.get(other, 0)) for other in after | before
     ]
     return sorted(found, key=lambda neighbour: -neighbour.after - neighbour.before)
 
 
-def keyword_counts(model: Model, most: int, item_id: str | None = None) -> list[KeywordCount]:
+def keyword_counts(
+    model: Model, most: int | None, item_id: str | None = None, shared_only: bool = False
+) -> list[KeywordCount]:
     """The largest decayed item–keyword counts, of all items or of one."""
     heads, cells = (part[: model.keywords.end] for part in model.signals.keywords.counts)
     wanted = np.arange(cells.shape[1]) < heads["size"][:, None]
+    if shared_only:
+        wanted &= model.signals.keywords.typed_by[: model.keywords.end, None] == 0
     if item_id is not None:
         wanted &= cells["item"] == model.variants.product_number(item_id)
     rows, places = np.nonzero(wanted)

@@ -5,24 +5,29 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nextclick.catalog.analysis import Stems
 from nextclick.catalog.index import FilterIndex
 from nextclick.catalog.store import Catalog
 from nextclick.catalog.variants import GROUP, Variants
 from nextclick.catalog.vocabulary import Vocabulary
 from nextclick.engine.model.content import facts_of
+from nextclick.engine.model.documents import index_documents
 from nextclick.engine.sessions.searches import QUERY, SPELLING, WORD
-from nextclick.engine.sessions.visitors import Visitors
+from nextclick.engine.sessions.visitors import Buyers, Visitors
 from nextclick.errors import NextclickError
 from nextclick.events.contract import CatalogRow
 from nextclick.settings import EngineSettings
 from nextclick_models.base.arithmetic import DAY
+from nextclick_models.base.compiled import zero
 from nextclick_models.base.pool import CandidatePool
 from nextclick_models.base.signal import Expired, Signal, Sizes
 from nextclick_models.base.specs import HAS_ROW, UNAVAILABLE
-from nextclick_models.pipeline import Signals, merge_items
-from nextclick_models.signals.content import index_item
+from nextclick_models.pipeline import merge_items
+from nextclick_models.ranker.network import Network
+from nextclick_models.signals.content import FACTS, index_items
 from nextclick_models.signals.history import History
 from nextclick_models.signals.keywords import MAX_KEYWORDS
+from nextclick_models.signals.signals import Signals
 
 IDLE_LIMIT = 90 * DAY
 SWEEP_EVERY = 7 * DAY
@@ -34,6 +39,8 @@ class Model:
     def __init__(self, settings: EngineSettings) -> None:
         self.settings = settings
         self.signals, self.history = Signals.empty(settings.max_items), History()
+        self.ranker, self.stems, self.buyers = Network.untrained(), Stems(settings.language), Buyers()
+        self.typed_alone: dict[str, list[int]] = {}  # by person: keywords that they were the first to use
         self.pool = CandidatePool.empty(settings.max_items)
         self.items: Vocabulary[str] = Vocabulary(settings.max_items)
         self.keywords: Vocabulary[tuple[str, str]] = Vocabulary(MAX_KEYWORDS)
@@ -55,6 +62,7 @@ class Model:
     def parts(self) -> dict[str, Signal]:
         return {
             **self.signals._asdict(),
+            "ranker": self.ranker,
             "history": self.history,
             "filters": self.filters,
             "variants": self.variants,
@@ -73,18 +81,47 @@ class Model:
             self.sweep_at = -math.inf
         return number
 
-    def use_keyword(self, parameter: str, value: str, time: float) -> int:
-        number = self.keywords.numbers.get((parameter, value))
+    def use_keyword(self, parameter: str, value: str, time: float, person: str) -> int:
+        number, signal = self.keywords.numbers.get((parameter, value)), self.signals.keywords
         if number is None:
             typed = parameter in (QUERY, WORD, SPELLING)
-            number = self.keywords.add((parameter, value), f"“{value}”" if typed else f"{parameter}: {value}")
+            # A range is ours, and may not be what this visitor or the others asked for.
+            label = (
+                f"“{value}”"
+                if typed
+                else f"a similar {parameter}"
+                if "–" in value
+                else f"{parameter}: {value}"
+            )
+            number = self.keywords.add((parameter, value), label)
             if not typed and parameter not in self.facet_names and len(self.facet_names) < _MOST_FACET_NAMES:
                 self.facet_names.append(parameter)
             if self.keywords.crowded:
                 self.sweep_at = -math.inf
-        if time > self.signals.keywords.used_at.item(number):
-            self.signals.keywords.used_at[number] = time
+            signal.typed_by[number] = _short_hash(person)
+            self.typed_alone.setdefault(person, []).append(number)
+        elif (typist := signal.typed_by.item(number)) and typist != _short_hash(person):
+            signal.typed_by[number] = 0
+        if time > signal.used_at.item(number):
+            signal.used_at[number] = time
         return number
+
+    def forget_typed(self, person: str) -> None:
+        """What nobody else has searched for. Its numbers stay taken until the next sweep frees them."""
+        signal, keywords = self.signals.keywords, self.keywords
+        for number in self._still_alone(person, self.typed_alone.pop(person, [])):
+            parameter, _ = key = keywords.keys[number]
+            del keywords.numbers[key]
+            keywords.keys[number], keywords.labels[number] = (SPELLING, f" {number}"), ""
+            keywords.numbers[keywords.keys[number]] = number
+            for by_keyword in (*signal.counts, signal.used_at, signal.typed_by):
+                zero(by_keyword, number)
+            if parameter in self.facet_names and not any(name == parameter for name, _ in keywords.numbers):
+                self.facet_names.remove(parameter)
+
+    def _still_alone(self, person: str, numbers: list[int]) -> list[int]:
+        typed_by, own = self.signals.keywords.typed_by, _short_hash(person)
+        return [number for number in dict.fromkeys(numbers) if number and typed_by.item(number) == own]
 
     def put_row(self, row: CatalogRow) -> bool:
         """Whether it changes anything. If so, `index_rows` must follow."""
@@ -119,25 +156,29 @@ class Model:
 
     def index_rows(self, rows: Sequence[CatalogRow]) -> None:
         """Takes changed rows in order, so that batches make no difference. Their items must have numbers."""
-        content, now, numbers = (
-            self.signals.content,
-            self.now,
+        if not rows:
+            return
+        signals, variants, numbers = (
+            self.signals,
+            self.variants,
             [self.items.numbers[row.item_id] for row in rows],
         )
-        for row, number in zip(rows, numbers, strict=True):
-            listed = row.item_id in self.catalog.packed
-            self.items.labels[number] = row.title or row.item_id
-            content.facts[number] = facts_of(row, self.catalog.attributes, listed)
-            product = self.variants.products.item(number)
-            if listed and self.variants.next_variant[product] == number:
-                self.items.labels[product], content.facts[product] = (
-                    self.items.labels[number],
-                    content.facts[number],
-                )
-                content.facts["listed"][product] = False
-            index_item(content.posting_lists, content.facts, product or number, now)
-            if not listed:  # it stays unavailable for as long as it is known
-                self.signals.popularity.stats["last_seen"][number] = now
+        items, listed = (
+            np.array(numbers),
+            [row if row.item_id in self.catalog.packed else None for row in rows],
+        )
+        products = np.where(variants.products[items], variants.products[items], items)
+        facts = [
+            facts_of(row, self.catalog.attributes, bool(kept)) for row, kept in zip(rows, listed, strict=True)
+        ]
+        records = np.array(facts, FACTS)
+        firsts = (variants.next_variant[variants.products[items]] == items) & (records["listed"] > 0)
+        self.items.labels[items] = [row.title or row.item_id for row in rows]
+        self.items.labels[products[firsts]] = self.items.labels[items[firsts]]
+        index_items(signals.content, items, records, products, firsts, self.now)
+        index_documents(signals.text, self.stems, listed, items)
+        # A removed item stays unavailable for as long as it is known.
+        signals.popularity.stats["last_seen"][items[records["listed"] == 0]] = self.now
         self.filters.update(rows, numbers)
 
     def expire(self, time: float) -> Expired:
@@ -150,4 +191,12 @@ class Model:
         )
         items = self.items.drop_idle(np.where(listed | has_variants, np.inf, last_seen), idle_before)
         self.catalog.removed = {each for each in self.catalog.removed if each in self.items.numbers}
-        return Expired(items, self.keywords.drop_idle(signals.keywords.used_at, idle_before))
+        keywords = self.keywords.drop_idle(signals.keywords.used_at, idle_before)
+        zero(signals.keywords.typed_by, np.flatnonzero(keywords))
+        still = ((person, self._still_alone(person, numbers)) for person, numbers in self.typed_alone.items())
+        self.typed_alone = {person: numbers for person, numbers in still if numbers}
+        return Expired(items, keywords)
+
+
+def _short_hash(person: str) -> int:
+    return int(person[:15], 16) + 1

@@ -1,5 +1,7 @@
 """What an event adds to its session's profile, and when a session stops looking human."""
 
+from collections.abc import Iterable
+
 from nextclick.engine.sessions.searches import QUERY, WORD, Search, Searches
 from nextclick.engine.sessions.tracker import OpenSession
 from nextclick.events.bots import is_bot
@@ -10,12 +12,11 @@ _MOST_MOVES = 500
 HURRIED_MOVES, _MOVES_A_SECOND = 40, 2
 
 
-def new_search(current: OpenSession, event: Event) -> Search | None:
+def new_search(current: OpenSession, event: Event, referrer: str | None) -> Search | None:
     """The search that an event brings: its own query and facets, or a new referrer's term.
 
     Trackers repeat a search on the clicks that follow it. That is not another search.
     """
-    referrer = event.referrer if event.referrer != current.last_referrer else None
     search = Search.of(event, referrer) if event.query or event.facets or "=" in (referrer or "") else None
     if search is None or event.type == "search" or current.searches is None:
         return search
@@ -37,6 +38,12 @@ def note_search(current: OpenSession, search: Search) -> None:
 
 def in_cart(profile: Profile) -> list[str]:
     return [item_id for item_id, step in profile.items.items() if step >= FUNNEL["add_to_cart"]]
+
+
+def take_from_cart(profile: Profile, item_ids: Iterable[str]) -> None:
+    for item_id in item_ids:
+        if FUNNEL["add_to_cart"] <= profile.items.get(item_id, 0) < FUNNEL["purchase"]:
+            profile.items[item_id] = FUNNEL["view"]
 
 
 def check_pace(current: OpenSession) -> None:

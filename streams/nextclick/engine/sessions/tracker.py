@@ -1,6 +1,7 @@
 """Cuts events into sessions, on event time. Each partition keeps its own stream time."""
 
 import math
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from heapq import heappop, heappush, heapreplace
@@ -10,17 +11,29 @@ from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
+from nextclick.engine.sessions.orders import CountedLines
 from nextclick.engine.sessions.searches import Searches
 from nextclick.engine.sessions.trimming import MOST_STORED, trim_events
-from nextclick.events.contract import Event, Profile, Reject, Session, visitor_hash
+from nextclick.engine.sessions.users import Users
+from nextclick.events.contract import USER_PREFIX, Event, Profile, Reject, Session, user_visitor, visitor_hash
 
 TIMEOUT = 1800.0000005  # exactly 30:00 continues a session, whatever the rounding of epoch seconds
 CLOCK_SLACK = 300.0
+MOST_ERASED = 500_000  # beyond it the oldest mark goes
 MOST_OPEN = 500_000  # in one partition; beyond it the longest idle closes early
 
 _FAR_FUTURE = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
+_WRONG_CLOCK_SECONDS = 60.0
 _SPREAD = 0x9E3779B97F4A7C15
 _encode = msgspec.msgpack.Encoder(order="deterministic").encode
+
+
+# Changes of who uses a device, as bits.
+JOINS, SIGNS_IN, LEAVES = (
+    1,
+    2,
+    4,
+)  # a user's visit begins; a stranger turns out to be a user; the last user has gone
 
 
 class OpenSession(Struct, array_like=True, gc=False):
@@ -38,6 +51,8 @@ class OpenSession(Struct, array_like=True, gc=False):
     last_referrer: str | None = None
     searches: Searches | None = None
     user: str = ""  # the hash of the user who is signed in on the device
+    change: int = 0  # of who uses the device, until the engine has followed it
+    results: tuple[str, ...] | None = None  # the page of results that its next click may be on
 
     @property
     def person(self) -> str:
@@ -49,6 +64,7 @@ class Clock(Struct, array_like=True):
     time: float = -math.inf
     closed_early: int = 0
     without_consent: int = 0
+    ahead_since: float = 0.0  # the arrival since which all arrivals have been long before `time`
 
 
 # A session, its event, the time, and the event's position in the input. With no event, the session closes.
@@ -59,7 +75,10 @@ class SessionTracker:
     def __init__(self) -> None:
         self.open: dict[str, OpenSession] = {}
         self.clocks: dict[int, Clock] = {}
-        self.erased: dict[str, float] = {}
+        self.by_key: dict[str, OpenSession] = {}
+        self.erased: OrderedDict[str, float] = OrderedDict()
+        self.users, self.counted_lines = Users(), CountedLines()
+        self.signed_out: list[str] = []  # devices whose link was dropped for lack of room
         # By partition. An entry is left alone when its session goes on or goes away, and put right when due.
         self._deadlines: dict[int, list[tuple[float, str, str]]] = {}
         self._counts: dict[int, int] = {}
@@ -67,7 +86,7 @@ class SessionTracker:
     def load(
         self, sessions: Iterable[OpenSession], clocks: dict[int, Clock], erased: dict[str, float]
     ) -> None:
-        self.clocks, self.erased = clocks, erased
+        self.clocks, self.erased = clocks, OrderedDict(erased)
         for partition in clocks:
             self.clock(partition)
         for current in sessions:
@@ -107,14 +126,25 @@ class SessionTracker:
                     clock.time = moment
                     if deadlines and deadlines[0][0] < moment:
                         yield from self._close_before(partition, moment)
+                if arrival < clock.time - TIMEOUT or clock.ahead_since:
+                    self._check_clock(clock, partition, arrival)
                 found = open_sessions.get(event.visitor_id)
                 if found is not None and time - found.latest > TIMEOUT:
                     yield self.remove(found), None, moment, -1
                     found = None
                 key = found.key if found else visitor_hash(event.visitor_id)
-                if self.erased and moment <= self.erased.get(key, -math.inf):
+                user, change = found.user if found else "", 0
+                if event.user_id or found is None or event.type == "sign_out":
+                    user, change = self.user_after(event, key, found)
+                if self.erased and moment <= max(self.erased.get(each, -math.inf) for each in (key, user)):
                     rejects.append(Reject("visitor was erased", "engine", ""))
                     continue
+                if change and user != key:
+                    self.signed_out += self.users.link(key, user)
+                if change & LEAVES and found is not None:
+                    clock.closed_early += 1
+                    yield self.remove(found), None, moment, -1
+                    found = None
                 deadline = (time if time > clock.time else clock.time) + TIMEOUT
                 if found is None:
                     if self._counts[partition] >= MOST_OPEN:
@@ -133,6 +163,12 @@ class SessionTracker:
                         self.add(current)
                     elif deadline > current.deadline:
                         current.deadline = deadline
+                if change:
+                    current.user, current.change = user, current.change | change
+                if event.order_id and event.type in ("purchase", "refund"):
+                    event = self.counted_lines.new_part(
+                        event, (key, user) if user not in ("", key) else (key,)
+                    )
             session = current.session
             if time > current.latest:
                 current.latest, session.ended_at = time, stamp
@@ -146,6 +182,42 @@ class SessionTracker:
             if len(session.events) > MOST_STORED:
                 trim_events(session)
             yield current, event, moment, position
+
+    def user_after(self, event: Event, key: str, found: OpenSession | None) -> tuple[str, int]:
+        """Who is signed in on the device once this event is taken, and what change that is."""
+        if event.visitor_id.startswith(USER_PREFIX):
+            return key, 0 if found else JOINS
+        earlier = self.users.by_device.get(key, "")
+        user = visitor_hash(user_visitor(event.user_id)) if event.user_id else earlier
+        user = "" if event.type == "sign_out" else user
+        if user == earlier:
+            return user, JOINS if user and not found else 0
+        return user, (LEAVES if earlier else SIGNS_IN) | (JOINS if user else 0)
+
+    def _check_clock(self, clock: Clock, partition: int, arrival: float) -> None:
+        """Stream time goes back only when it proves to have come from a clock that was wrong."""
+        if arrival >= clock.time - TIMEOUT:
+            clock.ahead_since = 0.0
+        elif not clock.ahead_since:
+            clock.ahead_since = arrival
+        elif arrival - clock.ahead_since >= _WRONG_CLOCK_SECONDS:
+            clock.time, clock.ahead_since = arrival, 0.0
+            for current in [each for each in self.open.values() if each.partition == partition]:
+                self.remove(current)
+                current.latest = min(current.latest, arrival)
+                current.deadline = min(
+                    current.deadline, max(current.latest, arrival - _WRONG_CLOCK_SECONDS) + TIMEOUT
+                )
+                self.add(current)
+
+    def mark_erased(self, key: str, time: float) -> bool:
+        """Whether that is news."""
+        if self.erased.get(key, -math.inf) >= time:
+            return False
+        self.erased[key] = time
+        if len(self.erased) > MOST_ERASED:
+            self.erased.popitem(last=False)
+        return True
 
     def tick(self, partition: int, idle_seconds: float) -> Iterator[Admitted]:
         clock = self.clock(partition)
@@ -162,7 +234,7 @@ class SessionTracker:
 
     def add(self, current: OpenSession) -> None:
         session = current.session
-        self.open[session.visitor_id] = current
+        self.open[session.visitor_id] = self.by_key[current.key] = current
         self._counts[current.partition] += 1
         heappush(
             self._deadlines[current.partition], (current.deadline, session.session_id, session.visitor_id)
@@ -170,6 +242,7 @@ class SessionTracker:
 
     def remove(self, current: OpenSession) -> OpenSession:
         self._counts[current.partition] -= 1
+        del self.by_key[current.key]
         return self.open.pop(current.session.visitor_id)
 
     def _close_before(self, partition: int, time: float) -> Iterator[Admitted]:

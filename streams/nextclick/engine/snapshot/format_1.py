@@ -5,7 +5,6 @@ It describes old files, so it must not follow changes in the models.
 
 from collections.abc import Iterator
 from typing import Any, BinaryIO
-from zlib import crc32
 
 import msgspec
 from msgspec import Raw, Struct
@@ -20,9 +19,10 @@ from nextclick_models.base.compiled import record
 _WORKER_MAGIC = b"nextclick-snapshot 1\n"
 _RECORDS = {
     "engine": "settings rules tally sweep_at",
-    "sessions": "open clocks erased exclusions slots fingerprinted",
+    "sessions": "open clocks erased hidden slots fingerprinted",
     "vocabulary": "items titles free_items keywords keyword_labels free_keywords facet_names",
-    "catalog": "rows removed attributes added_at has_unavailable",
+    "catalog": "rows removed attributes added_at",
+    "people": "",
 }
 _LEARNING = (
     "baskets",
@@ -101,6 +101,10 @@ def host_section(start: bytes, file: BinaryIO) -> dict[str, StoredSection]:
 def contents(encoded: bytes) -> Contents:
     old = msgspec.msgpack.decode(encoded, type=dict[str, Raw])
     old["rows"] = old["catalog"]
+    # It did not tell bought from dismissed, and hid both for 30 days. They stay hidden for as long.
+    since = msgspec.msgpack.decode(old["exclusions"], type=dict[str, dict[str, float]])
+    until = {key: {item: time + 30 * 86400 for item, time in items.items()} for key, items in since.items()}
+    old["hidden"] = Raw(msgspec.msgpack.encode(until))
     records: dict[str, Any] = {
         name: {key: old[key] for key in keys.split()} for name, keys in _RECORDS.items()
     }
@@ -135,13 +139,13 @@ def _built_in(items: int, keywords: int, slots: int) -> _Layout:
     yield from _rows("neighbours", "before", items, 24)
     yield from _rows("keywords", "counts", keywords, 32)
     yield from _rows("content", "posting_lists", 1 << 16, 16)
-    yield from (("ranker", name, _WEIGHTS, 17, 1) for name in ("trained", "averaged", "squares"))
-    yield "ranker", "example_count", "i8", 1
+    yield from (("ranker", f"item.{name}", _WEIGHTS, 17, 1) for name in ("trained", "averaged", "squares"))
+    yield "ranker", "item.totals", _fields("examples:i8"), 1
     yield from (("embeddings", name, "f4", items, 16) for name in ("cooccurrence", "context", "target"))
     yield "embeddings", "extras", _fields("mass:f4 context_squares:f4 target_squares:f4"), items
     yield "embeddings", "seed", "u8", 1
-    yield "pending", f"{crc32(' '.join((_FEATURES + _CONTEXT).split()).encode()):08x}", _EXAMPLE, 8192
-    yield "content", "facts", _fields("codes:16u4 log_price:f4 listed:u1 described:u1"), items
+    yield "pending", "examples", _EXAMPLE, 8192
+    yield "content", "earlier_facts", _fields("codes:16u4 log_price:f4 listed:u1 described:u1"), items
     yield "popularity", "stats", _STATS, items
     yield "popularity", "trending", "u4", 32
     yield "popularity", "lasting", "u4", 256

@@ -46,6 +46,9 @@ class SnapshotReader:
         self._require(section, version)
         return msgspec.msgpack.decode(self.sections[section].record, type=kind)
 
+    def names_in(self, section: str) -> set[str]:
+        return {stored.name for stored in self._arrays if stored.section == section}
+
     def fill(self, sections: Mapping[str, Section]) -> None:
         """What the snapshot lacks is left as it is, and what `sections` lack is passed over."""
         for name in sections.keys() & self.sections.keys():
@@ -55,6 +58,7 @@ class SnapshotReader:
                 descr_to_dtype(stored.dtype),
                 sections.get(stored.section, Section()).arrays.get(stored.name),
             )
+            target = target if target is None or len(target) <= stored.shape[0] else target[: stored.shape[0]]
             if target is not None and (target.dtype, target.shape) == (dtype, stored.shape):
                 self._read_into(target)
                 continue

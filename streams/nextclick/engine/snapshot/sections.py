@@ -6,7 +6,9 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
+from nextclick.engine.sessions.influence import Influence, InfluenceRecord
 from nextclick.engine.sessions.tracker import Clock, OpenSession
+from nextclick.engine.sessions.users import Users
 from nextclick.engine.sessions.visitors import Exclusions
 from nextclick.engine.snapshot.format import Section, write
 from nextclick.engine.snapshot.reader import SnapshotReader
@@ -29,9 +31,17 @@ class _SessionsRecord(Struct):
     open: list[OpenSession]
     clocks: dict[int, Clock]
     erased: dict[str, float]
-    exclusions: dict[str, dict[str, float]]
+    hidden: dict[str, dict[str, float]]
     slots: tuple[int, list[int], dict[str, int]]  # their end, the free ones, and those kept for a return
     fingerprinted: list[int]
+
+
+class _PeopleRecord(Struct):
+    users: dict[str, str] = {}
+    buyers: dict[str, int] = {}
+    free_buyers: list[int] = []
+    typed_alone: dict[str, list[int]] = {}
+    influence: InfluenceRecord | None = None
 
 
 class _VocabularyRecord(Struct):
@@ -54,7 +64,6 @@ class _CatalogRecord(Struct):
 def save(state: State, file: BinaryIO, host_records: Mapping[str, Struct]) -> None:
     model, sessions = state.model, state.sessions
     items, keywords, catalog = model.items, model.keywords, model.catalog
-    model.signals.pending.keep_only([current.slot for current in sessions.open.values()])
     item_ids, labels = items.keys[: items.end].tolist(), items.labels[: items.end].tolist()
     records = {
         **host_records,
@@ -66,6 +75,13 @@ def save(state: State, file: BinaryIO, host_records: Mapping[str, Struct]) -> No
             dict(state.exclusions.by_visitor),
             (model.history.end, model.visitors.free, dict(model.visitors.remembered)),
             list(state.fingerprints),
+        ),
+        "people": _PeopleRecord(
+            dict(sessions.users.by_device),
+            dict(model.buyers.numbers),
+            model.buyers.free,
+            model.typed_alone,
+            state.influence.record(),
         ),
         "vocabulary": _VocabularyRecord(
             item_ids,
@@ -98,11 +114,16 @@ def load(reader: SnapshotReader, settings: EngineSettings | None) -> State:
 
     sessions = reader.record("sessions", _SessionsRecord)
     state.sessions.load(sessions.open, sessions.clocks, sessions.erased)
-    state.exclusions = Exclusions(sessions.exclusions)
+    state.exclusions = Exclusions(sessions.hidden)
     state.fingerprints = {partition: empty_tables() for partition in sessions.fingerprinted}
     end, model.visitors.free, remembered = sessions.slots
     model.visitors.remembered = OrderedDict(remembered)
     model.history.extend_to(end)
+
+    people = reader.record("people", _PeopleRecord)
+    state.sessions.users, state.influence = Users(people.users), Influence(people.influence)
+    model.buyers.numbers, model.buyers.free = OrderedDict(people.buyers), people.free_buyers
+    model.typed_alone = people.typed_alone
 
     names = reader.record("vocabulary", _VocabularyRecord)
     if len(names.items) > model.items.capacity:
@@ -120,18 +141,25 @@ def load(reader: SnapshotReader, settings: EngineSettings | None) -> State:
     for name, signal in state.signals().items():
         if isinstance(signal, Source) and name in reader.sections:
             signal.load(reader.record(name, bytes, signal.version))
-    model.signals.ranker.clear_units()
-    reader.fill(_with_arrays(state))
-    if "variants" not in reader.sections:
+    model.ranker.clear_units(reader.names_in("ranker"))
+    is_indexed = "text" in reader.sections and engine.settings.language == model.settings.language
+    reader.fill(_with_arrays(state, restoring=True))
+    if "search.trained" not in reader.names_in("ranker"):
+        model.ranker.share_with_search()
+    if not is_indexed:
         state.reindex_catalog()
     return state
 
 
-def _with_arrays(state: State) -> dict[str, Section]:
+def _with_arrays(state: State, restoring: bool = False) -> dict[str, Section]:
     sections = {
-        name: Section(arrays=signal.arrays(state.model.sizes), version=getattr(signal, "version", 1))
+        name: Section(
+            arrays=signal.arrays(state.model.sizes._replace(restoring=restoring)),
+            version=getattr(signal, "version", 1),
+        )
         for name, signal in state.signals().items()
     }
+    fingerprints = {str(partition): tables for partition, tables in state.fingerprints.items()}
     return sections | {
-        "fingerprints": Section(arrays={str(at): each for at, each in state.fingerprints.items()})
+        "fingerprints": Section(arrays=fingerprints | {"order_lines": state.sessions.counted_lines.tables})
     }

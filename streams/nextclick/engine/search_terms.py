@@ -1,0 +1,65 @@
+"""An event's search, as the keywords and words that the models take."""
+
+from nextclick.catalog.text import code_of, is_personal
+from nextclick.engine.sessions import profiles
+from nextclick.engine.sessions.searches import QUERY, SPELLING, Searches
+from nextclick.engine.sessions.tracker import OpenSession
+from nextclick.engine.state import State
+from nextclick.events.contract import Event
+from nextclick_models.base import steps
+from nextclick_models.base.compiled import packer
+
+_pack_term = packer(steps.TERM).pack
+_SENDERS_TO_LEARN = 2
+
+
+def search_terms(
+    state: State,
+    current: OpenSession,
+    event: Event,
+    referrer: str | None,
+    time: float,
+    flags: int,
+    witness: str | None,
+) -> tuple[list[bytes], list[bytes]]:
+    """Notes the search in the profile. `witness` is a sender whose word alone brings in no keyword.
+
+    The terms are its own keywords, facet values that its query equals, its stems, then earlier keywords.
+    """
+    search = profiles.new_search(current, event, referrer)
+    if search is None:
+        return [], []
+    model, known = state.model, state.model.keywords.numbers
+    if event.type == "request":
+        weighted = (current.searches or Searches()).after(search).weighted()
+    else:
+        profiles.note_search(current, search)
+        weighted = current.session.profile.keywords
+    weights = {(keyword.parameter, keyword.value): keyword.weight for keyword in weighted}
+    kinds = search.keywords()
+    for name in model.facet_names if search.query else ():
+        if (name, search.query) in known and (name, search.query) not in kinds:
+            kinds[name, search.query] = steps.EQUAL_FACET
+            weights.setdefault((name, search.query), weights.get((QUERY, search.query), 0))
+    kinds |= {(SPELLING, stem): steps.STEM for stem in search.stems()}
+    kinds |= {key: steps.EARLIER for key in weights if key not in kinds}
+    teaches = flags & steps.TEACHES and not is_personal(
+        " \n ".join([search.query, *(v for _, v in search.facets)])
+    )
+    terms = []
+    for key, kind in list(kinds.items())[: steps.TERMS]:
+        number = known.get(key, 0)
+        is_own = kind not in (steps.EARLIER, steps.EQUAL_FACET)
+        if teaches and (
+            number
+            or (
+                is_own
+                and (not witness or state.influence.is_confirmed(repr(key), witness, _SENDERS_TO_LEARN))
+            )
+        ):
+            number = model.use_keyword(*key, time, current.person)
+        terms.append(
+            _pack_term(number, 0 if kind == steps.STEM else code_of(*key), weights.get(key, 0), kind)
+        )
+    words = model.stems.of_query(search.query, steps.WORDS) if model.catalog.packed else []
+    return terms, [_pack_term(0, word, 0, 0) for word in words]

@@ -1,0 +1,95 @@
+"""Bounds what one sender teaches. A sender is a keyless caller's network, under however many visitor ids.
+
+What is held back is still answered, and still counts in the visitor's own history. While nearly all traffic
+has one sender, as behind a proxy that hides its clients, nothing is held back: the site must still learn.
+"""
+
+from collections import OrderedDict
+
+from msgspec import Struct, field
+from xxhash import xxh3_64_intdigest
+
+from nextclick.events.contract import FUNNEL, Event
+
+_HALF_LIFE = 86400.0
+_ALLOWANCE = 60.0  # of items and searches, as a decayed count
+_SHARE_OF_OTHERS = 0.02  # more is allowed on a busy site, where an office or a mobile network is one sender
+_FEWEST_OTHERS = 5.0
+_MOST_SENDERS = _MOST_UNCONFIRMED = 100_000
+_MOST_NAMED = 64  # items remembered for one sender
+
+
+class _Sender(Struct, array_like=True):
+    at: float
+    sent: float = 0.0
+    taught: float = 0.0
+    named: dict[int, None] = field(
+        default_factory=dict
+    )  # hashes of its latest items, each with its funnel step
+
+
+class InfluenceRecord(Struct):
+    held_back: int = 0
+    at: float = 0.0
+    traffic: float = 0.0
+    senders: dict[str, _Sender] = {}
+    unconfirmed: dict[int, list[int]] = {}
+
+
+class Influence:
+    """`traffic` is a decayed count of the events of all senders, and of callers with a key, which the
+    engine adds to it.
+    """
+
+    def __init__(self, saved: InfluenceRecord | None = None) -> None:
+        saved = saved or InfluenceRecord()
+        self.held_back, self.at, self.traffic = saved.held_back, saved.at, saved.traffic
+        self.senders, self.unconfirmed = OrderedDict(saved.senders), OrderedDict(saved.unconfirmed)
+
+    def record(self) -> InfluenceRecord:
+        return InfluenceRecord(
+            self.held_back, self.at, self.traffic, dict(self.senders), dict(self.unconfirmed)
+        )
+
+    def judge(self, event: Event, time: float) -> tuple[bool, bool]:
+        """Whether an event with a sender may teach, and whether that sender is bounded at all."""
+        assert event.sender
+        if time > self.at:
+            self.traffic, self.at = (
+                self.traffic * 2 ** (-(time - self.at) / _HALF_LIFE if self.at else 0),
+                time,
+            )
+        self.traffic += 1
+        sender = self.senders.pop(event.sender, None) or _Sender(self.at)
+        self.senders[event.sender] = sender
+        if len(self.senders) > _MOST_SENDERS:
+            self.senders.popitem(last=False)
+        left = 2 ** ((sender.at - self.at) / _HALF_LIFE)
+        sender.at, sender.sent, sender.taught = self.at, sender.sent * left + 1, sender.taught * left
+        others = self.traffic - sender.sent
+        if others < _FEWEST_OTHERS:
+            return True, False
+        step = FUNNEL.get(event.type, 1)
+        named = [
+            xxh3_64_intdigest(each.encode(), step) for each in event.item_ids or filter(None, [event.item_id])
+        ]
+        # Each item counts once at each step, and a deeper step costs more since it weighs more.
+        cost = max(len(named), 1) * step
+        repeats = any(each in sender.named for each in named)
+        if repeats or sender.taught + cost > _ALLOWANCE + _SHARE_OF_OTHERS * others:
+            self.held_back += 1
+            return False, True
+        sender.taught += cost
+        sender.named = dict.fromkeys([*sender.named, *named][-_MOST_NAMED:])
+        return True, True
+
+    def is_confirmed(self, name: str, witness: str, needed: int) -> bool:
+        """Whether so many witnesses have now named this new item or keyword. Only hashes are kept."""
+        key, own = xxh3_64_intdigest(name.encode()), xxh3_64_intdigest(witness.encode()) >> 32
+        witnesses = list({*self.unconfirmed.pop(key, ()), own})
+        if len(witnesses) >= needed:
+            return True
+        self.unconfirmed[key] = sorted(witnesses)
+        if len(self.unconfirmed) > _MOST_UNCONFIRMED:
+            self.unconfirmed.popitem(last=False)
+        return False
