@@ -5,13 +5,64 @@ import numpy as np
 from nextclick_models.base.arithmetic import ZERO, as_int, exp2
 from nextclick_models.base.candidates import MATCHES_SEARCH, put
 from nextclick_models.base.compiled import Array, Float, Record, inner, kernel
-from nextclick_models.base.specs import ListSpecs, fits, is_buried, is_eligible, shown_as, variant_of
+from nextclick_models.base.scopes import open_scope, read_chunk
+from nextclick_models.base.specs import (
+    BURIED,
+    ListSpecs,
+    first_variant,
+    fits,
+    is_buried,
+    is_eligible,
+    log_boost,
+    meets,
+    shown_as,
+    variant_after,
+)
 
 _TAKEN: Float = np.float32(-3e38)
+_MEMBERS_TRIED = 8192
 
 
 @inner
-def _place(specs: ListSpecs, spec: Record, viewed: int, offered: Array, count: int, chosen: Array) -> int:
+def _may_place(
+    specs: ListSpecs, spec: Record, viewed: int, placement: Record, chosen: Array, size: int, item: int
+) -> bool:
+    return (
+        meets(specs.filters, as_int(placement.first_condition), as_int(placement.condition_count), item)
+        and is_eligible(specs, spec, viewed, item)
+        and fits(specs, spec, chosen, size, item)
+    )
+
+
+@inner
+def _member(
+    specs: ListSpecs, spec: Record, viewed: int, placement: Record, offered: Array, chosen: Array, size: int
+) -> int:
+    """The item that takes a placement, or 0."""
+    found, best = as_int(placement.item), _TAKEN
+    if found:
+        return found if _may_place(specs, spec, viewed, placement, chosen, size, found) else 0
+    for candidate in offered[: len(offered) if placement.personal else 0]:
+        item = first_variant(specs, candidate.item)
+        while item and candidate.score > best:
+            if _may_place(specs, spec, viewed, placement, chosen, size, item):
+                found, best = item, candidate.score
+            item = variant_after(specs, candidate.item, item)
+    if found:
+        return found
+    scope = open_scope(specs, spec, as_int(placement.first_condition), as_int(placement.condition_count))
+    tried = 0
+    while tried < min(scope, _MEMBERS_TRIED):
+        for item in specs.scratch[: read_chunk(specs, (placement.turn + tried) % scope, scope)]:
+            is_product = specs.products[item] == item
+            if not is_product and _may_place(specs, spec, viewed, placement, chosen, size, item):
+                return as_int(item)
+            tried += 1
+    return 0
+
+
+@inner
+def _place(specs: ListSpecs, spec: Record, viewed: int, offered: Array, chosen: Array) -> int:
     """Puts the placed items at the front of `chosen`, each with its position as its score."""
     size, made_choice = as_int(0), 0
     for placement in specs.placements[spec.first_placement : spec.first_placement + spec.placement_count]:
@@ -21,14 +72,8 @@ def _place(specs: ListSpecs, spec: Record, viewed: int, offered: Array, count: i
             or (placement.choice and placement.choice == made_choice)
         ):
             continue
-        item, best = as_int(placement.item), _TAKEN
-        for candidate in offered[: 0 if placement.item else count]:
-            member = variant_of(
-                specs, candidate.item, spec.mask | placement.mask, spec.filter_bits | placement.filter_bits
-            )
-            if member and candidate.score > best and is_eligible(specs, spec, viewed, member):
-                item, best = member, candidate.score
-        if item and is_eligible(specs, spec, viewed, item) and fits(specs, spec, chosen, size, item):
+        item = _member(specs, spec, as_int(viewed), placement, offered, chosen, size)
+        if item:
             put(chosen, size, item, placement.position, placement.reason, placement.cause)
             size, made_choice = size + 1, placement.choice
     return int(size)
@@ -64,15 +109,13 @@ def arrange(
         spec, offered, chosen, viewed = specs.rows[index], candidates[index], lists[index], states[index].item
         if not wanted[index]:
             continue
-        log_boosts, count = specs.log_boosts[spec.log_boosts], as_int(0)
+        count = as_int(0)
         while count < len(offered) and offered[count].item:
-            scores[count] = offered[count].score
-            if is_buried(specs, spec, offered[count].item):
-                scores[count] = -1 - count
-            elif spec.log_boosts:
-                scores[count] *= exp2(log_boosts[shown_as(specs, spec, offered[count].item)])
+            scores[count], boost = offered[count].score, log_boost(specs, spec, offered[count].item)
+            if boost != 0:
+                scores[count] = -1 - count if boost < BURIED / 2 else scores[count] * exp2(boost)
             count += 1
-        placed = size = _place(specs, spec, viewed, offered, count, chosen)
+        placed = size = _place(specs, spec, viewed, offered[:count], chosen)
         for buried in (False, True):
             while size < spec.top:
                 best, highest = 0, _TAKEN

@@ -14,7 +14,7 @@ from nextclick_models import eligible, lists, proposals
 from nextclick_models.base import steps
 from nextclick_models.base.arithmetic import LOG2_E, ZERO, as_int, exp2
 from nextclick_models.base.candidates import CANDIDATE, SHORTLIST, VIEWED, end, put
-from nextclick_models.base.compiled import Array, Record, inline, inner, kernel
+from nextclick_models.base.compiled import Array, Record, glue, inline, inner, kernel
 from nextclick_models.base.pool import CandidatePool, clear, draw_shortlist
 from nextclick_models.base.rows import add_row
 from nextclick_models.base.specs import ListSpecs, product_of
@@ -57,7 +57,7 @@ class _Ranking(NamedTuple):
 
 
 def run(
-    signals: Signals, ranker: Network, pool: CandidatePool, batch: StepBatch, specs: ListSpecs, items: int
+    signals: Signals, ranker: Network, pool: CandidatePool, batch: StepBatch, specs: ListSpecs
 ) -> dict[str, Array]:
     """Learns from every step. Gives each output and "popular" a row of candidates a step, where wanted."""
     count, width = (
@@ -67,7 +67,7 @@ def run(
     rows = np.empty((len(OUTPUTS), count, width), CANDIDATE)
     popular = np.empty((count, eligible.widest(specs)), CANDIDATE)
     scratch = np.empty(1, steps.SESSION_STATE), np.empty(orders.LARGEST_CART, np.uint32)
-    _run(_Ranking(signals, ranker, pool, specs, *scratch), batch, items, rows, popular)
+    _run(_Ranking(signals, ranker, pool, specs, *scratch), batch, rows, popular)
     return dict(zip(OUTPUTS, rows, strict=True), popular=popular)
 
 
@@ -80,19 +80,29 @@ def arrange(states: Array, specs: ListSpecs, offers: list[tuple[Array, Array]], 
 
 
 @kernel
-def _run(ranking: _Ranking, batch: StepBatch, items: int, rows: Array, popular: Array) -> None:
-    signals, specs, facts = ranking.signals, ranking.specs, ranking.signals.content.facts[:items]
+def _run(ranking: _Ranking, batch: StepBatch, rows: Array, popular: Array) -> None:
+    signals, specs = ranking.signals, ranking.specs
     for index in range(len(batch.taken)):
         step, state, spec = batch.taken[index], batch.after[index], specs.rows[index]
         listed, spans = batch.listed[step.first_listed :][: step.listed_count], batch.bought.spans[index]
         if step.flags & steps.TRAINS:
-            _train(ranking, batch, index, listed, batch.bought.items[spans[0] : spans[1]])
+            _train(ranking, batch, index, listed, batch.bought.items[spans[0] : spans[1]], popular[index, :0])
         _learn(signals, step, state, listed)
         if spec.top:
-            eligible.best_eligible(signals.popularity, facts, specs, spec, state, popular[index])
+            eligible.best_eligible(signals.popularity, specs, spec, state, popular[index])
         if spec.outputs >> LEARNED & 1:
             bought = batch.bought.items[spans[2] : spans[3]]
-            _answer(ranking, _placement_of(step, state), spec, state, listed, bought, rows[LEARNED, index])
+            _rank(
+                ranking,
+                _placement_of(step, state),
+                spec,
+                state,
+                listed,
+                bought,
+                batch.taken[:0],
+                popular[index],
+                rows[LEARNED, index],
+            )
         for output in range(LEARNED + 1, len(OUTPUTS) if spec.outputs > 1 else 0):
             if spec.outputs >> output & 1:
                 _answer_from_one_signal(ranking, output, spec, state, rows[output, index])
@@ -107,7 +117,7 @@ def _placement_of(step: Record, state: Record) -> int:
     return ITEM_PAGE if state.current or state.searches else HOME
 
 
-@inline
+@glue
 def _learn(signals: Signals, step: Record, state: Record, listed: Array) -> None:
     neighbours.learn(signals.neighbours, state)
     embeddings.learn(signals.embeddings, state)
@@ -120,8 +130,10 @@ def _learn(signals: Signals, step: Record, state: Record, listed: Array) -> None
         )
 
 
-@inline
-def _train(ranking: _Ranking, batch: StepBatch, index: int, listed: Array, bought: Array) -> None:
+@glue
+def _train(
+    ranking: _Ranking, batch: StepBatch, index: int, listed: Array, bought: Array, none: Array
+) -> None:
     """Ranks each list that would have led to this event, and learns from what the event chose."""
     step, before, spec = batch.taken[index], batch.before[index], batch.any_list[0]
     chosen, totals = batch.taken[index : index + step.event_lines + 1], ranking.ranker.totals
@@ -133,80 +145,106 @@ def _train(ranking: _Ranking, batch: StepBatch, index: int, listed: Array, bough
     elif not before.searches and (before.size or len(bought) or as_int(step.time) % _STRANGERS_ONE_IN == 0):
         placement, before.item, before.time = HOME, 0, step.time
     if placement >= 0:
-        _train_on(
-            ranking, placement, spec, before, listed[:0], bought, chosen if placement == HOME else chosen[:1]
+        _rank(
+            ranking,
+            placement,
+            spec,
+            before,
+            listed[:0],
+            bought,
+            chosen if placement == HOME else chosen[:1],
+            none,
+            none,
         )
     before.item, before.time = 0, step.time
     if step.flags & steps.AFTER_RESULTS:
-        _train_on(ranking, as_int(RESULTS), spec, before, listed[:SHORTLIST], bought, chosen[:1])
+        _rank(ranking, as_int(RESULTS), spec, before, listed[:SHORTLIST], bought, chosen[:1], none, none)
     if step.flags & steps.ORDERS and len(listed) > 1:
         for turn in range(min(len(chosen), _LINES_HIDDEN)):
             hidden, size = (totals[CART].examples + as_int(step.time) + turn * 7) % len(chosen), 0
             for item in listed:
                 if item != chosen[hidden].item and size < len(ranking.cart):
                     ranking.cart[size], size = item, size + 1
-            _train_on(
-                ranking, as_int(CART), spec, before, ranking.cart[:size], bought, chosen[hidden : hidden + 1]
+            _rank(
+                ranking,
+                as_int(CART),
+                spec,
+                before,
+                ranking.cart[:size],
+                bought,
+                chosen[hidden : hidden + 1],
+                none,
+                none,
             )
 
 
 @inner
-def _train_on(
+def _rank(
     ranking: _Ranking,
     placement: int,
     spec: Record,
-    state: Record,
+    given: Record,
     listed: Array,
     bought: Array,
     chosen: Array,
+    popular: Array,
+    row: Array,
 ) -> None:
-    signals, ranker, pool = ranking.signals, ranking.ranker, ranking.pool
-    state = _propose(ranking, placement, spec, state, listed, bought, True)
-    size, found = _draw(ranking, placement, listed), False
-    for lane in range(size):
-        ranker.chosen[lane] = False
-        for step in chosen:
-            ranker.chosen[lane] |= step.item == pool.items[pool.shortlist[lane]]
-        found |= ranker.chosen[lane]
-    if found:
-        ranker.examples[0].size = size
-        extract(ranker.examples[0], pool, signals, ranking.specs, placement, state, bought, len(listed))
-        network.train(ranker, placement, signals.popularity.stats, signals.embeddings)
-    clear(pool)
-
-
-@inner
-def _answer(
-    ranking: _Ranking, placement: int, spec: Record, state: Record, listed: Array, bought: Array, row: Array
-) -> None:
-    """A candidate's score is its chance of being chosen. Results are ranked a shortlist at a time."""
+    """Learns from the `chosen` steps or, with none, answers in `row`. Results go a shortlist at a time."""
     signals, ranker, pool, example = ranking.signals, ranking.ranker, ranking.pool, ranking.ranker.examples[0]
-    state, size, best = _propose(ranking, placement, spec, state, listed, bought, False), 0, np.float32(-1e30)
+    state, size = _propose(ranking, placement, spec, given, listed, bought, len(chosen) > 0), 0
+    eligible.propose(spec, popular, pool)
+    purchases.annotate(bought, pool)
+    eligible.drop_ineligible(pool, ranking.specs, spec, as_int(given.item))
     for first in range(0, len(listed) if placement == RESULTS else 1, SHORTLIST):
-        example.size = _draw(ranking, placement, listed[first:])
+        example.size = _draw(pool, ranking.specs, placement, listed[first:])
+        if len(chosen) and not _mark_chosen(ranker.chosen[: example.size], pool, chosen):
+            break
         extract(example, pool, signals, ranking.specs, placement, state, bought, len(listed))
+        if len(chosen):
+            network.train(ranker, placement, signals.popularity.stats, signals.embeddings)
+            break
         network.score(ranker.averaged[placement], example, ranker.activity)
         for lane in range(example.size):
             place, logit = pool.shortlist[lane], ranker.activity[network.SCORES, lane]
             item = listed[size] if placement == RESULTS else pool.items[place]
             put(row, size, item, logit, pool.reasons[place], pool.causes[place])
-            size, best = size + 1, max(best, logit)
-    whole = ZERO
-    for candidate in row[:size]:
-        candidate.score = exp2((candidate.score - best) * LOG2_E)
-        whole += candidate.score
-    for candidate in row[:size]:
-        candidate.score /= whole
+            size += 1
+    _to_chances(row[:size])
     end(row, size)
     clear(pool)
 
 
-@inner
+@inline
+def _mark_chosen(marks: Array, pool: CandidatePool, chosen: Array) -> bool:
+    """Whether any is on the shortlist."""
+    found = False
+    for lane in range(len(marks)):
+        marks[lane] = False
+        for step in chosen:
+            marks[lane] |= step.item == pool.items[pool.shortlist[lane]]
+        found |= marks[lane]
+    return found
+
+
+@inline
+def _to_chances(candidates: Array) -> None:
+    best, whole = np.float32(-1e30), ZERO
+    for candidate in candidates:
+        best = max(best, candidate.score)
+    for candidate in candidates:
+        candidate.score = exp2((candidate.score - best) * LOG2_E)
+        whole += candidate.score
+    for candidate in candidates:
+        candidate.score /= whole
+
+
+@glue
 def _propose(
     ranking: _Ranking, placement: int, spec: Record, state: Record, listed: Array, bought: Array, trains: bool
 ) -> Record:
     """Fills the pool. Gives the state that the placement's features are to be taken from."""
-    signals, pool, specs, viewed = ranking.signals, ranking.pool, ranking.specs, as_int(state.item)
+    signals, pool, specs = ranking.signals, ranking.pool, ranking.specs
     if placement in (HOME, CART):
         # Their examples come from the start of a visit, or must not see the visit that led to the order.
         ranking.state[0], of_this_visit = state, state.current
@@ -226,21 +264,19 @@ def _propose(
         proposals.for_next_click(signals, specs, spec, state, pool)
     if placement == RESULTS:
         proposals.add_results(specs, listed, pool)
-    purchases.annotate(bought, pool)
-    eligible.drop_ineligible(pool, specs, spec, viewed)
     return state
 
 
 @inline
-def _draw(ranking: _Ranking, placement: int, listed: Array) -> int:
+def _draw(pool: CandidatePool, specs: ListSpecs, placement: int, listed: Array) -> int:
     if placement != RESULTS:
-        return draw_shortlist(ranking.pool, as_int(1), as_int(SHORTLIST))
+        return draw_shortlist(pool, as_int(1), as_int(SHORTLIST))
     for lane, item in enumerate(listed[:SHORTLIST]):
-        ranking.pool.shortlist[lane] = ranking.pool.places[product_of(ranking.specs, item)]
+        pool.shortlist[lane] = pool.places[product_of(specs, item)]
     return min(len(listed), SHORTLIST)
 
 
-@inner
+@glue
 def _answer_from_one_signal(ranking: _Ranking, output: int, spec: Record, state: Record, row: Array) -> None:
     signals, pool = ranking.signals, ranking.pool
     if output == NEIGHBOURS:

@@ -8,7 +8,7 @@ import numpy as np
 from nextclick_models.base import pool as pools
 from nextclick_models.base.arithmetic import ONE, ZERO, as_int, exp2
 from nextclick_models.base.candidates import GIVEN, POPULAR, SHORTLIST
-from nextclick_models.base.compiled import Array, Record, inline, inner
+from nextclick_models.base.compiled import Array, Record, glue, inner
 from nextclick_models.base.pool import CandidatePool, offer
 from nextclick_models.base.specs import ListSpecs, product_of
 from nextclick_models.base.steps import PURCHASE
@@ -19,7 +19,7 @@ _WELL_KNOWN = 100  # with this much in an item's own row, its neighbours by text
 _SEEDS = 3  # of a cart or a history, for neighbours by text
 
 
-@inline
+@inner
 def by_content(
     signals: Signals, specs: ListSpecs, spec: Record, state: Record, pool: CandidatePool, always: bool
 ) -> None:
@@ -36,7 +36,7 @@ def by_content(
         content.propose(signals.content, state, pool)
 
 
-@inner
+@glue
 def for_next_click(
     signals: Signals, specs: ListSpecs, spec: Record, state: Record, pool: CandidatePool
 ) -> None:
@@ -55,7 +55,7 @@ def for_next_click(
     popularity.propose(signals.popularity, pool, state.now, as_int(SHORTLIST + 1))
 
 
-@inner
+@glue
 def for_home(signals: Signals, specs: ListSpecs, state: Record, bought: Array, pool: CandidatePool) -> None:
     """The state is as at the start of a visit."""
     neighbours.propose_seen(state, pool)
@@ -74,7 +74,7 @@ def for_home(signals: Signals, specs: ListSpecs, state: Record, bought: Array, p
     )
 
 
-@inner
+@glue
 def for_cart(
     signals: Signals,
     specs: ListSpecs,

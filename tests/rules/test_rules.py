@@ -20,6 +20,7 @@ from nextclick.events.rules import (
     Variant,
 )
 from nextclick.rules.files import Timeline, read_rules
+from nextclick.settings import EngineSettings
 from tests.engine.clicks import at, event, ids_for, items_for, set_rules, visits
 
 BOOKS = (Filter("category", any_of=("BOOKS",)),)
@@ -28,7 +29,7 @@ BOOKS = (Filter("category", any_of=("BOOKS",)),)
 @pytest.fixture
 def engine():
     """After `a` come t0 to t4, in that order of count. Nobody has clicked the other items."""
-    engine = Engine()
+    engine = Engine(EngineSettings(partial_catalog=True))
     for kind, price in ("tents", 100), ("books", 10):
         engine.update_catalog(
             CatalogRow(f"{kind[0]}{n}", price=price + n, attributes={"category": kind}) for n in range(200)
@@ -136,10 +137,12 @@ def test_a_campaign_on_a_filter_shows_the_visitors_best_match(engine):
     assert after_a(engine) == ["t3", "t0", "t1", "t2", "t4"]
 
 
-def test_scenarios_have_their_own_length_strategy_and_rules_and_a_call_overrides_them(engine):
+def test_scenarios_have_their_own_length_strategy_and_rules_and_a_call_narrows_them(engine):
     set_rules(engine, side=Scenario(top=2, filters=BOOKS), pin=Pin(item_id="b9", scenarios=("side",)))
     assert after_a(engine, scenario="side")[0] == "b9" and len(after_a(engine, scenario="side")) == 2
-    assert after_a(engine, scenario="side", options=ListOptions(top=3, filters=())) == ["b9", "t0", "t1"]
+    assert after_a(engine, scenario="side", options=ListOptions(top=3, filters=())) == ["b9", "b0", "b1"]
+    dear = ListOptions(filters=(Filter("price", min=150),))
+    assert after_a(engine, scenario="side", options=dear) == ["b140", "b141"]
     assert after_a(engine, scenario="unheard-of") == after_a(engine) == ["t0", "t1", "t2", "t3", "t4"]
     recent = event("ann", None, 20, "request", scenario="recently_viewed")
     assert ids_for(engine, event("ann", "b3", 11), event("ann", "t9", 12), recent) == ["t9", "b3"]
@@ -153,6 +156,22 @@ def test_a_new_item_gets_a_small_share_for_a_week(engine):
         return sum(shown.sources[4] == "new" for shown in lists) / 2000
 
     assert 0.03 < share(10) < 0.07 and share(8 * 86400) == 0
+
+
+def test_the_share_of_new_items_goes_to_those_that_are_still_new_and_may_be_listed(engine):
+    engine.update_catalog(CatalogRow(f"old{n}", attributes={"category": "books"}) for n in range(99))
+    engine.process(visits("a t0", seconds=30 * 86400))
+    engine.update_catalog(CatalogRow(f"tent{n}", attributes={"category": "tents"}) for n in range(99))
+    engine.update_catalog([CatalogRow("fresh", attributes={"category": "books"})])
+    set_rules(engine, books=Require(filters=BOOKS))
+    lists = engine.process([event(f"v{n}", "a", 30 * 86400 + 9, "request") for n in range(2000)]).lists
+    assert 60 < sum((shown.item_ids[4], shown.sources[4]) == ("fresh", "new") for shown in lists) < 140
+
+
+def test_a_pin_on_a_filter_is_the_same_for_visitors_who_are_alike(engine):
+    set_rules(engine, pin=Pin(filters=BOOKS))
+    firsts = {ids_for(engine, event(f"v{n}", "a", 9, "request"))[0] for n in range(20)}
+    assert firsts == {engine.preview([event("", "a")])[0].item_id}
 
 
 def test_an_experiment_splits_visitors_stably_by_weight(engine):

@@ -45,6 +45,14 @@ def inline(function: F) -> F:
     return cast(F, numba.njit(forceinline=True, **_INNER)(function))
 
 
+def glue(function: F) -> F:
+    """For a function that mostly calls others. It is pasted into its caller before that is compiled.
+
+    numba optimises a function's callees again with it, so each level of calls would add to the compile time.
+    """
+    return cast(F, numba.njit(inline="always", **_INNER)(function))
+
+
 def record(**fields: Any) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
 

@@ -5,7 +5,7 @@ import numpy as np
 from nextclick_models.base import pool as pools
 from nextclick_models.base.arithmetic import HOUR, MINUTE, ONE, ZERO, as_int, squash
 from nextclick_models.base.candidates import MATCHES_SEARCH, SHORTLIST
-from nextclick_models.base.compiled import Array, Record, inline, inner
+from nextclick_models.base.compiled import Array, Record, glue, inline, inner
 from nextclick_models.base.pool import CandidatePool
 from nextclick_models.base.rows import decays
 from nextclick_models.base.specs import ListSpecs
@@ -241,7 +241,7 @@ def _extract_places(example: Record, pool: CandidatePool, state: Record) -> None
             features[AT.from_last_click, lane] = squash(abs(given - clicked))
 
 
-@inner
+@glue
 def extract(
     example: Record,
     pool: CandidatePool,

@@ -15,14 +15,14 @@ from msgspec import Meta, Struct
 from msgspec.structs import astuple, replace
 
 from nextclick.analytics.outcomes import items_of
-from nextclick.catalog.filters import OneItem
 from nextclick.engine.reasons import BUILT_IN
 from nextclick.engine.sessions.profiles import in_cart
 from nextclick.engine.strategies import running_strategy, sources_in_use
 from nextclick.events.contract import Event, Recommendation, RecommendedItem
-from nextclick.events.rules import EXTERNAL, HOLDOUT, LONGEST_LIST, Experiment, ListOptions, Rule, Variant
+from nextclick.events.rules import EXTERNAL, HOLDOUT, LONGEST_LIST, Experiment, Rule, Variant
 from nextclick.hosts.backend import Backend, Stored
 from nextclick.rules.eligibility import Eligibility
+from nextclick.rules.experiments import subject_of
 from nextclick.rules.resolver import ListSpec, Resolver
 
 _FROM_CATALOG = next(reason for reason in BUILT_IN if reason.source == "catalog")
@@ -95,7 +95,7 @@ class _Place(Eligibility):
     """With the items that a refill may draw on."""
 
     def __init__(self, backend: Backend, spec: ListSpec) -> None:
-        super().__init__(backend.catalog, spec)
+        super().__init__(backend.catalog, spec, backend.settings.engine.partial_catalog, time.time())
         self._backend = backend
         self._popular: list[RecommendedItem] = []
         self._popular_until = 0.0
@@ -110,8 +110,9 @@ class _Place(Eligibility):
             self._popular_until = time.monotonic() + _SPARES_SECONDS
         yield from self._popular
         if self._version != self._backend.version and (began := time.monotonic()) >= self._listed_until:
-            rows = islice(self._backend.catalog.items(), _MOST_ROWS_TRIED)
-            allowed = (item_id for item_id, row in rows if self.allows(OneItem(item_id, row)))
+            catalog = self._backend.catalog
+            tried = islice(catalog, _MOST_ROWS_TRIED)
+            allowed = (each for each in tried if self.allows(each, catalog.without_embedding(each)))
             self._listed = list(map(_from_catalog, islice(allowed, 3 * LONGEST_LIST)))
             # However often the catalog changes, searching it takes little of the time.
             took = time.monotonic() - began
@@ -192,7 +193,8 @@ class Lists:
             return False
         if self._backend.answers_are_current:
             return True
-        place = self._place_of(made, event.options, made.timestamp.timestamp())
+        moment = made.timestamp.timestamp()
+        place = self._places().resolve_again(made, event.options, moment).at(moment, event)
         return len(place.choose(made.items, len(made.items), ())) == len(made.items)
 
     def _substitute(
@@ -201,41 +203,39 @@ class Lists:
         stored = replace(stored, options=event.options, excluded=[*stored.excluded, *on_page])
         if made:
             stored = replace(stored, recommendation=made, in_view=items_of(event) or stored.in_view)
-            return self._served(self._mended(stored, made.timestamp.timestamp()))
+            return self._served(self._mended(stored, made.timestamp.timestamp(), event))
         # It was sent again, or its list was stored but not announced.
         if stored.recommendation and stored.recommendation.event_id == event.event_id:
-            return self._served(self._mended(stored, time.time()))
+            return self._served(self._mended(stored, time.time(), event))
         return self._fallback(event, stored)
 
-    def _mended(self, stored: Stored, moment: float) -> Recommendation:
+    def _mended(self, stored: Stored, moment: float, event: Event | None = None) -> Recommendation:
         made = stored.recommendation
         assert made
-        place, avoided = self._place_of(made, stored.options, moment), set(stored.in_view)
-        spares = (
-            each for each in (() if place.spec.closed else place.spares()) if each.item_id not in avoided
-        )
-        items = place.choose(chain(made.items, spares), len(made.items), _barred(stored, place.spec))
+        place, avoided = self._places().resolve_again(made, stored.options, moment), set(stored.in_view)
+        eligibility = place.at(moment, event)
+        refills = eligibility.is_complete and not place.spec.closed
+        spares = (each for each in (place.spares() if refills else ()) if each.item_id not in avoided)
+        items = eligibility.choose(chain(made.items, spares), len(made.items), _barred(stored, place.spec))
         own = {item.item_id for item in made.items}
         return replace(
             made, items=[each if each.item_id in own else replace(each, score=0) for each in items]
         )
 
     def _fallback(self, event: Event, stored: Stored) -> ServedList:
-        now, visitor_id = datetime.now(UTC), event.visitor_id if event.consent else None
-        place = self._places().resolve(event.scenario, event.options, visitor_id, now.timestamp())
-        spec, barred = place.spec, _barred(stored, place.spec)
-        if spec.reranks and event.type == "request":  # the caller's own order is the best we know
-            items = place.choose(map(_from_catalog, items_of(event)), spec.top, barred)
+        now = datetime.now(UTC)
+        place = self._places().resolve(event.scenario, event.options, subject_of(event), now.timestamp())
+        spec, barred, eligibility = place.spec, _barred(stored, place.spec), place.at(now.timestamp(), event)
+        if spec.reranks and event.type in ("request", "search"):  # the caller's own order is the best we know
+            items = eligibility.choose(map(_from_catalog, items_of(event)), spec.top, barred)
         else:
-            items = place.choose(place.spares(), 0 if spec.closed else spec.top, {*items_of(event), *barred})
+            top = spec.top if eligibility.is_complete and not spec.closed else 0
+            items = eligibility.choose(place.spares(), top, {*items_of(event), *barred})
         made = Recommendation(
             f"fallback-{token_hex(8)}", event.event_id or "", event.visitor_id, "", now, spec.scenario, items
         )
         made.experiment, made.variant = spec.experiment, spec.variant
         return replace(self._served(made), fallback=True)
-
-    def _place_of(self, made: Recommendation, options: ListOptions | None, moment: float) -> _Place:
-        return self._places().resolve(made.scenario, options, made.experiment and made.visitor_id, moment)
 
     def _places(self) -> Resolver[_Place]:
         backend = self._backend

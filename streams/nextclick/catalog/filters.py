@@ -1,74 +1,214 @@
-"""What it means to pass a filter, for one item or for an array of them."""
+"""What it means to pass a filter. Values become keys, and a filter becomes conditions on ranges of keys."""
 
-import math
-from collections.abc import Iterable
+import re
+import struct
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
-from nextclick.catalog.text import as_number, as_text, as_texts
+from xxhash import xxh3_64_intdigest
+
+from nextclick.catalog.text import LONGEST_VALUE, as_number, as_text
 from nextclick.events.contract import CatalogRow
-from nextclick.events.rules import Attribute, Filter, Value
+from nextclick.events.names import normalised
+from nextclick.events.rules import Attribute, Filter, Value, read_date
+from nextclick_models.base.arithmetic import DAY
+from nextclick_models.base.attributes import INFINITY
 
-FIELDS = ("title", "url", "image", "price", "available", "group")  # that a filter may test, like attributes
+# What a filter may test beside the attributes and `item_id`.
+FIELDS = ("title", "url", "image", "price", "available", "group", "published_at")
+ITEM_ID, PRICE = "itemid", "price"  # as `name_of` spells them
 
 Selection = tuple[Filter, ...]  # all must pass
+Ranges = tuple[tuple[int, int], ...]  # of keys: sorted, apart, and with both ends
+Facets = Mapping[str, tuple[str, ...]]
+
+NUMBERS: Ranges = ((-INFINITY, INFINITY),)
+ANYTHING: Ranges = ((-INFINITY, (1 << 63) - 1),)
+
+_AMOUNT = r"[$€£]? ?(-?\d{1,15}(?:\.\d+)?) ?[$€£]?"
+_BETWEEN = re.compile(rf"\[?{_AMOUNT} ?(?:-|–|\.\.|to|:) ?{_AMOUNT}\]?")
+_AT_MOST = re.compile(rf"(?:<=?|≤|–|\.\.|up to|under|max|\* to) ?{_AMOUNT}")
+_AT_LEAST = re.compile(rf"(?:>=?|≥|from|over|min) ?{_AMOUNT}|{_AMOUNT} ?(?:\+|-|–|\.\.|to \*)")
+_ENDS = {"min": "min", "from": "min", "gte": "min", "max": "max", "to": "max", "lte": "max"}
 
 
-class Filterable(Protocol):
-    """Each method gives one answer for one item, or an array for many."""
-
-    def has_any(self, attribute: str, texts: frozenset[str]) -> Any: ...
-
-    def number(self, attribute: str) -> Any:
-        """NaN where the attribute is no number."""
+def name_of(attribute: str) -> str:
+    """The one spelling of `Product Type`, `productType` and `product_type`."""
+    return normalised(attribute) or attribute
 
 
-def passes(selection: Iterable[Filter], items: Filterable) -> Any:
-    found: Any = True
+def number_key(number: float) -> int:
+    bits: int = struct.unpack("q", struct.pack("d", abs(number)))[0]
+    return -min(bits, INFINITY) if number < 0 else min(bits, INFINITY)
+
+
+@lru_cache(maxsize=1 << 14, typed=True)  # or True would be taken for 1
+def _path_keys(value: Value) -> tuple[int, ...]:
+    if isinstance(value, float):
+        return (number_key(value),)
+    text = as_text(value)
+    if (number := as_number(text)) == number:
+        return (number_key(number),)
+    if text[4:5] == "-" and (moment := read_date(text.upper())):
+        return (number_key(moment.timestamp()),)
+    steps = [step.strip() for step in text.split(">")]
+    if not all(steps) or "<" in text:
+        steps = [text]
+    paths = (">".join(steps[:depth]).encode(errors="replace") for depth in range(len(steps), 0, -1))
+    return tuple(INFINITY + 1 + (xxh3_64_intdigest(path) >> 13) for path in paths)
+
+
+def keys_of(value: Value | datetime) -> tuple[int, ...]:
+    """The value's own key, and for `A > B > C` also those of `A > B` and `A`.
+
+    >>> keys_of("4.0") == keys_of(4), keys_of("Shoes>Boots")[1:] == keys_of(" shoes")
+    (True, True)
+    """
+    if isinstance(value, datetime):
+        return (number_key(value.replace(tzinfo=value.tzinfo or UTC).timestamp()),)
+    return _path_keys(value[: 2 * LONGEST_VALUE] if isinstance(value, str) else value)
+
+
+def columns_of(row: CatalogRow) -> Iterator[tuple[str, Attribute | datetime]]:
+    for name in FIELDS:
+        if (value := getattr(row, name)) is not None:
+            yield name, value
+    yield from row.attributes.items()
+
+
+def values_of(row: CatalogRow | None, name: str) -> list[tuple[int, ...]]:
+    """The keys of each of the row's values, under any spelling of this name."""
+    return [
+        keys_of(each)
+        for column, value in (columns_of(row) if row else ())
+        if name_of(column) == name
+        for each in (value if isinstance(value, tuple) else (value,))
+    ]
+
+
+class Condition(NamedTuple):
+    """An item meets it if it has a key in the ranges, or one of the ids. If `negated`, the opposite."""
+
+    attribute: str  # as `name_of` spells it
+    ranges: Ranges = ()
+    item_ids: frozenset[str] = frozenset()
+    negated: bool = False
+
+    def holds(self, item_id: str, row: CatalogRow | None) -> bool:
+        if self.attribute == ITEM_ID:
+            return (item_id in self.item_ids) != self.negated
+        keys = (key for keys in values_of(row, self.attribute) for key in keys)
+        return any(low <= key <= high for key in keys for low, high in self.ranges) != self.negated
+
+
+class Context(NamedTuple):
+    """What filters may refer to. They take `in_view` for an item without values if it is None."""
+
+    now: float = 0.0
+    in_view: CatalogRow | None = None
+    facets: Facets | None = None
+
+
+def conditions(selection: Iterable[Filter], context: Context) -> tuple[Condition, ...]:
+    found: list[Condition] = []
     for test in selection:
+        name = name_of(test.attribute)
         if test.any_of:
-            found &= items.has_any(test.attribute, spelled(test.attribute, test.any_of))
+            found.append(one_of(name, test.any_of))
         if test.none_of:
-            found &= items.has_any(test.attribute, spelled(test.attribute, test.none_of)) ^ True
-        if test.min is not None:
-            found &= items.number(test.attribute) >= test.min
-        if test.max is not None:
-            found &= items.number(test.attribute) <= test.max
-    return found
+            found.append(one_of(name, test.none_of)._replace(negated=True))
+        if test.min is not None or test.max is not None:
+            found.append(Condition(name, _between(test.min, test.max)))
+        if test.max_age_days is not None:
+            found.append(Condition(name, _between(context.now - test.max_age_days * DAY, None)))
+        if test.relative:
+            found.append(_compared(name, test.relative, context.in_view))
+        for facet, values in (context.facets or {}).items() if test.facet else ():
+            attribute, end = _split(facet, {name_of(test.facet or "")})
+            if attribute:
+                found.append(_chosen(name, end or _split(facet, {name})[1], values))
+    return tuple(found)
 
 
-def spelled(attribute: str, values: tuple[Value, ...]) -> frozenset[str]:
-    return _spelled(attribute == "item_id", *values)
+def facet_conditions(facets: Facets, names: Collection[str]) -> tuple[Condition, ...]:
+    """For the facets that name one of these attributes, or an end of its range as `price_max` does."""
+    named = ((*_split(facet, names), values) for facet, values in facets.items())
+    return tuple(_chosen(name, end, values) for name, end, values in named if name)
 
 
-@lru_cache(maxsize=1024, typed=True)  # values apart, or True would be taken for 1
-def _spelled(exactly: bool, *values: Value) -> frozenset[str]:
-    return frozenset(map(str if exactly else as_text, values))
+def one_of(name: str, values: Iterable[Value]) -> Condition:
+    if name == ITEM_ID:
+        return Condition(name, item_ids=frozenset(map(str, values)))
+    return Condition(name, merged((key, key) for key in (keys_of(value)[0] for value in values)))
 
 
-def value_of(row: CatalogRow | None, attribute: str) -> Attribute | None:
-    """Names are compared without regard to case."""
-    if row is None:
-        return None
-    if attribute in row.attributes:
-        return row.attributes[attribute]
-    name = attribute.casefold()
-    found: Attribute | None = getattr(row, name) if name in FIELDS else None
-    others = (value for key, value in row.attributes.items() if key.casefold() == name)
-    return next(others, None) if found is None else found
+def merged(ranges: Iterable[tuple[int, int]]) -> Ranges:
+    found: list[tuple[int, int]] = []
+    for low, high in sorted(ranges):
+        if found and low <= found[-1][1] + 1:
+            found[-1] = found[-1][0], max(high, found[-1][1])
+        elif low <= high:
+            found.append((low, high))
+    return tuple(found)
 
 
-def number_of(value: Attribute | None) -> float:
-    return value if isinstance(value, float) else as_number(as_texts(value)[0]) if value else math.nan
+def _between(lowest: float | str | None, highest: float | str | None) -> Ranges:
+    low = -INFINITY if lowest is None else keys_of(lowest if isinstance(lowest, str) else float(lowest))[0]
+    if isinstance(highest, str) and len(highest) == len("2026-01-31") and (day := read_date(highest)):
+        highest = day.timestamp() + DAY - 1e-3  # a last day counts whole
+    high = (
+        INFINITY if highest is None else keys_of(highest if isinstance(highest, str) else float(highest))[0]
+    )
+    return merged([(low, high)]) if high <= INFINITY else ()
 
 
-class OneItem(NamedTuple):
-    item_id: str
-    row: CatalogRow | None
+def _compared(name: str, relation: str, in_view: CatalogRow | None) -> Condition:
+    own = [keys[0] for keys in values_of(in_view, name)]
+    if relation in ("same", "different"):
+        return Condition(name, merged((key, key) for key in own), negated=relation == "different")
+    if not (numbers := [key for key in own if key < INFINITY]):
+        return Condition(name)
+    beyond = (max(numbers) + 1, INFINITY) if relation == "higher" else (-INFINITY, min(numbers) - 1)
+    return Condition(name, (beyond,))
 
-    def has_any(self, attribute: str, texts: frozenset[str]) -> bool:
-        own = (self.item_id,) if attribute == "item_id" else as_texts(value_of(self.row, attribute))
-        return not texts.isdisjoint(own)
 
-    def number(self, attribute: str) -> float:
-        return number_of(value_of(self.row, attribute))
+def _split(facet: str, names: Collection[str]) -> tuple[str | None, str | None]:
+    """The one of these names that the facet is about, and which end of a range it gives, if any."""
+    name = name_of(facet)
+    if name in names:
+        return name, None
+    for word, end in _ENDS.items():
+        for rest in name.removeprefix(word), name.removesuffix(word):
+            if rest in names:
+                return rest, end
+    return None, None
+
+
+def _chosen(name: str, end: str | None, values: tuple[str, ...]) -> Condition:
+    """A facet's values. Each stands for itself, and for the range that it spells. A price is a ceiling."""
+    exact = one_of(name, values)
+    ranges = list(exact.ranges)
+    for text in map(as_text, values):
+        key = keys_of(text)[0]
+        if key < INFINITY and (end or name == PRICE):
+            bound = as_number(text) if as_number(text) == as_number(text) else text.upper()
+            ranges += _between(bound, None) if end == "min" else _between(None, bound)
+        elif spelled := range_in(text):
+            ranges += _between(*spelled)
+    return exact._replace(ranges=merged(ranges))
+
+
+def range_in(text: str) -> tuple[float | None, float | None] | None:
+    """
+    >>> range_in("100-300"), range_in("up to $300"), range_in("4+"), range_in("300")
+    ((100.0, 300.0), (None, 300.0), (4.0, None), None)
+    """
+    if found := _BETWEEN.fullmatch(text):
+        return float(found[1]), float(found[2])
+    if found := _AT_MOST.fullmatch(text):
+        return None, float(found[1])
+    if found := _AT_LEAST.fullmatch(text):
+        return float(found[1] or found[2]), None
+    return None

@@ -1,13 +1,32 @@
 """The catalog's rows, by item id."""
 
+from array import array
 from collections.abc import Iterator, Mapping
 
 import msgspec
+from msgspec.structs import astuple, replace
 
+from nextclick.catalog.filters import name_of
 from nextclick.events.contract import CatalogRow
 
+
+class _StoredRow(CatalogRow, gc=False):
+    embedding: bytes | None = None  # type: ignore[assignment]  # in single precision
+
+
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(CatalogRow).decode
+_decode = msgspec.msgpack.Decoder(_StoredRow).decode
+
+
+def _pack(row: CatalogRow) -> bytes:
+    return _encode(replace(row, embedding=array("f", row.embedding).tobytes()) if row.embedding else row)
+
+
+def _unpack(packed: bytes) -> CatalogRow:
+    stored = _decode(packed)
+    row = CatalogRow(*astuple(stored))
+    row.embedding = tuple(array("f", stored.embedding)) if stored.embedding else None
+    return row
 
 
 class Catalog(Mapping[str, CatalogRow]):
@@ -18,9 +37,13 @@ class Catalog(Mapping[str, CatalogRow]):
         self.removed: set[str] = set()
         self.attributes: dict[str, int] = {}  # each name, numbered as first seen
         self.added_at: dict[str, float] = {}  # of the latest items that came to a running site
+        self._facet_names: tuple[int, frozenset[str]] = -1, frozenset()
 
     def __getitem__(self, item_id: str) -> CatalogRow:
-        return _decode(self.packed[item_id])
+        return _unpack(self.packed[item_id])
+
+    def __contains__(self, item_id: object) -> bool:
+        return item_id in self.packed
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.packed)
@@ -30,15 +53,33 @@ class Catalog(Mapping[str, CatalogRow]):
 
     def rows(self) -> Iterator[CatalogRow]:
         """As `values`, without looking each row up."""
-        return map(_decode, self.packed.values())
+        return map(_unpack, self.packed.values())
+
+    def without_embedding(self, item_id: str | None) -> CatalogRow | None:
+        """As `get`, and quicker."""
+        if item_id is None or item_id not in self.packed:
+            return None
+        row = _decode(self.packed[item_id])
+        row.embedding = None
+        return row
+
+    @property
+    def facet_names(self) -> frozenset[str]:
+        """What a search's facets may name, as `name_of` spells it."""
+        if self._facet_names[0] != len(self.attributes):
+            self._facet_names = len(self.attributes), frozenset(map(name_of, ("price", *self.attributes)))
+        return self._facet_names[1] if self.packed else frozenset()
 
     def is_available(self, item_id: str, row: CatalogRow | None) -> bool:
         """Takes the item's row, which callers have at hand. An item that never had one is available."""
         return row.available if row else item_id not in self.removed
 
+    def holds(self, row: CatalogRow) -> bool:
+        return self.packed.get(row.item_id) == _pack(row)
+
     def put(self, row: CatalogRow) -> bool:
         """Whether the row changes anything."""
-        packed = _encode(row)
+        packed = _pack(row)
         if self.packed.get(row.item_id) == packed:
             return False
         self.packed[row.item_id] = packed

@@ -15,11 +15,6 @@ LONGEST_VALUE = 200
 _WORD = re.compile(r"\w+")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 _NAMES_A_THING = re.compile(r"(id|code|zip|year|category|size|sku)s?$")
-# An e-mail address, or a phone number: international, in groups, or as long as no EAN, UPC or ISBN-13 is.
-_PERSONAL = re.compile(
-    r"\S@[\w-]+\.\w|\+\d[\d ().-]{7,}|"
-    r"(?<![\w-])(?:\(?\d{2,5}\)?[ .-]{1,2}\d{3,4}[ .-]?\d{3,4}|(?:\d\d[ .]){4}\d\d|\d{10,11})(?![\w-])"
-)
 _RANGE_STARTS = (10, 15, 20, 30, 50, 70, 100)
 
 # Facets and queries repeat, and working them out is most of what a search costs.
@@ -80,11 +75,3 @@ def code_of(name: str, value: str) -> int:
     """Never 0. A word has one code under any name, so that a query meets an attribute; "4" does not."""
     speaks_for_itself = value[:1].isalpha() and value not in ("true", "false", "yes", "no")
     return xxh32_intdigest(value.encode(), 0 if speaks_for_itself else xxh32_intdigest(name.encode())) or 1
-
-
-def is_personal(text: str) -> bool:
-    """
-    >>> [is_personal(text) for text in ("ann@mail.example", "+39 02 1234567", "(555) 010-9999", "tv 55 4k")]
-    [True, True, True, False]
-    """
-    return bool(_PERSONAL.search(text))

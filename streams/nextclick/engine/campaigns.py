@@ -1,11 +1,57 @@
-"""Which of a session's searches trigger a campaign."""
+"""Which pins and campaigns want a place in a list, given the session's searches."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from nextclick.catalog.text import as_number, as_text, normalise, ranged, words
+from nextclick.engine.reasons import CAMPAIGN, PINNED
 from nextclick.engine.sessions.searches import QUERY, Searches
+from nextclick.engine.sessions.tracker import OpenSession
 from nextclick.events.contract import Keyword
-from nextclick.events.rules import Campaign, Range
+from nextclick.events.rules import Campaign, Pin, Range
+
+_CAMPAIGNS_TRIED = 4  # the best match may be the very item in view
+
+
+class WantedPlace(NamedTuple):
+    position: int
+    choice: int  # as in a PLACEMENT
+    reason: int
+    rule_id: str
+    rule: Pin | Campaign
+
+
+class Promotions:
+    def __init__(self, rules: Mapping[str, Pin | Campaign]) -> None:
+        self._pins: list[WantedPlace] = []
+        self._campaigns: dict[str, tuple[Campaign, Trigger]] = {}
+        self._by_hint: dict[str, list[str]] = {}
+        for rule_id, rule in rules.items():
+            if isinstance(rule, Pin):
+                self._pins.append(WantedPlace(rule.position - 1, len(self._pins) + 2, PINNED, rule_id, rule))
+            else:
+                self._campaigns[rule_id] = rule, (trigger := Trigger(rule))
+                for hint in trigger.hints:
+                    self._by_hint.setdefault(hint, []).append(rule_id)
+        self._position = min(set(range(len(self._pins) + 1)) - {pin.position for pin in self._pins})
+        always = (
+            (-rule.importance, 0.0, key) for key, (rule, each) in self._campaigns.items() if each.always
+        )
+        self._always = sorted(always)[:_CAMPAIGNS_TRIED]
+
+    def wanted(self, current: OpenSession) -> list[WantedPlace]:
+        """All pins, and as alternatives for one place the campaigns that match best."""
+        matches, searches = self._always[:], current.searches
+        if searches and self._by_hint:
+            for key in {key for hint in hints_of(searches) for key in self._by_hint.get(hint, ())}:
+                rule, trigger = self._campaigns[key]
+                preference = trigger.preference(searches, current.session.profile.keywords)
+                if preference is not None:
+                    matches.append((-rule.importance, -preference, key))
+        best = (key for *_, key in sorted(matches)[:_CAMPAIGNS_TRIED])
+        return self._pins + [
+            WantedPlace(self._position, 1, CAMPAIGN, key, self._campaigns[key][0]) for key in best
+        ]
 
 
 class Trigger:

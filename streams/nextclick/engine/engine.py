@@ -31,6 +31,7 @@ from nextclick.events.contract import (
     ShownList,
     visitor_hash,
 )
+from nextclick.events.frames import records
 from nextclick.events.parse import Parser
 from nextclick.events.rules import ListOptions, Rule, RuleChange
 from nextclick.rules import rulebook
@@ -78,7 +79,6 @@ class Engine:
 
     def _start(self, state: State) -> None:
         state.use_sources()
-        state.model.filters.clear()
         self._state, self._parser, self._pipeline = state, Parser(), Pipeline(state, state.rules)
 
     def process(
@@ -163,7 +163,6 @@ class Engine:
         dated = [replace(event, timestamp=event.timestamp or now) for event in events]
         if rules == state.rules:
             return self._pipeline.preview([(preview_session(dated[0]), dated)])[0].items
-        state.model.filters.clear()
         try:
             return Pipeline(state, rules).preview([(preview_session(dated[0]), dated)])[0].items
         finally:
@@ -238,9 +237,7 @@ class Engine:
 
     def item_ids(self) -> list[str]:
         """The catalog's or, without one, all that were clicked."""
-        model = self._state.model
-        clicked = np.flatnonzero(model.signals.popularity.stats["moves"][: model.items.end])
-        return list(model.catalog) or model.variants.ids_of(clicked)
+        return list(self.catalog) or self.clicked_items()
 
     def _passing_session(self, event: Event) -> OpenSession:
         """A stand-in for the visitor's session, which may be changed freely."""
@@ -257,6 +254,13 @@ class Engine:
         """A list for anyone, under the scenario's filters and the rules."""
         options = ListOptions(top=min(count, 100), strategy="popular")
         return self.preview([Event("", "request", scenario=scenario, options=options)])
+
+    def clicked_items(self) -> list[str]:
+        """The ids that visitors' events have named, for a site with no catalog or a partial one."""
+        model = self._state.model
+        return model.variants.ids_of(
+            np.flatnonzero(model.signals.popularity.stats["moves"][: model.items.end])
+        )
 
     def neighbours(self, item_id: str) -> list[inspection.Neighbour]:
         return inspection.neighbours(self._state.model, item_id)
@@ -296,7 +300,7 @@ class Engine:
         self, given: Iterable[Given], partition: int, arrivals: Sequence[float] | None, output: Output
     ) -> Iterator[Admitted]:
         """The events that are sound and not redeliveries, each with its session."""
-        events: list[Any] = list(given)
+        events: list[Any] = list(records(given))
         times = [math.inf] * len(events) if arrivals is None else arrivals
         if any(not isinstance(each, Event) or each.options for each in events):
             events = [self._check(each, index) for index, each in enumerate(events, 1)]
@@ -314,7 +318,7 @@ class Engine:
             output.redeliveries = int(np.count_nonzero(repeated))
             if output.redeliveries:
                 sound = compress(sound, (~repeated).tolist())
-        return self._state.sessions.admit(sound, partition, output.rejects)
+        return self._state.sessions.admit(sound, partition, output.rejects, self.catalog)
 
     def _check(self, given: Given, number: int) -> Event | Reject:
         event = given if isinstance(given, Event) else self._parser.parse(given, f"event {number}")

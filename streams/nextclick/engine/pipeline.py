@@ -7,20 +7,20 @@ from msgspec.structs import replace
 
 from nextclick.engine.constraints import Constraints
 from nextclick.engine.output import Entries, Output
+from nextclick.engine.pages import ON_A_PAGE
 from nextclick.engine.plans import Plan
+from nextclick.engine.sessions.experiments import experiments_during
 from nextclick.engine.sessions.profiles import in_cart
 from nextclick.engine.sessions.tracker import LEAVES, SIGNS_IN, Admitted, OpenSession
-from nextclick.engine.sessions.trimming import MOST_STORED, trim_lists
 from nextclick.engine.sources import Batch, Source
 from nextclick.engine.state import State
 from nextclick.engine.steps import NO_LIST, StepBuffer
 from nextclick.events.contract import Event, Recommendation, ShownList
-from nextclick.events.rules import Rule
+from nextclick.events.rules import Experiment, Rule
 from nextclick.rules import rulebook
 from nextclick_models import pipeline
 from nextclick_models.base.candidates import SHORTLIST
 from nextclick_models.base.compiled import Array
-from nextclick_models.base.specs import LIST_SPEC
 from nextclick_models.base.steps import CART, HOME, RESULTS, TRAINS
 from nextclick_models.pipeline import StepBatch
 
@@ -40,6 +40,7 @@ class Pipeline:
         self._steps, self._constraints = StepBuffer(state), Constraints(state, rules)
         self._planner, self.forget_plans = self._constraints.planner, self._constraints.forget_plans
         self._waiting: list[_Waiting] = []
+        self._experiments = {key: rule for key, rule in sorted(rules.items()) if isinstance(rule, Experiment)}
 
     def answer(self, admitted: Iterable[Admitted], output: Output) -> Output:
         model, steps, planner, waiting = self._model, self._steps, self._planner, self._waiting
@@ -56,15 +57,20 @@ class Pipeline:
             if event.type == "impression":
                 continue
             is_special = event.scenario or event.options or event.item_ids or event.page_id
-            if usual is None or is_special or (current.user or current.key) in excluding:
+            if (
+                usual is None
+                or is_special
+                or event.type in ON_A_PAGE
+                or (current.user or current.key) in excluding
+            ):
+                if self._constraints.pages.is_waiting(event):  # this list depends on that one
+                    self._flush(output)
                 plan, moved = self._add_planned(current, event, time, TRAINS)
             else:
                 plan, moved = usual, steps.add(current, event, time, usual.packed, TRAINS)
             waiting.append((len(steps.events) - 1, current, event, current.session.event_count, plan, moved))
             output.positions.append(position)
-        self._state.tally.events_learned += learned
-        self._flush(output)
-        return output
+        return self._finish(output, learned)
 
     def learn(
         self, admitted: Iterable[Admitted], output: Output, lists: Mapping[str, ShownList], practise: bool
@@ -93,11 +99,7 @@ class Pipeline:
             session = current.session
             if lists and (shown := lists.get(f"{session.session_id}-{session.event_count}")):
                 session.lists.append(shown)
-                if len(session.lists) > MOST_STORED:
-                    trim_lists(session)
-        self._state.tally.events_learned += learned
-        self._flush(output)
-        return output
+        return self._finish(output, learned)
 
     def preview(self, visits: Iterable[tuple[OpenSession, Sequence[Event]]]) -> list[Recommendation]:
         """The list after each visit's last event. The sessions are stand-ins, and nothing is kept."""
@@ -115,6 +117,16 @@ class Pipeline:
             self._waiting.append((len(steps.events) - 1, current, events[-1], 0, plan, False))
         self._flush(output)
         return output.recommendations
+
+    def _finish(self, output: Output, learned: int) -> Output:
+        self._state.tally.events_learned += learned
+        self._flush(output)
+        self._state.sessions.trim()
+        for session in output.sessions if self._experiments else ():
+            session.experiments = (
+                experiments_during(session.started_at, session.ended_at, self._experiments) or None
+            )
+        return output
 
     def _add_planned(self, current: OpenSession, event: Event, time: float, flags: int) -> tuple[Plan, bool]:
         """Adds the event's steps under its own plan, and says whether it moved to another item."""
@@ -167,18 +179,13 @@ class Pipeline:
         rule_ids, waiting = self._constraints.rule_ids, self._waiting[:]
         self._waiting.clear()
         lists = self._run_models(
-            *self._steps.take(self._constraints.take(self._steps.specs), self._any_list())
+            *self._steps.take(self._constraints.take(self._steps.specs), self._constraints.any_list())
         )
         if waiting:
             if len(waiting) < len(lists):
                 lists = lists[[entry[0] for entry in waiting]]
             entries = Entries(lists, self._model, self._state.reasons, rule_ids, self._rules)
             self._record(waiting, entries, output)
-
-    def _any_list(self) -> bytes:
-        row = np.zeros((), LIST_SPEC)
-        row["mask"], row["filter_bits"] = self._model.listable_bits(self._model.settings.partial_catalog)
-        return row.tobytes()
 
     def _run_models(self, batch: Batch, steps: StepBatch) -> Array:
         """Learns from every step, and returns a row for each with the list that it asked for."""
@@ -192,9 +199,7 @@ class Pipeline:
                 proposals[kind]["reason"] += self._state.first_reasons[kind]
             elif source.learns:
                 source.run(batch, np.zeros(len(specs), np.bool_))
-        proposals.update(
-            pipeline.run(model.signals, model.ranker, model.pool, steps, batch.specs, model.items.end).items()
-        )
+        proposals.update(pipeline.run(model.signals, model.ranker, model.pool, steps, batch.specs).items())
         offers = []
         for strategy, wanted in wanting.items():
             parts = [proposals[source] for source in strategy.sources]
@@ -220,8 +225,6 @@ class Pipeline:
                 judged += 1
                 hits += event.item_id in kept[-1].item_ids
             kept.append(shown)
-            if len(kept) > MOST_STORED:
-                trim_lists(session)
             lists.append(shown)
         self._state.tally.lists_judged += judged
         self._state.tally.hits += hits

@@ -1,139 +1,121 @@
-"""A plan is a list's specification as numbers for the models, with the items that rules want placed."""
+"""A plan is a list's specification as numbers for the models, but for what depends on its page or time."""
 
-from typing import NamedTuple
+from functools import lru_cache
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
-from nextclick.catalog.index import BITS_A_PLAN
-from nextclick.engine.campaigns import Trigger, hints_of
-from nextclick.engine.reasons import CAMPAIGN, NEW_ITEM, PINNED
-from nextclick.engine.sessions.tracker import OpenSession
+from nextclick.catalog.filters import Context
+from nextclick.catalog.index import attribute_code
+from nextclick.engine.campaigns import Promotions
+from nextclick.engine.conditions import ConditionTables, Run
 from nextclick.engine.state import State
 from nextclick.engine.strategies import Strategy, find_strategy
-from nextclick.events.rules import Pin
-from nextclick.rules.resolver import ListSpec
-from nextclick_models.base.arithmetic import DAY
-from nextclick_models.base.specs import LIST_SPEC
+from nextclick.events.rules import Block, Boost, Bury
+from nextclick.rules.resolver import ListSpec, RuleSet
+from nextclick_models.base.compiled import packer
+from nextclick_models.base.specs import LIST_SPEC, UNAVAILABLE
 from nextclick_models.pipeline import OUTPUTS
 
-_NEW_FOR = 7 * DAY
-_NEW_ITEM_ONE_IN = 20  # lists
-_NEW_ITEM_POSITION = 4
-_CAMPAIGNS_TRIED = 4  # the best match may be the very item in view
-_MEMBERS_TRIED = 3
+TAIL = packer(LIST_SPEC, "top")  # what may differ between lists of one plan
+
 _MOST_STRATEGIES = 1000
+_MOST_RULE_SETS = 1000
 
 
-class WantedPlace(NamedTuple):
-    """A PLACEMENT with its ids: one item at a position, or the best candidate with some filter bits."""
-
-    position: int
-    choice: int
-    item_id: str | None
-    mask: int
-    filter_bits: int
-    reason: int
-    rule_id: str | None
-
-
-class _Promotion(NamedTuple):
-    rule_id: str
-    members: list[str]
-    bit: tuple[int, int] | None
-
-    def places(self, position: int, choice: int, reason: int, draw: int) -> list[WantedPlace]:
-        """The visitor's best candidate among the members, or else some members by turns."""
-        best = [WantedPlace(position, choice, None, *self.bit, reason, self.rule_id)] if self.bit else []
-        count = len(self.members)
-        tried = (self.members[(draw + step) % count] for step in range(min(count, _MEMBERS_TRIED)))
-        return best + [WantedPlace(position, choice, each, 0, 0, reason, self.rule_id) for each in tried]
+class PlannedRules:
+    def __init__(self, rules: RuleSet) -> None:
+        self.promotions = Promotions(rules.promotions)
+        self.shared: dict[str, Block | Boost | Bury] = {}
+        self.varying: list[Block | Boost | Bury] = []
+        for rule_id, rule in rules.adjustments.items():
+            if any(test.varies for test in rule.filters):
+                self.varying.append(rule)
+            else:
+                self.shared[rule_id] = rule
+        on_items = (*self.varying, *rules.promotions.values())
+        self.compare = any(test.relative for rule in on_items for test in rule.filters)
+        self.caps = {
+            attribute_code(cap.attribute): cap.most for cap in sorted(rules.caps, key=lambda c: -c.most)
+        }
 
 
 class Plan:
-    def __init__(self, spec: ListSpec, packed: bytes) -> None:
-        self.spec, self.packed = spec, packed
-        self.pins: list[tuple[_Promotion, int]] = []
-        self.campaigns: list[tuple[_Promotion, Trigger, float]] = []
-        self.new_items: list[tuple[str, float]] = []
-        self.places_items = self.is_annotated = False
+    """`conditions` is None if they differ from list to list."""
 
-    def places(self, current: OpenSession, time: float) -> list[WantedPlace]:
-        """In order of position."""
-        session = current.session
-        draw = xxh3_64_intdigest(session.session_id.encode(), session.event_count)
-        places: list[WantedPlace] = []
-        taken = []
-        for choice, (pin, position) in enumerate(self.pins, 2):
-            taken.append(position)
-            places += pin.places(position, choice, PINNED, draw)
-        matches = []
-        searches = current.searches if self.campaigns else None
-        hints = hints_of(searches) if searches else set()
-        for campaign, trigger, importance in self.campaigns:
-            preference = 0.0 if trigger.always else None
-            if searches and not hints.isdisjoint(trigger.hints):
-                preference = trigger.preference(searches, session.profile.keywords)
-            if preference is not None:
-                matches.append((-importance, -preference, campaign.rule_id, campaign))
-        first_free = min(set(range(len(taken) + 1)) - set(taken))
-        for *_, campaign in sorted(matches)[:_CAMPAIGNS_TRIED]:
-            places += campaign.places(first_free, 1, CAMPAIGN, draw)
-        if self.new_items and draw % _NEW_ITEM_ONE_IN == 0 and _NEW_ITEM_POSITION not in taken:
-            item_id, added_at = self.new_items[draw // _NEW_ITEM_ONE_IN % len(self.new_items)]
-            if time - added_at < _NEW_FOR:
-                places.append(WantedPlace(_NEW_ITEM_POSITION, 0, item_id, 0, 0, NEW_ITEM, None))
-        return sorted(places, key=lambda place: place.position)
+    def __init__(
+        self, spec: ListSpec, rules: PlannedRules, head: bytes, top: int, conditions: Run | None
+    ) -> None:
+        self.spec, self.rules, self.head, self.top, self.conditions = spec, rules, head, top, conditions
+        self.packed = head + TAIL.pack(top, *(conditions or (0, 0)), *[0] * 6)
+        self.is_annotated = bool(spec.rules.promotions or spec.experiment or spec.notice)
+        self.compares = rules.compare or any(test.relative for test in spec.required)  # with the item in view
+        self.varies = conditions is None or bool(rules.varying or spec.rules.promotions or spec.reranks)
 
 
 class Planner:
-    """When `crowded`, call `reset` as soon as no step waits that was planned before."""
+    """When `is_stale`, call `reset` as soon as no step waits that was planned before."""
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self.strategies: list[Strategy] = []  # a packed specification holds its index here
-        self.crowded = False
+        self._planned = lru_cache(maxsize=_MOST_RULE_SETS)(PlannedRules)
+        self.reset()
 
     def reset(self) -> None:
-        """After the catalog or the items' numbers change."""
-        self.strategies.clear()
-        if self._state.model.filters.crowded:
-            self._state.model.filters.clear()
-        self.crowded = False
+        self.strategies: list[Strategy] = []  # a packed specification holds its index here
+        self.tables = ConditionTables(self._state.model)
+        self._shared: dict[object, tuple[int, int, int]] = {}
+        self._made_for = self._model_state()
+
+    @property
+    def crowded(self) -> bool:
+        return self.tables.crowded
+
+    @property
+    def is_stale(self) -> bool:
+        return self.crowded or self._made_for != self._model_state()
+
+    def _model_state(self) -> object:
+        """All that plans take from the model. A change of rows is not among it."""
+        model = self._state.model
+        return model.filters.renumberings, model.listable_bits(False), model.listable_bits(True)
 
     def plan(self, spec: ListSpec) -> Plan:
-        state, strategy = self._state, find_strategy(spec.strategy)
-        filters = state.model.filters
+        state, strategy, rules = self._state, find_strategy(spec.strategy), self._planned(spec.rules)
         if strategy not in self.strategies:
             self.strategies.append(strategy)
+            self.tables.crowded |= len(self.strategies) > _MOST_STRATEGIES
         for kind in strategy.sources:
             if not isinstance(kind, str) and kind not in state.sources:
                 state.add_source(kind(state.model))
 
         row = np.zeros((), LIST_SPEC)
-        mask, bits = filters.bit_for(spec.required, spec.blocked) if spec.required or spec.blocked else (0, 0)
-        always_mask, always_bits = state.model.listable_bits(
+        mask, row["filter_bits"] = state.model.listable_bits(
             spec.reranks or state.model.settings.partial_catalog
         )
-        row["mask"], row["filter_bits"] = mask | always_mask, bits | always_bits
-        row["top"] = spec.top if strategy.sources else 0
+        row["mask"] = mask or UNAVAILABLE * bool(spec.required or spec.rules.adjustments)
         row["outputs"] = sum(1 << bit for bit, output in enumerate(OUTPUTS) if output in strategy.sources)
-        row["fill"], row["strategy"] = not spec.closed, self.strategies.index(strategy)
-        row["log_boosts"] = filters.boost_row(spec.boosts)
-        for cap in sorted(spec.caps, key=lambda cap: -cap.most):
-            row["caps"][filters.class_row(cap.attribute)] = cap.most
+        row["fill"], row["as_given"] = not spec.closed, spec.reranks
+        row["strategy"] = self.strategies.index(strategy)
+        row["rule_set"], row["first_shared"], row["shared_count"] = self._shared_adjustments(rules)
+        for place, cap in enumerate(() if spec.reranks else rules.caps.items()):
+            row["capped"][place], row["caps"][place] = cap
 
-        plan, bits = Plan(spec, row.tobytes()), 0
-        for rule_id, rule in spec.promotions.items():
-            members = filters.members(rule.filters) if rule.filters else [str(rule.item_id)]
-            bits += bool(rule.filters)
-            bit = filters.bit_for(rule.filters) if rule.filters and bits < BITS_A_PLAN else None
-            if isinstance(rule, Pin):
-                plan.pins.append((_Promotion(rule_id, members, bit), rule.position - 1))
-            else:
-                plan.campaigns.append((_Promotion(rule_id, members, bit), Trigger(rule), rule.importance))
-        plan.new_items = [] if spec.closed else list(state.model.catalog.added_at.items())
-        plan.places_items = bool(spec.promotions or plan.new_items)
-        plan.is_annotated = bool(plan.places_items or spec.experiment or spec.notice)
-        self.crowded = filters.crowded or len(self.strategies) > _MOST_STRATEGIES
-        return plan
+        varies = spec.matches_facets or any(test.varies for test in spec.required)
+        conditions = None if varies else self.tables.add(spec.conditions(state.model.catalog, Context()))
+        return Plan(spec, rules, row.tobytes()[: -TAIL.size], spec.top if strategy.sources else 0, conditions)
+
+    def _shared_adjustments(self, rules: PlannedRules) -> tuple[int, int, int]:
+        """Equal ones get one number, under which each item's verdict is kept."""
+        if not rules.shared:
+            return 0, 0, 0
+        if rules not in self._shared:
+            key, index = (*rules.shared, rules.shared.get("")), self._state.model.filters
+            if key not in self._shared:
+                index.rule_sets += 1
+                self._shared[key] = (
+                    index.rule_sets,
+                    *self.tables.add_adjustments(rules.shared.values(), Context()),
+                )
+            self._shared[rules] = self._shared[key]
+            self.tables.crowded |= len(self._shared) > 2 * _MOST_RULE_SETS
+        return self._shared[rules]

@@ -1,11 +1,12 @@
 """An event's search, as the keywords and words that the models take."""
 
-from nextclick.catalog.text import code_of, is_personal
+from nextclick.catalog.text import code_of
 from nextclick.engine.sessions import profiles
 from nextclick.engine.sessions.searches import QUERY, SPELLING, Searches
 from nextclick.engine.sessions.tracker import OpenSession
 from nextclick.engine.state import State
 from nextclick.events.contract import Event
+from nextclick.events.private_text import is_private
 from nextclick_models.base import steps
 from nextclick_models.base.compiled import packer
 
@@ -43,7 +44,7 @@ def search_terms(
             weights.setdefault((name, search.query), weights.get((QUERY, search.query), 0))
     kinds |= {(SPELLING, stem): steps.STEM for stem in search.stems()}
     kinds |= {key: steps.EARLIER for key in weights if key not in kinds}
-    teaches = flags & steps.TEACHES and not is_personal(
+    teaches = flags & steps.TEACHES and not is_private(
         " \n ".join([search.query, *(v for _, v in search.facets)])
     )
     terms = []

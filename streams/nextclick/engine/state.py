@@ -117,7 +117,7 @@ class State:
         sessions, model = self.sessions, self.model
         if not sessions.mark_erased(key, time):
             return []
-        user = sessions.users.by_device.get(key, key)
+        user = sessions.users.user_on(key) or key
         devices = list(sessions.users.devices.get(key, ()))
         for device in dict.fromkeys([key, *devices]):
             sessions.mark_erased(device, time)

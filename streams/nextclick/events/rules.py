@@ -1,6 +1,7 @@
 """What a merchandiser or a developer may ask of a list."""
 
-from datetime import UTC, datetime
+import re
+from datetime import UTC, date, datetime
 from typing import Annotated, Literal
 
 import msgspec
@@ -8,9 +9,9 @@ from msgspec import Meta, Struct
 
 LONGEST_LIST = 100
 MOST_RULES = 5000
-DEFAULT_SCENARIO = "default"
+DEFAULT_SCENARIO, SEARCH_SCENARIO = "default", "search"
 # Strategies for experiments. Both give empty lists: the site shows nothing, or its present recommender's.
-HOLDOUT, EXTERNAL = "holdout", "external"
+HOLDOUT, EXTERNAL = CONTROLS = "holdout", "external"
 CRITIQUE = "critique"
 
 Attribute = str | float | bool | tuple[str, ...]
@@ -18,6 +19,17 @@ Length = Annotated[int, Meta(ge=1, le=LONGEST_LIST)]
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
 Value = Name | int | float | bool
 Values = Annotated[tuple[Value, ...], Meta(max_length=1000)]
+Relation = Literal["lower", "higher", "same", "different"]
+
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?")
+
+
+def read_date(text: str) -> datetime | None:
+    """A date or a time as ISO 8601 writes it, in UTC unless it says otherwise."""
+    try:
+        return _in_utc(datetime.fromisoformat(text)) if _DATE.fullmatch(text) else None
+    except ValueError:
+        return None
 
 
 class _Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -35,17 +47,34 @@ class Range(_Part, frozen=True):
 
 
 class Filter(_Part, frozen=True):
-    """A test of one catalog column, which may be `item_id`. Other text is compared without regard to case."""
+    """A test of one catalog column, which may be `item_id`. Other text is compared without regard to case.
+
+    `min` and `max` are numbers or dates. `relative` compares with the item in view, and `facet` takes the
+    values that the event gives for the facet of that name.
+    """
 
     attribute: Name
     any_of: Values = ()
     none_of: Values = ()
-    min: float | None = None
-    max: float | None = None
+    min: float | Name | None = None
+    max: float | Name | None = None
+    max_age_days: Annotated[float, Meta(gt=0, le=100_000)] | None = None
+    relative: Relation | None = None
+    facet: Name | None = None
 
     def __post_init__(self) -> None:
-        if not (self.any_of or self.none_of) and self.min is None and self.max is None:
-            raise ValueError("a filter needs any_of, none_of, min or max")
+        if not (self.any_of or self.none_of or self.varies) and self.min is None and self.max is None:
+            raise ValueError("a filter needs any_of, none_of, min, max, max_age_days, relative or facet")
+        for end in "min", "max":
+            if isinstance(bound := getattr(self, end), date):
+                msgspec.structs.force_setattr(self, end, bound.isoformat())
+            elif isinstance(bound, str) and not read_date(bound):
+                raise ValueError(f"{end} must be a number, or a date like 2026-05-31")
+
+    @property
+    def varies(self) -> bool:
+        """Whether it depends on the list's page or time."""
+        return bool(self.max_age_days or self.relative or self.facet)
 
 
 Filters = Annotated[tuple[Filter, ...], Meta(max_length=16)]
@@ -55,7 +84,7 @@ class Critique(_Part, frozen=True):
     """How an attribute must compare with that of the item in view."""
 
     attribute: Name
-    want: Literal["lower", "higher", "same", "different"]
+    want: Relation
 
 
 class Preference(_Part, frozen=True):
@@ -67,7 +96,7 @@ class Preference(_Part, frozen=True):
 
 
 class ListOptions(_Part, frozen=True):
-    """What one event overrides of its scenario."""
+    """What one event overrides of its scenario. Its filters hold beside the scenario's."""
 
     top: Length | None = None
     strategy: Name | None = None
@@ -162,11 +191,16 @@ class Cap(_Rule, frozen=True, kw_only=True):
 
 
 class Scenario(_Rule, frozen=True, kw_only=True):
-    """A placement on the site, named by the rule's id. What it leaves out comes from the settings."""
+    """A placement on the site, named by the rule's id. What it leaves out comes from the settings.
+
+    With `match_facets`, items must match those of the event's facets that name catalog attributes. Unless it
+    is given, that holds in the scenario `search` alone.
+    """
 
     top: Length | None = None
     strategy: Name | None = None
     filters: Filters = ()
+    match_facets: bool | None = None
 
 
 class Variant(_Part, frozen=True):
@@ -185,6 +219,10 @@ class Experiment(_Rule, frozen=True, kw_only=True):
         super().__post_init__()
         if len({variant.name for variant in self.variants}) < len(self.variants):
             raise ValueError("variants need different names")
+
+    @property
+    def has_control(self) -> bool:
+        return any(variant.strategy in CONTROLS for variant in self.variants)
 
 
 Rule = Campaign | Pin | Boost | Bury | Block | Require | Cap | Scenario | Experiment

@@ -20,6 +20,7 @@ from nextclick.events.contract import CatalogRow, Event, Profile, Recommendation
 from nextclick.events.names import Names
 from nextclick.events.rules import ListOptions, Rule, RuleChange
 from nextclick.rules import rulebook
+from nextclick.rules.experiments import refuse_overlaps
 from nextclick.settings import Settings
 from nextclick.stores.database import Database
 from nextclick.stores.reader import SqlReader
@@ -159,8 +160,8 @@ class Backend(ABC):
             check_storable(change)
         async with self._changing_rules:
             await self.catch_up(catalog=False)
-            rulebook.changed(dict(self.rules), changes, find_strategy)
-            now = datetime.now(UTC)
+            rules, now = rulebook.changed(dict(self.rules), changes, find_strategy), datetime.now(UTC)
+            refuse_overlaps((change.id for change in changes), self.rules, rules, now)
             await self._write_rules([replace(change, at=now) for change in changes])
 
     async def catch_up(self, *, catalog: bool = True) -> None:  # noqa: B027

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from nextclick.engine.engine import Engine
-from nextclick.events.contract import CatalogRow, Event
+from nextclick.events.contract import CatalogRow, Event, visitor_hash
 from nextclick.events.rules import ListOptions
 from nextclick.rules.rulebook import SHIPPED_SCENARIOS
 from nextclick.settings import EngineSettings
@@ -18,18 +18,21 @@ _HYBRIDS = [f"{kind}(learned, popular)" for kind in ("weighted", "switching", "m
 def warm_up(settings: EngineSettings, *strategies: str) -> None:
     """Runs a small, separate engine through the shipped scenarios and these strategies."""
     engine = Engine(replace(settings, max_items=1000, also_run=(*settings.also_run, *strategies)))
-    options = [ListOptions(strategy=name) for name in (*strategies, *_HYBRIDS)]
+    options = [ListOptions(strategy=name) for name in (*strategies, *_HYBRIDS, "latest")]
     engine.update_catalog(CatalogRow(item, item, price=1.0, attributes={"kind": "tent"}) for item in "abc")
     # Each visit closes the last, and comes so much later that a sweep drops its item and keywords.
     for days in (0, 400, 800):
         visit = [
             Event("v", "search", query=f"tent {days}", facets={"size": ("2",)}),
             *(Event("v", "view", item_id=item, event_id=item) for item in (str(days), *"abc")),
-            Event("v", "purchase", item_ids=("a", "b")),
+            Event("v", "purchase", item_ids=("a", "b"), order_id=str(days)),
             *(Event("v", "request", item_id="a", scenario=name) for name in SHIPPED_SCENARIOS),
             *(Event("v", "request", item_id="a", options=each) for each in options),
         ]
         engine.process(replace(event, timestamp=_START + timedelta(days)) for event in visit)
+    engine.update_catalog([CatalogRow("b", "b", attributes={"item_group_id": "a"})])
+    engine.excluded("v")
+    engine.erase(visitor_hash("v"), _START)
     engine.popular(1)
     engine.neighbours("a")
     engine.close_sessions()

@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from nextclick.catalog.text import as_text
+from nextclick.catalog.filters import ANYTHING, NUMBERS, name_of, one_of
 from nextclick.engine.reasons import Reason
 from nextclick.engine.sources import Batch, Source
 from nextclick.engine.strategies import Strategy
 from nextclick.events.rules import LONGEST_LIST, Critique, ListOptions, Preference
+from nextclick_models.base.attributes import NO_KEY
 from nextclick_models.base.candidates import empty_rows
 from nextclick_models.base.compiled import Array, Record
+from nextclick_models.base.specs import mark_eligible
 from nextclick_models.methods.similar import likeness_to
 
 _SIMILAR, _CHANGED, _WISHED = range(3)
@@ -30,19 +32,20 @@ class Critiques(Source):
         rows, facts = empty_rows(len(wanted), _WIDTH + 1), self.model.signals.content.facts
         listed = np.flatnonzero(facts["listed"][: self.model.items.end])
         for index in np.flatnonzero(wanted).tolist() if len(listed) else ():
-            state, spec, event = batch.states[index], batch.specs.rows[index], batch.events[index]
+            state, event = batch.states[index], batch.events[index]
             assert event is not None
             anchor = int(state["items"][0] if state["current"] and not event.item_id else state["item"])
-            allowed = batch.specs.filter_bits[listed] & spec["mask"] == spec["filter_bits"]
-            barred = batch.specs.barred[spec["first_barred"] :][: spec["barred_count"]]
-            items = listed[allowed & (listed != anchor)]
-            items = items[~np.isin(items, barred)] if len(barred) else items
+            eligible = np.empty(len(listed), np.bool_)
+            mark_eligible(
+                batch.specs, index, int(self.model.variants.products[anchor]) or anchor, listed, eligible
+            )
+            items = listed[eligible]
             self._fill(rows[index], items, anchor, event.options or ListOptions())
         return rows
 
     def _fill(self, row: Record, items: Array, anchor: int, options: ListOptions) -> None:
         for critique in options.critiques:
-            items = items[self._meeting(critique, items, anchor)]
+            items = items[self._comparable(critique, items, anchor)]
         alike = np.empty(len(items), np.float32)
         likeness_to(self.model.signals.content.facts, anchor, items, alike)
         scores = alike + sum(abs(each.weight) * self._utility(each, items) for each in options.preferences)
@@ -54,24 +57,23 @@ class Critiques(Source):
         found["item"], found["score"], found["cause"] = items[best], scores[best], anchor
         found["reason"] = np.where(alike[best] > 0, _CHANGED if options.critiques else _SIMILAR, _WISHED)
 
-    def _meeting(self, critique: Critique, items: Array, anchor: int) -> Array:
-        """Nothing meets a critique of an attribute that either item lacks."""
-        column = self.model.filters.column(critique.attribute)
-        found: Array = (column.classes[items] > 0) & (column.classes[anchor] > 0)
-        if critique.want in ("same", "different"):
-            found &= (column.classes[items] == column.classes[anchor]) == (critique.want == "same")
-        else:
-            compare = np.less if critique.want == "lower" else np.greater
-            found &= compare(column.numbers(items), column.numbers(anchor))
-        return found
+    def _comparable(self, critique: Critique, items: Array, anchor: int) -> Array:
+        """The list's conditions hold the critique, but an item does not differ in what either lacks."""
+        variants = self.model.variants
+        own = variants.next_variant[anchor] if variants.products[anchor] == anchor else anchor
+        has: Array = self.model.filters.keys(critique.attribute, ANYTHING, np.append(items, own)) != NO_KEY
+        return has[:-1] if has[-1] else np.zeros(len(items), np.bool_)
 
     def _utility(self, preference: Preference, items: Array) -> Array:
         """From 0 to 1: whether an item has one of the values, or where its number lies among the others'."""
-        column, utility = self.model.filters.column(preference.attribute), np.zeros(len(items))
-        if preference.any_of and column.name:
-            utility[column.has_any(items, map(as_text, preference.any_of)) == (preference.weight > 0)] = 1
-        elif (numeric := ~np.isnan(column.numbers(items))).any():
-            numbers = column.numbers(items[numeric]) * np.sign(preference.weight)
+        index, name, utility = self.model.filters, preference.attribute, np.zeros(len(items))
+        if preference.any_of:
+            has = index.keys(name, one_of(name_of(name), preference.any_of).ranges, items) != NO_KEY
+            utility[(has == (preference.weight > 0)) & has.any()] = 1
+        elif (numeric := (keys := index.keys(name, NUMBERS, items)) != NO_KEY).any():
+            numbers = (
+                np.abs(keys[numeric]).view(np.float64) * np.sign(keys[numeric]) * np.sign(preference.weight)
+            )
             utility[numeric] = (numbers - numbers.min()) / (np.ptp(numbers) or 1)
         return utility
 

@@ -12,6 +12,7 @@ import msgspec
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Event
 from nextclick.events.rules import RuleChange
+from nextclick.rules.experiments import refuse_overlaps
 
 _ALWAYS = datetime.min.replace(tzinfo=UTC)
 
@@ -21,7 +22,7 @@ def read_rules(path: Path) -> list[RuleChange]:
     try:
         text = path.read_text(encoding="utf-8-sig")
         if path.suffix.lower() == ".toml":
-            entries = [{"id": name, "rule": rule} for name, rule in msgspec.toml.decode(text).items()]
+            entries = [{"id": name, "rule": rule} for name, rule in _tables(text).items()]
         elif text.lstrip().startswith("["):
             entries = msgspec.json.decode(text)
         else:
@@ -31,7 +32,18 @@ def read_rules(path: Path) -> list[RuleChange]:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise NextclickError(f"{path} is not TOML or JSON in UTF-8: {error}. See docs/rules.md.") from None
     changes = [_convert(entry, f"Rule {number} of {path}") for number, entry in enumerate(entries, 1)]
+    standing = {change.id: change.rule for change in changes if change.rule and not change.at}
+    try:
+        refuse_overlaps(standing, {}, standing, _ALWAYS)
+    except NextclickError as error:
+        raise NextclickError(f"Two experiments of {path} overlap. {error}") from None
     return sorted(changes, key=lambda change: change.at or _ALWAYS)
+
+
+def _tables(text: str) -> dict[str, Any]:
+    """With dates as text, as JSON has them."""
+    tables: dict[str, Any] = msgspec.to_builtins(msgspec.toml.decode(text))
+    return tables
 
 
 def _convert(entry: Any, where: str) -> RuleChange:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from itertools import islice
 
-from nextclick.catalog.filters import value_of
+from nextclick.catalog.filters import columns_of, name_of
 from nextclick.catalog.text import as_text, as_texts, code_of, normalise, ranged, words
 from nextclick.events.contract import CatalogRow
 from nextclick_models.signals.content import ATTRIBUTES, CODES
@@ -28,7 +28,7 @@ def facts_of(
 
 
 def _kind(row: CatalogRow) -> int:
-    kinds = as_texts(value_of(row, "category"))
+    kinds = as_texts(next((value for name, value in columns_of(row) if name_of(name) == "category"), None))
     return code_of("category", kinds[0]) if kinds else 0
 
 

@@ -47,7 +47,7 @@ class Model:
         self.facet_names: list[str] = []
         self.visitors = Visitors(self.history)
         self.catalog = Catalog()
-        self.filters = FilterIndex(self.catalog, self.items)
+        self.filters = FilterIndex(self.items)
         self.variants = Variants(self.items)
         self.sweep_at = -math.inf
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from heapq import heappop, heappush, heapreplace
 
@@ -12,10 +12,11 @@ from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
 from nextclick.engine.sessions.orders import CountedLines
+from nextclick.engine.sessions.revenue import RevenueCheck
 from nextclick.engine.sessions.searches import Searches
-from nextclick.engine.sessions.trimming import MOST_STORED, trim_events
-from nextclick.engine.sessions.users import Users
-from nextclick.events.contract import USER_PREFIX, Event, Profile, Reject, Session, user_visitor, visitor_hash
+from nextclick.engine.sessions.trimming import MOST_STORED, trim
+from nextclick.engine.sessions.users import Users, user_hash
+from nextclick.events.contract import USER_PREFIX, CatalogRow, Event, Profile, Reject, Session, visitor_hash
 
 TIMEOUT = 1800.0000005  # exactly 30:00 continues a session, whatever the rounding of epoch seconds
 CLOCK_SLACK = 300.0
@@ -24,16 +25,15 @@ MOST_OPEN = 500_000  # in one partition; beyond it the longest idle closes early
 
 _FAR_FUTURE = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 _WRONG_CLOCK_SECONDS = 60.0
+_OF_ORDERS = frozenset(("purchase", "refund"))
 _SPREAD = 0x9E3779B97F4A7C15
 _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 
 
 # Changes of who uses a device, as bits.
-JOINS, SIGNS_IN, LEAVES = (
-    1,
-    2,
-    4,
-)  # a user's visit begins; a stranger turns out to be a user; the last user has gone
+JOINS = 1  # a user's visit begins
+SIGNS_IN = 2  # a stranger turns out to be a user
+LEAVES = 4  # the last user has gone
 
 
 class OpenSession(Struct, array_like=True, gc=False):
@@ -77,7 +77,8 @@ class SessionTracker:
         self.clocks: dict[int, Clock] = {}
         self.by_key: dict[str, OpenSession] = {}
         self.erased: OrderedDict[str, float] = OrderedDict()
-        self.users, self.counted_lines = Users(), CountedLines()
+        self.users, self.counted_lines, self.revenue = Users(), CountedLines(), RevenueCheck()
+        self._too_long: dict[int, Session] = {}
         self.signed_out: list[str] = []  # devices whose link was dropped for lack of room
         # By partition. An entry is left alone when its session goes on or goes away, and put right when due.
         self._deadlines: dict[int, list[tuple[float, str, str]]] = {}
@@ -98,7 +99,11 @@ class SessionTracker:
         return self.clocks.setdefault(partition, Clock())
 
     def admit(
-        self, events: Iterable[tuple[int, Event, float]], partition: int, rejects: list[Reject]
+        self,
+        events: Iterable[tuple[int, Event, float]],
+        partition: int,
+        rejects: list[Reject],
+        catalog: Mapping[str, CatalogRow],
     ) -> Iterator[Admitted]:
         """Takes events with their positions and arrival times. It yields the earlier of the two times."""
         clock, open_sessions = self.clock(partition), self.open
@@ -140,7 +145,9 @@ class SessionTracker:
                     rejects.append(Reject("visitor was erased", "engine", ""))
                     continue
                 if change and user != key:
-                    self.signed_out += self.users.link(key, user)
+                    self.signed_out += self.users.link(
+                        key, user and (event.user_id or self.users.by_device[key])
+                    )
                 if change & LEAVES and found is not None:
                     clock.closed_early += 1
                     yield self.remove(found), None, moment, -1
@@ -165,7 +172,8 @@ class SessionTracker:
                         current.deadline = deadline
                 if change:
                     current.user, current.change = user, current.change | change
-                if event.order_id and event.type in ("purchase", "refund"):
+                    current.session.user_id = self.users.by_device.get(key, event.user_id if user else None)
+                if event.order_id and event.type in _OF_ORDERS:
                     event = self.counted_lines.new_part(
                         event, (key, user) if user not in ("", key) else (key,)
                     )
@@ -180,15 +188,22 @@ class SessionTracker:
                 event = replace(event, event_id=xxh3_128_hexdigest(occurrence + _encode(event)))
             session.events.append(event)
             if len(session.events) > MOST_STORED:
-                trim_events(session)
+                self._too_long[id(session)] = session
+            if event.type in _OF_ORDERS and event.consent:
+                self.revenue.check(session, moment, catalog)
             yield current, event, moment, position
+
+    def trim(self) -> None:
+        """Shortens the sessions that have grown too long. Each of their events must have its list."""
+        while self._too_long:
+            trim(self._too_long.popitem()[1])
 
     def user_after(self, event: Event, key: str, found: OpenSession | None) -> tuple[str, int]:
         """Who is signed in on the device once this event is taken, and what change that is."""
         if event.visitor_id.startswith(USER_PREFIX):
             return key, 0 if found else JOINS
-        earlier = self.users.by_device.get(key, "")
-        user = visitor_hash(user_visitor(event.user_id)) if event.user_id else earlier
+        earlier = self.users.user_on(key)
+        user = user_hash(event.user_id) if event.user_id else earlier
         user = "" if event.type == "sign_out" else user
         if user == earlier:
             return user, JOINS if user and not found else 0

@@ -98,11 +98,3 @@ def _sum(steps: list[Progress]) -> Progress:
         purchases=sum(step.purchases for step in steps),
         revenue=sum(step.revenue for step in steps),
     )
-
-
-def trim_events(session: Session) -> None:
-    del session.events[KEPT_FIRST]
-
-
-def trim_lists(session: Session) -> None:
-    del session.lists[KEPT_FIRST]

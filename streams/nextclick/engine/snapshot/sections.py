@@ -4,9 +4,10 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from typing import BinaryIO
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from nextclick.engine.sessions.influence import Influence, InfluenceRecord
+from nextclick.engine.sessions.revenue import RevenueCheck
 from nextclick.engine.sessions.tracker import Clock, OpenSession
 from nextclick.engine.sessions.users import Users
 from nextclick.engine.sessions.visitors import Exclusions
@@ -42,6 +43,7 @@ class _PeopleRecord(Struct):
     free_buyers: list[int] = []
     typed_alone: dict[str, list[int]] = {}
     influence: InfluenceRecord | None = None
+    revenue: RevenueCheck = field(default_factory=RevenueCheck)
 
 
 class _VocabularyRecord(Struct):
@@ -59,6 +61,7 @@ class _CatalogRecord(Struct):
     removed: set[str]
     attributes: dict[str, int]
     added_at: dict[str, float]
+    filter_room: tuple[int, int] = (0, 0)
 
 
 def save(state: State, file: BinaryIO, host_records: Mapping[str, Struct]) -> None:
@@ -82,6 +85,7 @@ def save(state: State, file: BinaryIO, host_records: Mapping[str, Struct]) -> No
             model.buyers.free,
             model.typed_alone,
             state.influence.record(),
+            sessions.revenue,
         ),
         "vocabulary": _VocabularyRecord(
             item_ids,
@@ -97,6 +101,7 @@ def save(state: State, file: BinaryIO, host_records: Mapping[str, Struct]) -> No
             catalog.removed,
             catalog.attributes,
             catalog.added_at,
+            model.filters.room,
         ),
     }
     sections = {name: Section(record) for name, record in records.items()} | _with_arrays(state)
@@ -123,7 +128,7 @@ def load(reader: SnapshotReader, settings: EngineSettings | None) -> State:
     people = reader.record("people", _PeopleRecord)
     state.sessions.users, state.influence = Users(people.users), Influence(people.influence)
     model.buyers.numbers, model.buyers.free = OrderedDict(people.buyers), people.free_buyers
-    model.typed_alone = people.typed_alone
+    model.typed_alone, state.sessions.revenue = people.typed_alone, people.revenue
 
     names = reader.record("vocabulary", _VocabularyRecord)
     if len(names.items) > model.items.capacity:
@@ -136,6 +141,7 @@ def load(reader: SnapshotReader, settings: EngineSettings | None) -> State:
     stored = reader.record("catalog", _CatalogRecord)
     catalog.packed = dict(zip(model.items.keys[list(stored.rows)], stored.rows.values(), strict=True))
     catalog.removed, catalog.attributes, catalog.added_at = stored.removed, stored.attributes, stored.added_at
+    model.filters.grow_to(stored.filter_room)
 
     state.use_sources()
     for name, signal in state.signals().items():
@@ -146,7 +152,7 @@ def load(reader: SnapshotReader, settings: EngineSettings | None) -> State:
     reader.fill(_with_arrays(state, restoring=True))
     if "search.trained" not in reader.names_in("ranker"):
         model.ranker.share_with_search()
-    if not is_indexed:
+    if not is_indexed or not any(stored.filter_room):
         state.reindex_catalog()
     return state
 

@@ -1,0 +1,78 @@
+"""What a list knows of its page: the item in view, and what the page's other lists hold."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nextclick.engine.sessions.tracker import OpenSession
+from nextclick.events.contract import Event, Session
+from nextclick.rules.resolver import NAMES_ITS_PAGE
+
+# These may name another item than that of the page on which they happen.
+ON_A_PAGE = frozenset({"dismiss", "add_to_cart", "remove_from_cart", "price_check"})
+MOST_ON_A_PAGE = 1000  # items; further lists are empty
+
+_CALL_SECONDS = 5
+_MOST_CALLS = 1000
+
+
+class PageSoFar(NamedTuple):
+    own_items: list[str]  # the first is in view
+    listed: list[str]
+
+
+class PageMemory:
+    """A visitor's pages are read from their session, so they cost no memory and move with it.
+
+    An event without consent has a session to itself. Those of one page are held for the seconds of a call.
+    """
+
+    def __init__(self) -> None:
+        self.waiting: set[tuple[str, str]] = set()  # visitors and pages with a list that is not yet made
+        self._calls: OrderedDict[tuple[str, str], tuple[float, list[Session]]] = OrderedDict()
+
+    def is_waiting(self, event: Event) -> bool:
+        return (event.visitor_id, event.page_id) in self.waiting
+
+    def add(self, current: OpenSession, event: Event, time: float) -> PageSoFar:
+        """The event is the last of its session. Its page must not be waiting."""
+        if not event.page_id:
+            return PageSoFar(_own_item(current.session, event), [])
+        key = event.visitor_id, event.page_id
+        self.waiting.add(key)
+        sessions = [current.session] if current.key else self._call(key, current.session, time)
+        page = PageSoFar([], [])
+        for session in sessions:
+            events = [each for each in session.events if each.page_id == event.page_id]
+            page.own_items.extend(_named(events))
+            if event_ids := {each.event_id for each in events if each is not event}:
+                for shown in session.lists:
+                    if shown.event_id in event_ids:
+                        page.listed.extend(shown.item_ids)
+        page.own_items[:0] = _named([event])
+        return page if page.own_items else page._replace(own_items=_own_item(current.session, event))
+
+    def _call(self, key: tuple[str, str], session: Session, time: float) -> list[Session]:
+        calls = self._calls
+        while calls and (
+            len(calls) > _MOST_CALLS or abs(time - next(iter(calls.values()))[0]) > _CALL_SECONDS
+        ):
+            calls.popitem(last=False)
+        sessions = calls.setdefault(key, (time, []))[1]
+        if len(sessions) < MOST_ON_A_PAGE:
+            sessions.append(session)
+        return sessions
+
+
+def _named(events: list[Event]) -> Iterator[str]:
+    return (event.item_id for event in events if event.item_id and event.type in NAMES_ITS_PAGE)
+
+
+def _own_item(session: Session, event: Event) -> list[str]:
+    """With no page_id to go by, an action belongs to the page that was opened last."""
+    for each in reversed(session.events) if event.type in ON_A_PAGE else (event,):
+        if each.type in NAMES_ITS_PAGE and each.item_id:
+            return [each.item_id]
+        if each.type in ("enter", "search"):
+            break
+    return []
