@@ -30,7 +30,7 @@ def warm_up(settings: EngineSettings, *strategies: str) -> None:
             *(Event("v", "request", item_id="a", options=each) for each in options),
         ]
         engine.process(replace(event, timestamp=_START + timedelta(days)) for event in visit)
-    engine.update_catalog([CatalogRow("b", "b", attributes={"item_group_id": "a"})])
+    engine.update_catalog([CatalogRow("b", "b", group="g")])
     engine.excluded("v")
     engine.erase(visitor_hash("v"), _START)
     engine.popular(1)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from functools import lru_cache
 from itertools import islice
 
-from nextclick.catalog.filters import columns_of, name_of
 from nextclick.catalog.text import as_text, as_texts, code_of, normalise, ranged, words
 from nextclick.events.contract import CatalogRow
 from nextclick_models.signals.content import ATTRIBUTES, CODES
@@ -28,7 +27,9 @@ def facts_of(
 
 
 def _kind(row: CatalogRow) -> int:
-    kinds = as_texts(next((value for name, value in columns_of(row) if name_of(name) == "category"), None))
+    kinds = as_texts(
+        next((value for name, value in row.attributes.items() if name.casefold() == "category"), None)
+    )
     return code_of("category", kinds[0]) if kinds else 0
 
 
