@@ -188,6 +188,14 @@ def test_the_index_follows_any_changes_and_a_restore():
             assert found <= wanted and len(found) == min(len(wanted), 100)
 
 
+def test_values_that_no_item_has_any_more_take_no_room():
+    engine = Engine()
+    for turn in range(40):
+        engine.update_catalog(CatalogRow(f"i{n}", attributes={"batch": f"b{turn}-{n}"}) for n in range(1000))
+    values, leaves = engine._state.model.filters.entries.used
+    assert values == 2000 and leaves < 16
+
+
 def test_an_embedding_is_kept_in_single_precision():
     engine, given = Engine(), CatalogRow("a", embedding=(0.1, -2.5) * 192)
     engine.update_catalog([given])

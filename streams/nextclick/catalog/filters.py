@@ -27,6 +27,7 @@ Facets = Mapping[str, tuple[str, ...]]
 NUMBERS: Ranges = ((-INFINITY, INFINITY),)
 ANYTHING: Ranges = ((-INFINITY, (1 << 63) - 1),)
 
+_pack_number = struct.Struct(">d").pack
 _AMOUNT = r"[$€£]? ?(-?\d{1,15}(?:\.\d+)?) ?[$€£]?"
 _BETWEEN = re.compile(rf"\[?{_AMOUNT} ?(?:-|–|\.\.|to|:) ?{_AMOUNT}\]?")
 _AT_MOST = re.compile(rf"(?:<=?|≤|–|\.\.|up to|under|max|\* to) ?{_AMOUNT}")
@@ -34,30 +35,31 @@ _AT_LEAST = re.compile(rf"(?:>=?|≥|from|over|min) ?{_AMOUNT}|{_AMOUNT} ?(?:\+|
 _ENDS = {"min": "min", "from": "min", "gte": "min", "max": "max", "to": "max", "lte": "max"}
 
 
+@lru_cache(maxsize=4096)
 def name_of(attribute: str) -> str:
     """The one spelling of `Product Type`, `productType` and `product_type`."""
     return normalised(attribute) or attribute
 
 
 def number_key(number: float) -> int:
-    bits: int = struct.unpack("q", struct.pack("d", abs(number)))[0]
+    bits = int.from_bytes(_pack_number(abs(number)))
     return -min(bits, INFINITY) if number < 0 else min(bits, INFINITY)
 
 
 @lru_cache(maxsize=1 << 14, typed=True)  # or True would be taken for 1
-def _path_keys(value: Value) -> tuple[int, ...]:
-    if isinstance(value, float):
-        return (number_key(value),)
+def _path_keys(value: str | int) -> tuple[int, ...]:
     text = as_text(value)
     if (number := as_number(text)) == number:
         return (number_key(number),)
     if text[4:5] == "-" and (moment := read_date(text.upper())):
         return (number_key(moment.timestamp()),)
-    steps = [step.strip() for step in text.split(">")]
-    if not all(steps) or "<" in text:
-        steps = [text]
-    paths = (">".join(steps[:depth]).encode(errors="replace") for depth in range(len(steps), 0, -1))
-    return tuple(INFINITY + 1 + (xxh3_64_intdigest(path) >> 13) for path in paths)
+    if ">" not in text or "<" in text or not all(steps := [step.strip() for step in text.split(">")]):
+        return (_text_key(text),)
+    return tuple(_text_key(">".join(steps[:depth])) for depth in range(len(steps), 0, -1))
+
+
+def _text_key(text: str) -> int:
+    return INFINITY + 1 + (xxh3_64_intdigest(text.encode(errors="replace")) >> 13)
 
 
 def keys_of(value: Value | datetime) -> tuple[int, ...]:
@@ -67,7 +69,9 @@ def keys_of(value: Value | datetime) -> tuple[int, ...]:
     (True, True)
     """
     if isinstance(value, datetime):
-        return (number_key(value.replace(tzinfo=value.tzinfo or UTC).timestamp()),)
+        return (number_key((value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()),)
+    if isinstance(value, float):
+        return (number_key(value),)
     return _path_keys(value[: 2 * LONGEST_VALUE] if isinstance(value, str) else value)
 
 

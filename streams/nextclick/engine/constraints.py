@@ -82,9 +82,13 @@ class Constraints:
 
         context = Context(now, None, event.facets)
         if plan.compares:
-            context = context._replace(
-                in_view=self._row_of(own_items[0] if own_items else event.item_id or current.last_item)
-            )
+            in_view = [
+                *own_items,
+                event.item_id,
+                *(event.item_ids or ())[-1:] * is_context,
+                current.last_item,
+            ]
+            context = context._replace(in_view=self._row_of(next(filter(None, in_view), None)))
         required = plan.conditions or tables.add(spec.conditions(model.catalog, context))
         adjusted = tables.add_adjustments(plan.rules.varying, context) if plan.rules.varying else (0, 0)
         first_barred, placed = len(self._barred), self._place(current, plan, context)
