@@ -41,6 +41,7 @@ def test_a_catalog_types_its_attributes_by_their_whole_column(catalog):
         ("item_id;price\na;1.250", ":2: price is ambiguous"),
         ("item_id,available\na,yes\nb,perhaps", ":3: available must be true or false"),
         ("ref,title\na,b", "no item_id column"),
+        ("item_id,embedding\na,1 2\nb,\nc,1 2 3", ":4: embedding has 3 numbers"),
         ("item_id,title\n", "no rows"),
     ],
 )

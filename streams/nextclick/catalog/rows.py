@@ -116,9 +116,14 @@ class CatalogFiles:
         return "\n  ".join([f"{head}: {self._available:,} available.", *lines])
 
     def _read(self) -> Iterator[CatalogRow]:
+        length = 0
         try:
             for record in self.reader:
                 row = _row(record)
+                if row.embedding and not self._model:
+                    length = length or len(row.embedding)
+                    if len(row.embedding) != length:
+                        raise Invalid(f"embedding has {len(row.embedding)} numbers", f"others have {length}")
                 self._rows += 1
                 self._available += row.available
                 yield row
