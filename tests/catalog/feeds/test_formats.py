@@ -81,6 +81,14 @@ def test_a_comma_may_or_may_not_separate_categories(read, cell, category):
     assert read(f"id\tproduct_type\na\t{cell}\n")["a"]["category"] == category
 
 
+def test_an_attribute_may_have_several_values(read):
+    table = read('id\tlink\tstore\tcooking_time\na\t/a\t["north", "south"]\t5\n')
+    twice = "<link>/a</link><link>/b</link><g:store>north</g:store><g:store>south</g:store>"
+    feed = read(merchant_xml([{"id": "a", "cooking_time": "5"}]).replace("</item>", f"{twice}</item>"))
+    expected = {"url": "/a", "available": True, "store": ["north", "south"], "cooking_time": "5"}
+    assert table == feed == {"a": expected}
+
+
 def test_tabs_need_no_quotes(read):
     rows = read('id\ttitle\tlink\na\t"Best" 24" screen\t/a\nb\t"Quoted, ""twice"""\t/b\n')
     assert column(rows, "title") == {"a": '"Best" 24" screen', "b": 'Quoted, "twice"'}

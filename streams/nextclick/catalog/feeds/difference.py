@@ -38,7 +38,7 @@ class FeedDifference:
         catalog, places, place = self._catalog, self._places, 0
         for block in self._blocks():
             for row in block:
-                is_held = catalog.get(row.item_id) == row
+                is_held = catalog.holds(row)
                 places[row.item_id] = _UNCHANGED if is_held else place
                 if not is_held and row.item_id not in catalog:
                     self._added[row.item_id] = row.published_at

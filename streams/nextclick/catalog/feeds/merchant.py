@@ -25,7 +25,7 @@ _SOURCES = {
 }
 # These are about advertising, delivery or cost, and would make unrelated items look alike.
 _LEFT_OUT = re.compile(
-    r".*link.*|.*shipping.*|ships_from.*|tax.*|.*_destination|.*_time|ads_.*|adwords_.*|.*excluded.*"
+    r".*_link.*|.*shipping.*|ships_from.*|tax(_category|\(.*)?|.*_destination|.*_handling_time|ads_.*|adwords_.*|.*excluded.*"
     r"|unit_pricing.*|cost_of_goods_sold|auto_pricing.*|identifier_exists|installment.*|subscription_cost.*"
     r"|loyalty.*|promotion_id|pause|pickup_.*|updated|guid|id"
 )

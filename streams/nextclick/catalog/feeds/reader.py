@@ -36,6 +36,7 @@ from nextclick.events.values import Invalid, shown
 _ADVICE = 'Name the column of the ids that events use: item_id = "..." under [input.catalog].'
 _IDS = ("item_id", "item_id:number", "group", "group:parent", "group:sku")
 _PRICES = ("price", SALE_PRICE, "regular_price")
+_SINGLE = frozenset({*FIELDS, "description"})
 _TARGETS = Names([*FIELDS, "sale_price"])
 
 
@@ -95,7 +96,7 @@ class FeedReader:
             first, records = _peek(xml.read_items(source, root))
             sells = any(name.startswith("g:") or name == "price" for name in first)
             self._use(MERCHANT if sells else ATOM if root == "feed" else RSS)
-            return self._renamed(records)
+            return ((line, _without_repeats(record)) for line, record in self._renamed(records))
         keys = self._mapping.get("item_id", ())
         layout = Layout(Names(()), ("item_id", *keys), _ADVICE, frozenset(), frozenset())
         headed = replace(layout, keys=(*keys, *ID_COLUMNS, "g:id", *shopify.KEY_COLUMNS))
@@ -162,6 +163,8 @@ class FeedReader:
             has_attributes=dialect.is_plain,
         )
         resolve = Columns(table, self._settings.day_first).resolve
+        custom = [column for target, column in plan if target not in dialect.sources and ":" not in target]
+        may_hold_lists = [] if dialect.is_plain else [column for column in custom if column not in untyped]
         is_workbook = source.head.startswith(WORKBOOKS)
 
         def records() -> Records:
@@ -176,6 +179,9 @@ class FeedReader:
                 for column in prices:
                     if type(cell := row.get(column)) is str and (found := PLAIN_PRICE.fullmatch(cell)):
                         row[column] = float(found[1])
+                for column in may_hold_lists:
+                    if type(cell := row.get(column)) is str and cell[0] == "[":
+                        row[column] = values.unpacked(cell)
                 resolve(row)
                 yield self._line, {target: row[column] for target, column in plan if column in row}
                 last = text
@@ -221,6 +227,14 @@ def _dialect_of(columns: list[str]) -> Dialect:
 def _peek(records: Records) -> tuple[Record, Records]:
     first = next(records, None)
     return (first[1], chain([first], records)) if first else ({}, records)
+
+
+def _without_repeats(record: Record) -> Record:
+    """An XML element that is given twice makes a list. Where only one value fits, the first counts."""
+    for target, value in record.items():
+        if type(value) is list and field_of(target) in _SINGLE:
+            record[target] = value[0]
+    return record
 
 
 def _lift(record: Record, path: str) -> None:

@@ -31,8 +31,6 @@ _PREFIXES = {
     "http://www.itunes.com/dtds/podcast-1.0.dtd": "itunes:",
 }
 _ITEM_TAGS = {"rss": "item", "RDF": "item", "feed": "entry"}
-# Of any other element that is given twice, the first counts.
-_REPEATED = re.compile(r"(g:)?(category|product_(type|highlight|detail)|gtin|size_type)|dc:(subject|creator)")
 _PICTURE = re.compile(r"\.(jpe?g|png|gif|webp|avif)(\?|$)", re.IGNORECASE)
 _SPECIAL = frozenset(
     {"title", "link", "category", "author", "summary", "content", "enclosure", "itunes:image"}
@@ -118,8 +116,10 @@ def _add_children(record: Record, item: Element) -> None:
             continue
         if name not in record:
             record[name] = value
-        elif _REPEATED.fullmatch(name):
-            record[name] = [record[name], value] if type(record[name]) is str else [*record[name], value]
+        elif type(record[name]) is str:
+            record[name] = [record[name], value]
+        else:
+            record[name].append(value)
 
 
 def _text(element: Element) -> str:
