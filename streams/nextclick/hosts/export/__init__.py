@@ -1,0 +1,1 @@
+"""Lists and counts in bulk, from a private copy of the live model."""
