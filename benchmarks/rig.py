@@ -55,11 +55,13 @@ class Process:
         if self.process.poll() is not None:
             sys.exit(f"{self.process.args} has ended:\n{self._log_path.read_text()}")
 
-    def logged(self, message):
+    @property
+    def output(self):
         self.check()
-        lines = [
-            json.loads(line) for line in self._log_path.read_text().split("\n")[:-1] if line.startswith("{")
-        ]
+        return self._log_path.read_text()
+
+    def logged(self, message):
+        lines = [json.loads(line) for line in self.output.split("\n")[:-1] if line.startswith("{")]
         return [line for line in lines if line["message"] == message]
 
     @property

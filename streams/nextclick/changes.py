@@ -1,9 +1,9 @@
 """Changes to the catalog and the rules, and erasures. Every host applies them with `apply_changes`."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
-from typing import Annotated, Protocol
+from typing import Annotated, Protocol, TypeVar
 
 from msgspec import Meta, Struct
 
@@ -13,10 +13,16 @@ from nextclick.events.rules import RuleChange
 
 log = logging.getLogger(__name__)
 
+Change = TypeVar("Change")
+
 
 class Erasure(Struct):
     visitor_hash: str
     at: Annotated[datetime, Meta(tz=True)]
+
+    def __post_init__(self) -> None:
+        if not 1970 <= self.at.year < 3000:
+            raise ValueError("the time of an erasure must lie between 1970 and 3000")
 
 
 class Changes(Struct):
@@ -32,28 +38,45 @@ class ChangeTarget(Protocol):
     def update_catalog(self, rows: Iterable[CatalogRow], /) -> None: ...
     def remove_from_catalog(self, item_ids: Iterable[str], /) -> None: ...
     def update_rules(self, changes: Iterable[RuleChange], /) -> None: ...
-    def erase(self, visitor_hash: str, at: datetime, /) -> object: ...
+    def erase(self, visitor_hash: str, at: datetime, /) -> Iterable[str] | None: ...
 
 
-def apply_changes(target: ChangeTarget, changes: Changes) -> None:
-    """An invalid rule is logged and skipped: it is already stored, and must not block what follows it."""
-    if changes.rows:
-        target.update_catalog(changes.rows)
-    if changes.removed:
-        target.remove_from_catalog(changes.removed)
-    if changes.rules:
-        _apply_rules(target, changes.rules)
+class Applied(Struct):
+    """`devices` were erased with their user. `refusal` says why rows of the catalog were skipped."""
+
+    devices: list[Erasure] = []
+    refusal: str | None = None
+
+
+def apply_changes(target: ChangeTarget, changes: Changes) -> Applied:
+    """What the target refuses is logged and skipped: it is stored, and must not block what follows."""
+    applied = Applied()
+    refused = [
+        *((row.item_id, cause) for row, cause in _refused(target.update_catalog, changes.rows)),
+        *_refused(target.remove_from_catalog, changes.removed),
+    ]
+    if refused:
+        item_id, applied.refusal = refused[0]
+        fields = {"count": len(refused), "first": item_id, "cause": applied.refusal}
+        log.warning("Skipped catalog rows", extra=fields)
+    for change, cause in _refused(target.update_rules, changes.rules):
+        log.warning("Skipped a rule", extra={"rule": change.id, "cause": cause})
     for erasure in changes.erasures:
-        target.erase(erasure.visitor_hash, erasure.at)
+        devices = target.erase(erasure.visitor_hash, erasure.at) or ()
+        applied.devices += [Erasure(device, erasure.at) for device in devices]
+    return applied
 
 
-def _apply_rules(target: ChangeTarget, rules: list[RuleChange]) -> None:
-    """Each call is slow, so this tries all at once and bisects to find the invalid ones."""
+def _refused(apply: Callable[[list[Change]], object], changes: list[Change]) -> list[tuple[Change, str]]:
+    """Each call is slow, so this tries all at once and bisects to find those that fail."""
     try:
-        target.update_rules(rules)
-    except NextclickError as error:
-        if len(rules) == 1:
-            log.warning("Skipped a rule", extra={"rule": rules[0].id, "cause": str(error)})
-        else:
-            _apply_rules(target, rules[: len(rules) // 2])
-            _apply_rules(target, rules[len(rules) // 2 :])
+        if changes:
+            apply(changes)
+    except MemoryError:
+        raise
+    except Exception as error:
+        if len(changes) == 1:
+            return [(changes[0], str(error) if isinstance(error, NextclickError) else repr(error))]
+        half = len(changes) // 2
+        return _refused(apply, changes[:half]) + _refused(apply, changes[half:])
+    return []

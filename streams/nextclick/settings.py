@@ -19,6 +19,7 @@ from nextclick.events.settings import InputSettings
 
 PREFIX = "NEXTCLICK_"
 FILE_VARIABLE = "NEXTCLICK_CONFIG"
+CATALOG_SHARE = 0.85
 
 Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0)]
@@ -46,9 +47,18 @@ class EngineSettings(Struct, frozen=True, forbid_unknown_fields=True):
                 f"engine.time_zone {self.time_zone!r} is unknown. Use a name like Europe/Rome."
             ) from None
 
+    def check_room(self, count: int, now: int = 0) -> None:
+        """Refuses to let a catalog of `now` items grow to `count`, if an engine cannot hold them."""
+        if count > max(now, self.max_items * CATALOG_SHARE):
+            raise NextclickError(
+                f"The catalog would have {count:,} items, and may fill only {CATALOG_SHARE:.0%} of "
+                f"engine.max_items ({self.max_items:,}). Nothing was changed. Raise that setting."
+            )
+
 
 class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True):
     partitions: Count = 6
+    replicas: Count | None = None
     retention_days: Count = 7
     sources: tuple[str, ...] = ()
     snapshot_seconds: Seconds = 300
@@ -83,6 +93,7 @@ class ServeSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     kafka: str | None = None
+    kafka_token: str | None = None
     redis: str | None = None
     database: str | None = None
     snapshots: str = "nextclick-data/snapshots"

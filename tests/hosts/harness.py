@@ -76,11 +76,11 @@ def flowing(site, events):
 class Process:
     """A worker, or the agents."""
 
-    def __init__(self, environment, log_path, arguments):
+    def __init__(self, environment, log_path, arguments, program=("-m", "nextclick")):
         self.log_path = log_path
         with log_path.open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "nextclick", *arguments], env=environment, stderr=log
+                [sys.executable, *program, *arguments], env=environment, stderr=log
             )
 
     @property
@@ -122,6 +122,12 @@ class Process:
     def events_learned(self):
         return self.metric("state_size", kind="events_learned")
 
+    def await_exit(self):
+        """Its last line."""
+        assert self.process.wait(PATIENCE_SECONDS) == 1, self.text
+        assert "Traceback" not in self.text, self.text
+        return self.text.splitlines()[-1]
+
     def stop(self):
         self.process.terminate()
         assert self.process.wait(PATIENCE_SECONDS) == 0, self.text
@@ -162,10 +168,17 @@ class Site:
             reader.close()
         self.publisher.close(0)
 
-    def start(self, *arguments):
+    def start(self, *arguments, **options):
         log_path = self.folder / f"{arguments[0]}-{len(self._processes)}.log"
-        self._processes.append(Process(self.environment, log_path, arguments))
+        self._processes.append(Process(self.environment, log_path, arguments, **options))
         return self._processes[-1]
+
+    def make_again(self, topic):
+        """Deletes the topic, and makes a new one of that name."""
+        before = self.cluster.topic_id(topic)
+        self.cluster.admin.delete_topics([topic])[topic].result()
+        eventually(lambda: not self.cluster.places(topic) or self.cluster.topic_id(topic) != before)
+        ensure_topics(self.settings)
 
     def start_worker(self, *arguments, wait=True):
         worker = self.start("worker", *arguments)
@@ -191,7 +204,7 @@ class Site:
     def send(self, events):
         self.publisher.events(events).result()
 
-    def send_raw(self, records, topic=None):
+    def send_raw(self, records, topic=None, headers=None):
         """Each record is a key, a value or event, and a partition."""
         producer, failures = make_producer(self.settings), []
         for key, value, partition in records:
@@ -201,6 +214,7 @@ class Site:
                 value,
                 key,
                 partition,
+                headers=headers,
                 on_delivery=lambda error, _: failures.append(error),
             )
         assert producer.flush(PATIENCE_SECONDS) == 0

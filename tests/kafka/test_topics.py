@@ -44,6 +44,7 @@ def test_topics_are_made_to_match_the_clicks_that_exist(settings):
     [
         ("catalog", {"cleanup_policy": "delete"}, "Set it to compact"),
         ("observations", {"cleanup_policy": "compact"}, "Set it to delete"),
+        ("clicks", {"max_message_bytes": "1000"}, "Set it to 1000000 or more"),
         ("sessions", {"max_message_bytes": "1000"}, "Set it to 1000000 or more"),
     ],
 )
@@ -62,7 +63,7 @@ def test_wrong_librdkafka_options_are_named(options, said):
         make_producer(Settings(kafka="127.0.0.1:9", librdkafka=options))
 
 
-@pytest.mark.parametrize("command", [["worker"], ["send", "log.jsonl"], ["backfill"]])
+@pytest.mark.parametrize("command", [["send", "log.jsonl"], ["backfill"]])
 def test_an_unreachable_kafka_gets_one_line(command):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))

@@ -10,7 +10,7 @@ import redis
 from nextclick import Recommendation
 from nextclick.stores.redis_reader import RedisReader, StoredVisitor
 from nextclick.stores.redis_writer import RedisWriter, Write, packed
-from tests.hosts.harness import PATIENCE_SECONDS, START, ask_redis
+from tests.hosts.harness import PATIENCE_SECONDS, START, ask_redis, eventually
 
 
 class Store:
@@ -26,7 +26,7 @@ class Store:
         self.writer.submit(
             [Write(origin, first, end, 1000 + end, ["ann"], lines, ["ann"], packed(b"null\n"))]
         )
-        assert self.writer.settled(self.writer.ticket, PATIENCE_SECONDS)
+        eventually(lambda: self.writer.settled(self.writer.ticket))
         stored = self.ask("visitor", "ann").recommendation
         return stored and int(stored.recommendation_id)
 

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import logging
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -17,11 +18,13 @@ from aiokafka import ConsumerRecord  # type: ignore[import-untyped]
 
 from nextclick.agents.credentials import credentials
 from nextclick.agents.metrics import AgentMetrics
-from nextclick.agents.transport import BatchConsumer, Transport
+from nextclick.agents.transport import NOT_JOINED, BatchConsumer, Transport
 from nextclick.compat import require_attributes
 from nextclick.errors import NextclickError
-from nextclick.kafka.clients import client_config
-from nextclick.kafka.topics import Topics, ensure_topics
+from nextclick.kafka.clients import Unreachable, client_config
+from nextclick.kafka.probe import probe_group
+from nextclick.kafka.startup import await_topics
+from nextclick.kafka.topics import Topics
 from nextclick.monitoring.logs import configure_logs
 from nextclick.monitoring.server import Monitor
 from nextclick.settings import Settings, load_settings
@@ -32,6 +35,8 @@ log = logging.getLogger(__name__)
 BATCH_RECORDS = 2000
 LONGEST_PAUSE_SECONDS = 4
 STOP_SECONDS = 8
+JOIN_SECONDS = 5
+SESSION_MS = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +73,7 @@ class Agents:
         self.topics = Topics(self.settings.prefix)
         self.metrics = AgentMetrics(lambda: self._consumer.lag if self._consumer else {})
         self._consumer: BatchConsumer | None = None
+        self._starting = "Starting"
         self._failing: dict[str, str] = {}
         self.faust = _App(f"{self.settings.prefix}.{name}", **_options(self.settings))
 
@@ -97,14 +103,24 @@ class Agents:
 
     def run(self, host: str = "127.0.0.1", port: int | None = None, skip_gaps: bool = False) -> None:
         """Runs until SIGTERM or Ctrl-C, with metrics and health at `host` and `port`."""
-        ensure_topics(self.settings)
         configure_logs()
         # They repeat themselves many times a second while Kafka is down, which we report ourselves.
         logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
         with Monitor(host, port, self.metrics.registry, self._problems) as monitor:
             log.info("Agents started", extra={"group": self.faust.conf.id, "monitor": monitor.address})
-            asyncio.run(self._serve(skip_gaps))
+            if self._await_kafka():
+                asyncio.run(self._serve(skip_gaps))
         log.info("Agents stopped")
+
+    def _await_kafka(self) -> bool:
+        signals: list[int] = []
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda received, _: signals.append(received))
+
+        def report(problem: str) -> None:
+            self._starting = problem
+
+        return await_topics(self.settings, lambda: bool(signals), report, starting=True) and not signals
 
     async def _serve(self, skip_gaps: bool) -> None:
         loop, asked_to_stop = asyncio.get_running_loop(), asyncio.Event()
@@ -114,6 +130,7 @@ class Agents:
         consumer.skip_gaps = skip_gaps
 
         running, asked = asyncio.create_task(self._run_faust()), asyncio.create_task(asked_to_stop.wait())
+        threading.Thread(target=self._find_refusal, args=(consumer, loop), daemon=True).start()
         ends: list[asyncio.Future[Any]] = [running, asked, consumer.refusal]
         await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
         crash = self.faust.crash_reason or (running.exception() if running.done() else None)
@@ -126,12 +143,23 @@ class Agents:
         if crash:
             raise crash
 
+    def _find_refusal(self, consumer: BatchConsumer, loop: asyncio.AbstractEventLoop) -> None:
+        """Faust would wait for ever, and in silence, to join a group that the broker refuses."""
+        time.sleep(JOIN_SECONDS)
+        try:
+            if consumer.kafka_problem == NOT_JOINED:
+                probe_group(self.settings, SESSION_MS)
+        except Unreachable as error:
+            log.warning(str(error))
+        except NextclickError as error:
+            loop.call_soon_threadsafe(consumer.refuse, error)
+
     async def _run_faust(self) -> None:
         await self.faust.start()
         await self.faust.wait_for_stopped()
 
     def _problems(self) -> Iterable[str]:
-        kafka = self._consumer.kafka_problem if self._consumer else "Starting"
+        kafka = self._consumer.kafka_problem if self._consumer else self._starting
         return [*filter(None, [kafka]), *self._failing.values()]
 
     def _decode(
@@ -188,11 +216,11 @@ class _AsItIs(faust.Schema):  # type: ignore[type-arg]
 
 def _options(settings: Settings) -> dict[str, Any]:
     config = client_config(settings)
-    session_seconds = float(config.get("session.timeout.ms", 10_000)) / 1000
+    session_seconds = float(config.get("session.timeout.ms", SESSION_MS)) / 1000
     servers = (server.strip().rpartition("://")[2] for server in config["bootstrap.servers"].split(","))
     return {
         "broker": [f"kafka://{server}" for server in servers if server],
-        "broker_credentials": credentials(settings.librdkafka),
+        "broker_credentials": credentials(config),
         "broker_client_id": config["client.id"],
         "broker_session_timeout": session_seconds,
         "broker_request_timeout": max(session_seconds, 40),

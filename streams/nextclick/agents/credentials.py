@@ -1,11 +1,14 @@
 """Turns librdkafka's TLS and SASL options into Faust's, so that one set of settings serves both."""
 
+import asyncio
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from typing import Any
 
-from faust.auth import Credentials, GSSAPICredentials, SASLCredentials, SSLCredentials
+from aiokafka.abc import AbstractTokenProvider  # type: ignore[import-untyped]
+from faust.auth import Credentials, GSSAPICredentials, OAuthCredentials, SASLCredentials, SSLCredentials
 
 from nextclick.errors import NextclickError
 
@@ -14,7 +17,16 @@ PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 UNSUPPORTED = ("ssl.keystore.location", "ssl.crl.location", "ssl.engine.location")
 
 
-def credentials(librdkafka: Mapping[str, object]) -> Credentials | None:
+class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, provide: Callable[[], tuple[str, float]]) -> None:
+        self._provide = provide
+
+    async def token(self) -> str:
+        return (await asyncio.to_thread(self._provide))[0]
+
+
+def credentials(librdkafka: Mapping[str, Any]) -> Credentials | None:
+    """`librdkafka` is a client's whole configuration."""
     options = {name: str(value) for name, value in librdkafka.items()}
     protocol = options.get("security.protocol", "plaintext").lower()
     context = _tls_context(options) if protocol.endswith("ssl") else None
@@ -25,12 +37,14 @@ def credentials(librdkafka: Mapping[str, object]) -> Credentials | None:
     if mechanism in PASSWORD_MECHANISMS:
         username, password = options.get("sasl.username"), options.get("sasl.password")
         return SASLCredentials(username=username, password=password, ssl_context=context, mechanism=mechanism)
+    if mechanism == "OAUTHBEARER" and "oauth_cb" in librdkafka:
+        return OAuthCredentials(oauth_cb=_Tokens(librdkafka["oauth_cb"]), ssl_context=context)
     if mechanism == "GSSAPI":
         service = options.get("sasl.kerberos.service.name", "kafka")
         return GSSAPICredentials(kerberos_service_name=service, ssl_context=context)
     raise NextclickError(
         f"Agents cannot log in to Kafka with {mechanism}. "
-        f"Give them {', '.join(PASSWORD_MECHANISMS)}, GSSAPI or a client certificate."
+        f"Give them kafka_token, {', '.join(PASSWORD_MECHANISMS)}, GSSAPI or a client certificate."
     )
 
 

@@ -23,6 +23,7 @@ from nextclick.errors import NextclickError
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
+NOT_JOINED = "Not yet in the consumer group"
 REQUEST_SECONDS = 10
 COMMIT_SECONDS = 0.9
 # After a small fetch we let records gather, since a batch costs its store about the same at any size.
@@ -57,7 +58,7 @@ class BatchConsumer(driver.Consumer):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self.skip_gaps = False
         self.lag: dict[TopicPartition, int] = {}
-        self.kafka_problem: str | None = "Not yet in the consumer group"
+        self.kafka_problem: str | None = NOT_JOINED
         self.refusal: asyncio.Future[NextclickError] = asyncio.get_running_loop().create_future()
         self._flow_changes = 0
         self._commit_due = 0.0
@@ -69,6 +70,10 @@ class BatchConsumer(driver.Consumer):
 
     def _new_consumer_thread(self) -> CommittedReader:
         return CommittedReader(self, loop=self.loop, beacon=self.beacon)
+
+    def refuse(self, error: NextclickError) -> None:
+        if not self.refusal.done():
+            self.refusal.set_result(error)
 
     def track_message(self, message: Message) -> None:
         """`getmany` keeps track itself."""
@@ -136,8 +141,7 @@ class BatchConsumer(driver.Consumer):
             await self._in_thread(asyncio.wait_for(self._commit_positions(), REQUEST_SECONDS))
             self.kafka_problem = None
         except NextclickError as error:
-            if not self.refusal.done():
-                self.refusal.set_result(error)
+            self.refuse(error)
         except (KafkaError, TimeoutError) as error:
             # A later commit covers this one.
             if flow == self._flow_changes:

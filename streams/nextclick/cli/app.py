@@ -1,5 +1,6 @@
 """The `nextclick` command."""
 
+import errno
 import importlib
 import pkgutil
 import sys
@@ -45,3 +46,11 @@ def main() -> None:
         build()(prog_name="nextclick")
     except NextclickError as error:
         sys.exit(f"nextclick: {error}")
+    except OSError as error:
+        # Any write may meet these, those of numba's cache too.
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        sys.exit(
+            f"nextclick: Cannot write {error.filename or 'a file'}: {error.strerror}. Make room on the disk. "
+            "The compiled models are kept beside the package, or in NUMBA_CACHE_DIR."
+        )

@@ -8,6 +8,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from nextclick.errors import NextclickError
+from nextclick.kafka.tokens import token_provider
 from nextclick.settings import Settings
 
 Client = TypeVar("Client")
@@ -43,7 +44,14 @@ RESERVED = frozenset(
     }
 )
 # librdkafka would print a line for each failed attempt; we report errors ourselves.
-_DEFAULTS = {"log_level": 0, "client.id": "nextclick", "reconnect.backoff.max.ms": 1000}
+_DEFAULTS = {
+    "log_level": 0,
+    "client.id": "nextclick",
+    "reconnect.backoff.max.ms": 1000,
+    "socket.keepalive.enable": True,
+}
+_TOKEN_LOGIN = {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER"}
+_EVENT_HUBS = ".servicebus.windows.net"
 # librdkafka pauses for a second after filling its queue, and a new assignment waits for the current fetch.
 _LOW_LATENCY = {"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100, "fetch.error.backoff.ms": 100}
 
@@ -58,13 +66,18 @@ def client_config(settings: Settings, defaults: dict[str, Any] | None = None) ->
         raise NextclickError(
             f"Delivery depends on the librdkafka option {name}. Remove it from the settings."
         )
-    return {**_DEFAULTS, **(defaults or {}), **settings.librdkafka, "bootstrap.servers": settings.kafka}
+    login = {}
+    if settings.kafka_token:
+        login = {**_TOKEN_LOGIN, "oauth_cb": token_provider(settings.kafka_token).token}
+    chosen = {**settings.librdkafka, "bootstrap.servers": settings.kafka}
+    return {**_DEFAULTS, **login, **(defaults or {}), **chosen}
 
 
 def make_producer(settings: Settings, fixed: dict[str, Any] | None = None, **defaults: Any) -> Producer:
     """`fixed` options win over the user's; `defaults`, spelled with underscores, yield to them."""
-    # Compressing costs less than checksumming and sending the bytes that it saves.
-    config = client_config(settings, {"compression.type": "lz4", **_dotted(defaults)})
+    # Compressing costs less than checksumming and sending the bytes that it saves. Event Hubs has no lz4.
+    codec = "none" if _EVENT_HUBS in (settings.kafka or "") else "lz4"
+    config = client_config(settings, {"compression.type": codec, **_dotted(defaults)})
     return _make(Producer, {**config, **_PRODUCER, **(fixed or {})})
 
 
@@ -94,20 +107,33 @@ def connect(settings: Settings) -> AdminClient:
             deadline = min(deadline, time.monotonic() + GRACE_SECONDS)
     if answer.done() and not answer.exception():
         return admin
-    cause = errors[0].str().partition(" (after ")[0].rpartition("failed: ")[2] if errors else "no answer"
+    refused = [error for error in errors if error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)]
+    if refused:
+        raise LoginRefused(
+            f"Cannot log in to Kafka at {settings.kafka}: {_cause(refused[0])}. "
+            "Check the security, sasl and ssl options under [librdkafka]."
+        )
     raise Unreachable(
-        f"Cannot reach Kafka at {settings.kafka}: {' '.join(cause.split())}. "
+        f"Cannot reach Kafka at {settings.kafka}: {_cause(errors[0]) if errors else 'no answer'}. "
         "Check NEXTCLICK_KAFKA, or start one with `nextclick stack up`."
     )
 
 
 class Unreachable(NextclickError):
-    """Fatal at start-up; later, something to wait out."""
+    """Kafka does not answer. A command gives up; a worker or the agents wait."""
+
+
+class LoginRefused(Unreachable):
+    """Fatal at start-up, where it is likely a wrong setting."""
 
 
 def explain(error: Exception) -> str:
     cause = error.args[0] if isinstance(error, KafkaException) else error
     return cause.str() if isinstance(cause, KafkaError) else str(cause)
+
+
+def _cause(error: KafkaError) -> str:
+    return " ".join(error.str().partition(" (after ")[0].rpartition("failed: ")[2].split())
 
 
 def _dotted(options: dict[str, Any]) -> dict[str, Any]:
@@ -118,4 +144,9 @@ def _make(kind: Callable[[dict[str, Any]], Client], config: dict[str, Any]) -> C
     try:
         return kind(config)
     except KafkaException as error:
+        if "No provider for SASL mechanism GSSAPI" in explain(error):
+            raise NextclickError(
+                "This build of confluent-kafka has no Kerberos (GSSAPI, the default sasl.mechanism). "
+                "Set another sasl.mechanism, or see docs/managed.md."
+            ) from None
         raise NextclickError(f"Wrong librdkafka option: {explain(error)}. Correct the settings.") from None

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from confluent_kafka import (
@@ -50,9 +51,10 @@ class Cluster:
 
     def topic_id(self, topic: str) -> str:
         """Differs when a topic is deleted and made again, and so its offsets start again."""
-        names = TopicCollection([topic])
-        found = _with_retries(lambda: self.admin.describe_topics(names, **_timeout())[topic].result())
-        return str(found.topic_id)
+        return str(_with_retries(lambda: self.describe([topic])[topic].result()).topic_id)
+
+    def describe(self, topics: list[str]) -> Mapping[str, Future[Any]]:
+        return self.admin.describe_topics(TopicCollection(topics), **_timeout())
 
     def starts(self, places: Iterable[Place]) -> Offsets:
         return self._offsets(places, _SPECS.earliest(), IsolationLevel.READ_UNCOMMITTED)

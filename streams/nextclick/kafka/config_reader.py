@@ -17,18 +17,22 @@ from nextclick.kafka.cluster import Cluster, Offsets, Place
 from nextclick.kafka.control import ControlState, decode_control
 from nextclick.kafka.reader import Reader, origin_of
 from nextclick.kafka.topics import Topics
+from nextclick.kafka.watch import TopicWatch
 from nextclick.settings import Settings
 
 log = logging.getLogger(__name__)
 
-UNREADABLE = (NextclickError, msgspec.DecodeError, UnicodeError, RecursionError)
+UNREADABLE = (NextclickError, msgspec.DecodeError, ValueError, OverflowError, RecursionError)
 
 
 class ConfigReader:
     """Reads `topics`, or all the compacted ones, from `positions` or from their start.
 
     Iterate `catch_up()` once, then call `poll()` for as long as changes matter. Both block, and may raise
-    `KafkaException`. A record that cannot be read is logged and skipped.
+    `KafkaException`, also when a topic is made again. A record that cannot be read is logged and skipped.
+
+    `topic_ids` are those of the reader that gave `positions`. `replaced` lists the topics where a position
+    no longer holds: they are read from their start, and may lack what the earlier reader gave.
     """
 
     def __init__(
@@ -37,13 +41,22 @@ class ConfigReader:
         topics: Sequence[str] = (),
         positions: Mapping[Place, int] | None = None,
         cluster: Cluster | None = None,
+        topic_ids: Mapping[str, str] | None = None,
     ) -> None:
         self.control = ControlState()
         self._topics = Topics(settings.prefix)
         self._cluster = cluster or Cluster(settings)
-        starts = self._cluster.starts(self._cluster.places(*(topics or self._topics.compacted)))
-        starts = {at: max(start, (positions or {}).get(at, 0)) for at, start in starts.items()}
-        self._reader = Reader(settings, starts)
+        self._watch = TopicWatch(self._cluster, topics or self._topics.compacted)
+        self.topic_ids = self._watch.ids
+        places, positions = self._cluster.places(*self.topic_ids), positions or {}
+        starts, ends = self._cluster.starts(places), self._cluster.ends(places)
+        changed = {topic for topic, known in (topic_ids or {}).items() if known != self.topic_ids.get(topic)}
+        self.replaced = sorted(
+            {at[0] for at in places if positions.get(at) and (at[0] in changed or positions[at] > ends[at])}
+        )
+        starts |= {at: max(starts[at], positions.get(at, 0)) for at in places if at[0] not in self.replaced}
+        # The queue is short so that a rule or an erasure does not wait behind a whole catalog.
+        self._reader = Reader(settings, starts, queued_min_messages=4000, max_partition_fetch_bytes=262_144)
 
     @property
     def positions(self) -> Offsets:
@@ -53,8 +66,9 @@ class ConfigReader:
     def catch_up(self) -> Iterator[Changes]:
         return map(self._decode, self._reader.read_to(self._cluster.ends(self._reader.positions)))
 
-    def poll(self, timeout: float = 0) -> Changes:
-        return self._decode(self._reader.read(timeout))
+    def poll(self, timeout: float = 0, most_records: int | None = None) -> Changes:
+        self._watch.check()
+        return self._decode(self._reader.read(timeout, most_records))
 
     def close(self) -> None:
         self._reader.close()
@@ -74,7 +88,7 @@ class ConfigReader:
                     changes.erasures.append(msgspec.json.decode(value, type=Erasure))
                 elif value is not None:
                     self.control.add(decode_control(value))
-            except UNREADABLE as error:
+            except Exception as error:  # whatever it is, it would come again at every start
                 log.warning("Skipped a record", extra={"origin": origin_of(message), "cause": str(error)})
         changes.rows = [row for row in rows.values() if row]
         changes.removed = [item_id for item_id, row in rows.items() if not row]
@@ -93,7 +107,9 @@ def read_control(settings: Settings, cluster: Cluster) -> ControlState:
     return reader.control
 
 
-def read_erasures(settings: Settings, cluster: Cluster) -> dict[str, datetime]:
+def read_erasures(settings: Settings, cluster: Cluster, since_ms: int = 0) -> dict[str, datetime]:
     """When each visitor was last erased, by their hash."""
-    with closing(ConfigReader(settings, [Topics(settings.prefix).erasures], cluster=cluster)) as reader:
+    topic = Topics(settings.prefix).erasures
+    starts = cluster.offsets_at(cluster.places(topic), since_ms) if since_ms else None
+    with closing(ConfigReader(settings, [topic], starts, cluster)) as reader:
         return {each.visitor_hash: each.at for changes in reader.catch_up() for each in changes.erasures}

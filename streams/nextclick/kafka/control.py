@@ -1,10 +1,12 @@
 """The control topic: what workers and operators' commands tell each other."""
 
 from datetime import datetime
+from typing import Annotated
 
 import msgspec
 
 FIRST_GENERATION = "initial"
+Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
 class ControlMessage(msgspec.Struct, tag_field="kind"):
@@ -16,7 +18,7 @@ class ControlMessage(msgspec.Struct, tag_field="kind"):
 class Generation(ControlMessage, tag="generation/1"):
     """The model that every worker should use."""
 
-    at: datetime
+    at: Moment
     name: str
     previous: str
 
@@ -28,7 +30,7 @@ class Generation(ControlMessage, tag="generation/1"):
 class ProblemReport(ControlMessage, tag="problem/1"):
     """Something that a worker saw, for `nextclick status` to show."""
 
-    at: datetime
+    at: Moment
     name: str
     text: str
 
@@ -40,7 +42,7 @@ class ProblemReport(ControlMessage, tag="problem/1"):
 class Unkeyed(ControlMessage, tag="unkeyed/1"):
     """Some clicks are not keyed by visitor, and none of those lies before these offsets of each partition."""
 
-    at: datetime
+    at: Moment
     worker: str
     offsets: dict[int, int]
 

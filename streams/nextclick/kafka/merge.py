@@ -11,6 +11,7 @@ from confluent_kafka import Message
 
 from nextclick.events.contract import Event, Reject
 from nextclick.events.parse import Parser
+from nextclick.kafka.clicks import parse_clicks
 from nextclick.kafka.cluster import Offsets, Place
 from nextclick.kafka.reader import Reader, arrivals_of, origin_of
 from nextclick.settings import Settings
@@ -69,8 +70,7 @@ class _PartitionReader:
         if messages and (messages[-1].offset() or 0) >= end:
             self._beyond += [message for message in messages if (message.offset() or 0) >= end]
             messages = [message for message in messages if (message.offset() or 0) < end]
-        values = [message.value() for message in messages]
-        events, indexes, rejects = parser.parse_messages(values, lambda index: origin_of(messages[index]))
+        events, indexes, rejects = parse_clicks(parser, messages)
         arrivals, place = arrivals_of(messages), self._place
         events_of = {
             index: [event for _, event in pairs]

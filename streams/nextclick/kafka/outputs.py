@@ -11,6 +11,8 @@ from nextclick.kafka.clients import MAX_RECORD_BYTES
 
 Record = TypeVar("Record")
 
+MOST_HALVINGS = 100
+
 _encoder = msgspec.json.Encoder()
 
 
@@ -35,7 +37,9 @@ def _encode(records: Sequence[Record], halve: Callable[[Record], Record]) -> lis
     values = list(map(_encoder.encode, records))
     if max(map(len, values), default=0) > MAX_RECORD_BYTES:
         for index, record in enumerate(records):
-            while len(values[index]) > MAX_RECORD_BYTES:
+            for _ in range(MOST_HALVINGS):
+                if len(values[index]) <= MAX_RECORD_BYTES:
+                    break
                 record = halve(record)
                 values[index] = _encoder.encode(record)
     return values

@@ -10,6 +10,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message
 from nextclick.errors import NextclickError
 from nextclick.kafka.clients import REQUEST_SECONDS, make_consumer
 from nextclick.kafka.cluster import Offsets, Place, topic_partitions
+from nextclick.kafka.refusals import raise_if_refused
 from nextclick.settings import Settings
 
 
@@ -43,8 +44,7 @@ def raise_unless_transient(error: KafkaError, place: Place) -> None:
     if error.code() == KafkaError._AUTO_OFFSET_RESET:
         # The next start compares offsets, and names the gap.
         raise KafkaException(KafkaError(error.code(), f"An offset of {place[0]} is gone"))
-    if error.code() in (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED):
-        raise NextclickError(f"Kafka refuses to let us read: {error.str()}. Grant that right.")
+    raise_if_refused(error, "our consumer")
     if error.fatal() or error.code() in (KafkaError._UNKNOWN_PARTITION, KafkaError._MAX_POLL_EXCEEDED):
         raise KafkaException(error)
 
@@ -79,9 +79,9 @@ class Reader:
         self.positions.update(starts)
         self._consumer.incremental_assign(topic_partitions(starts))
 
-    def read(self, timeout: float = 0) -> list[Message]:
+    def read(self, timeout: float = 0, batch_size: int | None = None) -> list[Message]:
         records = []
-        for message in fetch(self._consumer, self._batch_size, timeout):
+        for message in fetch(self._consumer, batch_size or self._batch_size, timeout):
             place, offset, error = place_of(message), message.offset() or 0, message.error()
             if error is None:
                 records.append(message)

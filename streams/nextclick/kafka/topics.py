@@ -9,7 +9,8 @@ from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType  # t
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from nextclick.errors import NextclickError
-from nextclick.kafka.clients import MAX_RECORD_BYTES, REQUEST_SECONDS, connect, explain
+from nextclick.kafka.clients import MAX_RECORD_BYTES, REQUEST_SECONDS, Unreachable, connect, explain
+from nextclick.kafka.refusals import raise_if_refused
 from nextclick.settings import Settings
 
 DAY_MS = 86_400_000
@@ -48,7 +49,9 @@ def ensure_topics(settings: Settings) -> dict[str, int]:
     try:
         counts = partition_counts(admin)
         wanted = _wanted(settings, counts.get(topics.clicks, settings.worker.partitions))
-        _create(admin, [topic for topic in wanted if topic.name not in counts])
+        if missing := [topic for topic in wanted if topic.name not in counts]:
+            brokers = len(admin.list_topics(timeout=REQUEST_SECONDS).brokers)
+            _create(admin, missing, replicas_wanted(settings, brokers))
         counts = _await_partitions(admin, dict.fromkeys(topics.all, 1))
         for name in (topics.observations, topics.recommendations):
             if counts[name] < counts[topics.clicks]:
@@ -57,9 +60,8 @@ def ensure_topics(settings: Settings) -> dict[str, int]:
         for problem in topic_problems(admin, topics):
             raise NextclickError(problem)
     except KafkaException as error:
-        raise NextclickError(
-            f"Cannot check the topics: {explain(error)}. Check Kafka's health and our rights."
-        ) from None
+        raise_if_refused(error.args[0], "to show our topics")
+        raise Unreachable(f"Cannot check the topics: {explain(error)}. Check Kafka's health.") from None
     return {name: counts[name] for name in topics.all}
 
 
@@ -68,23 +70,33 @@ def partition_counts(admin: AdminClient) -> dict[str, int]:
     return {name: len(topic.partitions) for name, topic in found.items() if topic.error is None}
 
 
+def replicas_wanted(settings: Settings, brokers: int) -> int:
+    return settings.worker.replicas or min(brokers, 3)
+
+
+def topic_configs(admin: AdminClient, names: Iterable[str]) -> dict[str, dict[str, str]]:
+    """Of the topics whose settings we may see. A service that only speaks Kafka's protocol omits some."""
+    asked = admin.describe_configs(
+        [ConfigResource(ResourceType.TOPIC, name) for name in names], request_timeout=REQUEST_SECONDS
+    )
+    return {
+        resource.name: {key: entry.value for key, entry in answer.result().items() if entry.value}
+        for resource, answer in asked.items()
+        if _code(answer.exception()) not in _NOT_SHOWN
+    }
+
+
 def topic_problems(admin: AdminClient, topics: Topics) -> Iterable[str]:
     """Settings of existing topics that would lose data or stop a partition."""
-    asked = admin.describe_configs(
-        [ConfigResource(ResourceType.TOPIC, name) for name in topics.all], request_timeout=REQUEST_SECONDS
-    )
-    for resource, answer in asked.items():
-        if _code(answer.exception()) in _NOT_SHOWN:
-            continue
-        name, config = resource.name, {key: entry.value for key, entry in answer.result().items()}
+    for name, config in topic_configs(admin, topics.all).items():
         policy = "compact" if name in topics.compacted else "delete"
         # Whoever reads the recommendations may prefer only each visitor's latest.
-        if config["cleanup.policy"] != policy and name != topics.recommendations:
+        if config.get("cleanup.policy", policy) != policy and name != topics.recommendations:
             yield (
                 f"Topic {name} has cleanup.policy={config['cleanup.policy']}, which would lose records. "
                 f"Set it to {policy}."
             )
-        if int(config["max.message.bytes"]) < SMALLEST_LIMIT_BYTES and name != topics.clicks:
+        if int(config.get("max.message.bytes", SMALLEST_LIMIT_BYTES)) < SMALLEST_LIMIT_BYTES:
             yield (
                 f"Topic {name} has max.message.bytes={config['max.message.bytes']}, too small for our "
                 f"records. Set it to {SMALLEST_LIMIT_BYTES} or more."
@@ -92,7 +104,12 @@ def topic_problems(admin: AdminClient, topics: Topics) -> Iterable[str]:
 
 
 # We may lack the right to see a topic's settings, and a broker may not have heard of a new one yet.
-_NOT_SHOWN = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.UNKNOWN_TOPIC_OR_PART)
+_NOT_SHOWN = (
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError._UNSUPPORTED_FEATURE,
+)
+_NO_ANSWER = (KafkaError._TIMED_OUT, KafkaError._TRANSPORT, KafkaError.REQUEST_TIMED_OUT)
 
 
 def _wanted(settings: Settings, partitions: int) -> list[TopicSpec]:
@@ -110,20 +127,21 @@ def _wanted(settings: Settings, partitions: int) -> list[TopicSpec]:
     ]
 
 
-def _create(admin: AdminClient, missing: list[TopicSpec]) -> None:
-    if not missing:
-        return
+def _create(admin: AdminClient, missing: list[TopicSpec], replicas: int) -> None:
+    if replicas >= 3:  # with two, it would stop all writes while one broker restarts
+        missing = [topic._replace(config={**topic.config, "min.insync.replicas": "2"}) for topic in missing]
     answers = admin.create_topics(
-        [NewTopic(topic.name, topic.partitions, config=topic.config) for topic in missing],
+        [NewTopic(topic.name, topic.partitions, replicas, config=topic.config) for topic in missing],
         request_timeout=REQUEST_SECONDS * 2,
     )
     for topic in missing:
         error = answers[topic.name].exception()
         if isinstance(error, KafkaException) and _code(error) != KafkaError.TOPIC_ALREADY_EXISTS:
             config = ", ".join(f"{key}={value}" for key, value in topic.config.items())
-            raise NextclickError(
+            kind = Unreachable if _code(error) in _NO_ANSWER else NextclickError
+            raise kind(
                 f"Cannot make the topic {topic.name}: {explain(error).rstrip('.')}. "
-                f"Have it made with {topic.partitions} partition(s) and {config}."
+                f"Have it made with {topic.partitions} partition(s), {replicas} replica(s) and {config}."
             )
 
 

@@ -1,22 +1,18 @@
 """Writing records and input offsets as one transaction."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
-from nextclick.errors import NextclickError
 from nextclick.kafka.clients import REQUEST_SECONDS, make_producer
 from nextclick.kafka.headers import Headers
+from nextclick.kafka.refusals import raise_if_refused
 from nextclick.settings import Settings
 
 ANY_PARTITION = -1
-_FORBIDDEN = (
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-    KafkaError.GROUP_AUTHORIZATION_FAILED,
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-)
+RETRY_SECONDS = 60
 
 
 class Records(NamedTuple):
@@ -48,7 +44,14 @@ class Transactions:
             self._producer.list_topics(f"{settings.prefix}.recommendations", timeout=REQUEST_SECONDS)
             self._producer.init_transactions(REQUEST_SECONDS * 2)
         except KafkaException as error:
-            _raise_if_forbidden(error)
+            raise_if_refused(error.args[0], "our transactions")
+            if error.args[0].code() == KafkaError._TIMED_OUT:
+                hint = (
+                    "the cluster needs as many live brokers as its transaction.state.log.replication.factor"
+                )
+                raise KafkaException(
+                    KafkaError(KafkaError._TIMED_OUT, f"{error.args[0].str()} ({hint})")
+                ) from None
             raise
 
     def commit(self, outputs: Sequence[Records], offsets: list[TopicPartition], group: Any) -> None:
@@ -61,11 +64,11 @@ class Transactions:
                 topic, partition, headers = records.topic, records.partition, records.headers
                 for key, value in zip(records.keys, records.values, strict=True):
                     produce(topic, value, key, partition, headers=headers)
-            producer.send_offsets_to_transaction(offsets, group, REQUEST_SECONDS)
-            producer.commit_transaction(REQUEST_SECONDS)
+            _until_answered(lambda: producer.send_offsets_to_transaction(offsets, group, REQUEST_SECONDS))
+            _until_answered(lambda: producer.commit_transaction(REQUEST_SECONDS))
         except KafkaException as error:
             self._abort()
-            _raise_if_forbidden(error)
+            raise_if_refused(error.args[0], "our transactions")
             raise
 
     def _abort(self) -> None:
@@ -76,8 +79,15 @@ class Transactions:
             self._producer.purge(blocking=False)
 
 
-def _raise_if_forbidden(error: KafkaException) -> None:
-    if error.args[0].code() in _FORBIDDEN:
-        raise NextclickError(
-            f"Kafka refuses our transactions: {error.args[0].str()}. Grant the rights in docs/kafka.md."
-        ) from None
+def _until_answered(call: Callable[[], object]) -> None:
+    """After a retriable error, such as a timeout, the same call resumes what librdkafka is still doing."""
+    deadline = time.monotonic() + RETRY_SECONDS
+    while True:
+        try:
+            call()
+        except KafkaException as error:
+            if not error.args[0].retriable() or time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+        else:
+            return

@@ -1,10 +1,13 @@
 """What Redis holds. Outside text comes last in a key, so two keys never meet."""
 
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+import msgspec
 from redis import Redis
 from redis.asyncio import Redis as AsyncRedis
+from redis.exceptions import AskError, ClusterCrossSlotError, ClusterError, NoPermissionError, ReadOnlyError
 
 from nextclick.errors import NextclickError
 
@@ -24,9 +27,15 @@ class Keys:
     def __init__(self, prefix: str) -> None:
         self.visitor = f"{prefix}:{FORMAT}:visitor:"
         self.excluded = f"{prefix}:{FORMAT}:excluded:"
+        self.device = f"{prefix}:{FORMAT}:device:"
         self.written = f"{prefix}:{FORMAT}:written:"
         self.lists = f"{prefix}:{FORMAT}:lists:"
         self.popular = f"{prefix}:{FORMAT}:popular"
+
+
+def erased_mark(at: datetime) -> str:
+    """The value of an erased visitor's key."""
+    return f"{ERASED} {msgspec.to_builtins(at.astimezone(UTC))}\n"
 
 
 def open_redis(kind: type[Client], url: str) -> Client:
@@ -47,8 +56,21 @@ def open_redis(kind: type[Client], url: str) -> Client:
 
 
 def unreachable(url: str, error: Exception) -> str:
-    place = urlsplit(url)
-    return (
-        f"Cannot use Redis at {place.netloc.rpartition('@')[2] or place.path}: {str(error).rstrip('.')}. "
-        "Check NEXTCLICK_REDIS, or start one with `nextclick stack up`."
-    )
+    place, cause = urlsplit(url), str(error).partition(" script: ")[0].rstrip(".")
+    return f"Cannot use Redis at {place.netloc.rpartition('@')[2] or place.path}: {cause}. {_advice(error)}"
+
+
+def _advice(error: Exception) -> str:
+    # An error inside a script arrives as text alone.
+    said = str(error).lower()
+    if isinstance(error, ReadOnlyError) or "read only" in said:
+        return "It is a replica: give NEXTCLICK_REDIS the primary's address."
+    if (
+        isinstance(error, ClusterError | AskError | ClusterCrossSlotError)
+        or "cluster" in said
+        or "slot" in said
+    ):
+        return "Redis Cluster is not supported: use one primary, with cluster mode off."
+    if isinstance(error, NoPermissionError) or "permission" in said or "acl" in said.split():
+        return "Give our user the keys, channels and commands that docs/managed.md lists."
+    return "Check NEXTCLICK_REDIS, or start one with `nextclick stack up`."

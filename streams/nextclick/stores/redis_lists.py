@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from copy import copy
 
 import msgspec
 import redis
@@ -15,6 +16,8 @@ from nextclick.stores.redis_layout import TIMEOUT_SECONDS
 
 # As many as one request may bring events. A reader further behind loses the oldest.
 MAX_UNREAD = 1000
+# A proxy or a failover may drop the connection without a word, which TCP takes many minutes to tell.
+PING_SECONDS = 1
 
 _recommendation = msgspec.json.Decoder(Recommendation).decode
 
@@ -57,6 +60,9 @@ class Subscriptions:
 
     def __init__(self, client: Redis) -> None:
         self.broken = False
+        self._client = client
+        self._failure: Exception = redis.ConnectionError("Redis does not take subscriptions")
+        self._heard = True
         self._subscribers: dict[bytes, set[NewLists]] = defaultdict(set)
         self._commands: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue()
         self._unconfirmed: deque[asyncio.Event] = deque()
@@ -74,7 +80,7 @@ class Subscriptions:
                     await confirmed.wait()
             if self.broken or not confirmed.is_set():
                 self._end()
-                raise redis.ConnectionError("Redis does not take subscriptions")
+                raise copy(self._failure)
             yield lists
         finally:
             self._subscribers[channel].discard(lists)
@@ -97,9 +103,13 @@ class Subscriptions:
         try:
             await pubsub.connect()  # type: ignore[no-untyped-call]
             if not self.broken:
-                tasks = [asyncio.create_task(each(pubsub)) for each in (self._send, self._receive)]
+                tasks = [
+                    asyncio.create_task(each(pubsub)) for each in (self._send, self._receive, self._ping)
+                ]
                 await asyncio.gather(*tasks)
-        except (redis.RedisError, OSError):
+        except redis.RedisError as error:
+            self._failure = error
+        except OSError:
             pass
         finally:
             self.broken = True
@@ -111,6 +121,19 @@ class Subscriptions:
                 for lists in subscribers:
                     lists.fail()
             await pubsub.aclose()
+            # The idle ones are likely to be dead too, and each would cost a caller its answer.
+            with suppress(redis.RedisError, OSError):
+                await self._client.connection_pool.disconnect(inuse_connections=False)
+
+    async def _ping(self, _pubsub: PubSub) -> None:
+        """Counts pings, not seconds, so that a pause of our own event loop is not taken for silence."""
+        unanswered = 0
+        while not self.broken:
+            unanswered, self._heard = 0 if self._heard else unanswered + 1, False
+            if unanswered * PING_SECONDS >= TIMEOUT_SECONDS:
+                raise redis.TimeoutError("The connection that follows lists has gone silent")
+            self._commands.put_nowait(("PING", b""))
+            await asyncio.sleep(PING_SECONDS)
 
     async def _send(self, pubsub: PubSub) -> None:
         connection = pubsub.connection
@@ -125,6 +148,7 @@ class Subscriptions:
         assert connection
         while not self.broken:
             reply = await connection.read_response(timeout=60)
+            self._heard = self._heard or reply is not None
             if reply and reply[0] == b"subscribe":
                 self._unconfirmed.popleft().set()
             elif reply and reply[0] == b"message":

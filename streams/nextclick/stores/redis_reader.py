@@ -1,14 +1,16 @@
 """What the gateway asks of Redis. Every method may raise `redis.RedisError`."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime
+from datetime import datetime
 
 import msgspec
+import redis
 from redis.asyncio import Redis
+from redis.exceptions import ReadOnlyError
 
-from nextclick.events.contract import Profile, Recommendation, RecommendedItem
-from nextclick.stores.redis_layout import ERASED, ERASED_SECONDS, Keys, open_redis
+from nextclick.events.contract import Profile, Recommendation, RecommendedItem, visitor_hash
+from nextclick.stores.redis_layout import ERASED, ERASED_SECONDS, Keys, erased_mark, open_redis
 from nextclick.stores.redis_lists import NewLists, Subscriptions
 
 _recommendation = msgspec.json.Decoder(Recommendation).decode
@@ -52,13 +54,23 @@ class RedisReader:
         async with self._subscriptions.to(self._keys.lists + visitor_id) as lists:
             yield lists
 
-    async def erase(self, visitor_id: str, at: datetime) -> None:
+    async def erase(self, visitor_ids: str | Iterable[str], at: datetime) -> None:
         """Leaves a mark that keeps out the answers to earlier events, which may still be on their way."""
-        mark = f"{ERASED} {msgspec.to_builtins(at.astimezone(UTC))}\n"
-        async with self._redis.pipeline(transaction=True) as both:
-            both.set(self._keys.visitor + visitor_id, mark, ex=ERASED_SECONDS)
-            both.delete(self._keys.excluded + visitor_id)
-            await both.execute()
+        visitors = [visitor_ids] if isinstance(visitor_ids, str) else list(visitor_ids)
+        try:
+            await self._erase(visitors, erased_mark(at))
+        except (ReadOnlyError, redis.ConnectionError):
+            # After a failover our connections lead to a replica, or nowhere.
+            await self._redis.connection_pool.disconnect(inuse_connections=False)
+            await self._erase(visitors, erased_mark(at))
+
+    async def _erase(self, visitors: list[str], mark: str) -> None:
+        keys = self._keys
+        async with self._redis.pipeline(transaction=True) as together:
+            for visitor in visitors:
+                together.set(keys.visitor + visitor, mark, ex=ERASED_SECONDS)
+                together.delete(keys.excluded + visitor, keys.device + visitor_hash(visitor))
+            await together.execute()
 
     async def ping(self) -> None:
         await self._redis.ping()

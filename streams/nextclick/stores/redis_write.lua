@@ -35,6 +35,18 @@ local function store(write)
       call("SET", key, header .. answer .. "\n" .. profiles[i], "EX", layout.visitor_seconds)
       local excluded = write.excluded[visitor]
       if excluded then call("SET", layout.excluded .. visitor, excluded, "EX", layout.excluded_seconds) end
+      local hash = write.hashes[visitor]
+      if hash then call("SET", layout.device .. hash, visitor, "EX", layout.excluded_seconds) end
+    end
+  end
+end
+
+local function erase(write)
+  for hash, mark in pairs(write.erased) do
+    local visitor = call("GET", layout.device .. hash)
+    if visitor then
+      call("SET", layout.visitor .. visitor, mark, "EX", layout.erased_seconds)
+      call("DEL", layout.excluded .. visitor, layout.device .. hash)
     end
   end
 end
@@ -52,6 +64,7 @@ end
 local missed = {}
 for i, write in ipairs(writes) do
   store(write)
+  erase(write)
   if write.popular then call("SET", layout.popular, write.popular, "EX", layout.popular_seconds) end
   missed[i] = write.live and missed_since(write) or -1
 end

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 MAX_WAITING_BYTES = 64_000_000
 RETRY_SECONDS = 0.5
+LOG_SECONDS = 10
 
 
 def packed(text: bytes) -> msgspec.Raw:
@@ -29,6 +30,7 @@ class Write(msgspec.Struct, gc=False):
     """The answers to the clicks from `first_offset` up to `next_offset` of the partition named by `origin`.
 
     `answers` has a line of JSON for each visitor in `answered`, and `profiles` one for each in `profiled`.
+    `hashes` names the visitors that `erased`, which maps a hash to its mark, must be able to find later.
     A write that is not `live` fills a gap: it is not published to subscribers.
     """
 
@@ -43,6 +45,8 @@ class Write(msgspec.Struct, gc=False):
     excluded: dict[str, msgspec.Raw] = {}
     popular: msgspec.Raw | None = None
     live: bool = True
+    hashes: dict[str, str] = {}
+    erased: dict[str, str] = {}
 
 
 class RedisWriter:
@@ -61,6 +65,7 @@ class RedisWriter:
         self._layout = {
             **vars(Keys(prefix)),
             "erased": redis_layout.ERASED,
+            "erased_seconds": str(redis_layout.ERASED_SECONDS),
             "visitor_seconds": str(visitor_seconds),
             "excluded_seconds": str(redis_layout.EXCLUDED_SECONDS),
             "popular_seconds": str(redis_layout.POPULAR_SECONDS),
@@ -70,7 +75,8 @@ class RedisWriter:
         self._waiting: list[Write] = []
         self._waiting_bytes = 0
         self._submitted = self._settled = 0
-        self._retry_at = 0.0
+        self._retry_at = self._log_at = 0.0
+        self._logged = False
         self._closed = False
         self._thread = threading.Thread(target=self._run, name="redis", daemon=True)
         self._thread.start()
@@ -104,6 +110,11 @@ class RedisWriter:
         self._thread.join()
         self._redis.close()
 
+    def call(self, writes: list[Write]) -> list[int]:
+        """Writes at once, in this thread, and raises what Redis says."""
+        missed: list[int] = self._script(args=[self._encoder.encode((self._layout, writes))])
+        return missed
+
     def _run(self) -> None:
         while True:
             with self._changed:
@@ -124,17 +135,20 @@ class RedisWriter:
 
     def _send(self, writes: list[Write]) -> bool:
         try:
-            missed = self._script(args=[self._encoder.encode((self._layout, writes))])
+            missed = self.call(writes)
         except (RedisError, OSError) as error:
-            if self.up:
+            # After a failover the connection may still be sound, but lead to what is now a replica.
+            self._redis.connection_pool.disconnect()
+            if not self._logged and time.monotonic() >= self._log_at:
+                self._log_at, self._logged = time.monotonic() + LOG_SECONDS, True
                 log.warning(
                     "%s Lists still reach Kafka, and Redis will catch up.", unreachable(self._url, error)
                 )
             self.up = False
             return False
-        if not self.up:
+        if self._logged:
             log.info("Redis is back")
-        self.up = True
+        self.up, self._logged = True, False
         for write, since_ms in zip(writes, missed, strict=True):
             if since_ms >= 0:
                 self.missed[write.origin] = since_ms

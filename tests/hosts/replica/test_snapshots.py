@@ -13,4 +13,4 @@ def test_old_snapshots_expire(tmp_path: Path):
         for _ in range(times):
             snapshots.write(engine, Progress("log", generation), kind)
     kept = sorted(path.name.rpartition("-")[2] for path in tmp_path.iterdir())
-    assert kept == ["new.model", *["new.snapshot"] * 3, "notes.txt", "old.snapshot"]
+    assert kept == [*["new.snapshot"] * 3, "notes.txt", "old.snapshot"]

@@ -88,6 +88,25 @@ def test_files_are_followed_by_the_clicks_that_came_after_them(make_site):
     assert len(site.recommendations()) == len(answerable(events[400:]))
 
 
+@pytest.mark.parametrize("answered", [0, 300])
+def test_a_file_that_overlaps_the_waiting_clicks_is_learned_once(make_site, answered):
+    site, events = make_site(partitions=2), traffic(100)
+    if answered:
+        worker = site.start_worker()
+        site.send(events[100 : 100 + answered])
+        site.settle()
+        worker.stop()
+    site.send(events[100 + answered :])
+    said = site.run("backfill", site.write("old.jsonl", events[:800]))
+    assert f"{700 - answered} more are also waiting" in said
+
+    worker = site.start_worker()
+    site.settle()
+    eventually(lambda: worker.events_learned >= len(events))
+    assert worker.events_learned == len(events)
+    assert len(site.recommendations()) == len(answerable(events[100:]))
+
+
 @pytest.mark.parametrize("source", ["topic", "files"])
 def test_a_resumed_backfill_learns_what_an_engine_given_the_sorted_log_does(make_site, source):
     site, events = make_site(partitions=3), traffic(500)

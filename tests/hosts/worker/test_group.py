@@ -6,8 +6,8 @@ from confluent_kafka import TopicPartition
 
 from nextclick.analytics.facts import analyse
 from nextclick.analytics.summary import Summary
+from nextclick.hosts.replica.ownership import ownership_of
 from nextclick.hosts.replica.read_replica import ReadReplica
-from nextclick.hosts.worker.membership import ownership_of
 from nextclick.kafka.clients import make_consumer, make_producer
 from nextclick.stores.database import Database
 from nextclick.stores.reader import SqlReader
@@ -49,7 +49,6 @@ def test_each_event_counts_once_while_workers_come_die_freeze_and_leave(make_sit
         await_partitions(third, 4)
         await_answers(third)
         second.wake()
-        second.await_log("Discarding memory")
         await_partitions(third, 2)
         await_answers(second, third)
     site.settle()

@@ -3,7 +3,9 @@
 import json
 import random
 import zlib
+from collections import Counter
 
+from confluent_kafka import murmur2
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from tests.hosts.harness import answerable, assert_each_counted_once, eventually, traffic, view
@@ -54,7 +56,7 @@ def test_another_partitioner_is_fine_but_two_are_reported_and_so_are_new_partiti
     for partition in (0, 1):
         site.send_raw([(b"ann", view("ann", "tent", 10**6), partition)])
         site.settle()
-    assert worker.await_log("open in two partitions")["problem"] == "two_partitions"
+    assert worker.await_log("arrive in two partitions")["problem"] == "two_partitions"
 
     site.cluster.admin.create_partitions([NewPartitions(site.topics.clicks, 3)])[site.topics.clicks].result()
     worker.await_log(f"The partition count of {site.topics.clicks} has changed from 2 to 3")
@@ -62,3 +64,27 @@ def test_another_partitioner_is_fine_but_two_are_reported_and_so_are_new_partiti
     site.settle()
     assert len(site.recommendations()) == len(answerable(sent)) + 3
     assert len({each.session_id for each in site.recommendations() if each.visitor_id == "ann"}) == 1
+
+
+def test_two_partitioners_under_two_workers_lose_and_double_nothing(make_site):
+    site, events = make_site(partitions=2), traffic(400)
+    workers = [site.start_worker(wait=False), site.start_worker(wait=False)]
+    for worker in workers:
+        eventually(lambda each=worker: each.metric("partitions_owned") == 1)
+    chance = random.Random(0)
+    partitioners = [lambda key: murmur2(key, 2), lambda key: zlib.crc32(key) % 2]
+    site.send_raw(
+        (each.visitor_id, each, chance.choice(partitioners)(each.visitor_id.encode())) for each in events
+    )
+    site.recommendations(len(answerable(events)))
+    site.settle()
+    site.send(view(f"closer-{n}", "tent", 10**6, event_id="closer") for n in range(10))
+    site.settle()
+
+    expected = Counter(each.event_id for each in events)
+    assert Counter(event.event_id for session in site.sessions() for event in session.events) == expected
+    answers = Counter(each.event_id for each in site.recommendations())
+    assert answers == Counter(each.event_id for each in answerable(events)) + Counter(closer=10)
+    assert sum(worker.metric("miskeyed_events_total", cause="two_partitions") for worker in workers) > 100
+    rebuilt = f"has learned {len(events) + 10:,} events"
+    assert rebuilt in site.run("backfill", "--no-switch")

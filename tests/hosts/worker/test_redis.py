@@ -59,7 +59,7 @@ def test_the_gateway_can_wait_for_an_answer_and_read_what_is_stored(make_site):
     eventually(lambda: {item.item_id for item in site.redis("popular")} == {"tent", "stove", "lamp", "rope"})
     with redis.Redis.from_url(site.settings.redis) as client:
         keys = client.keys(f"{site.settings.prefix}:*")
-        assert len(keys) == 6
+        assert len(keys) == 7
         assert all(client.ttl(key) > 0 for key in keys)
         assert client.ttl(f"{site.settings.prefix}:v1:visitor:bob") <= 600
 

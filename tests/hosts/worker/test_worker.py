@@ -71,7 +71,7 @@ def test_bad_messages_become_rejects_and_the_stream_goes_on(make_site):
 
 
 def test_catalog_rules_and_erasures_take_effect_without_a_restart(make_site):
-    site = make_site()
+    site = make_site(engine_partial_catalog="true")
     site.publisher.catalog([CatalogRow("stove", available=False)]).result()
     worker = site.start_worker()
     site.send([view("ann", item, at) for at, item in enumerate(["tent", "stove", "lamp", "rope", "map"])])

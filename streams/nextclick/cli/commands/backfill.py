@@ -97,7 +97,7 @@ def _build(settings: "Settings", history: "BackfillInput", name: str | None) -> 
 
     job, errors, signals = Backfill(settings, history, name), Console(stderr=True), []
     if history.embedded:
-        typer.echo(f"The catalog, rules and erasures of {history.embedded} are on their topics.")
+        typer.echo(f"The catalog, rules, erasures and keys of {history.embedded} are on their topics.")
     if job.resumed_at:
         typer.echo(f"Resuming generation {job.name} after {job.resumed_at:,} events.")
 
@@ -121,6 +121,10 @@ def _build(settings: "Settings", history: "BackfillInput", name: str | None) -> 
         raise NextclickError(f"Stopped after {job.state.learned:,} events. Run the same command to resume.")
     set_aside = f"; {job.state.rejected:,} were set aside" if job.state.rejected else ""
     typer.echo(f"Generation {job.name} has learned {job.state.learned:,} events{set_aside}.")
+    if job.state.waiting:
+        typer.echo(
+            f"{job.state.waiting:,} more are also waiting on the clicks topic. Workers will learn those."
+        )
     return job.name
 
 

@@ -86,7 +86,7 @@ class Switcher:
         with closing(shadow.replica):
             shadow.catch_up(shadow.replica)
             # The swap drops the sources that no rule names, and topics are not read in a common order.
-            list(self._live.catch_up_config())
+            list(self._live.config.catch_up())
             self._live.engine.adopt(shadow.replica.engine)
         self._live.progress.generation = shadow.name
         log.info("Switched the model", extra={"generation": shadow.name})
@@ -119,13 +119,14 @@ class _Shadow:
             self._ahead = [each for each in self._ahead if each.number > goal.get(each.partition, 0)]
             if all(replica.number(partition) >= number for partition, number in goal.items()):
                 return
+            replica.config.poll(0.05)
             self._ahead += replica.fetch(0.05)
 
     def _run(self, settings: Settings, cluster: Cluster) -> None:
         replica = None
         try:
             replica = Replica(settings, cluster, self._load(settings))
-            list(replica.catch_up_config())
+            list(replica.config.catch_up())
             learned = -CAUGHT_UP_EVENTS
             while replica.observed_events - learned >= CAUGHT_UP_EVENTS:
                 learned = replica.observed_events

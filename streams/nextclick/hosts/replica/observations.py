@@ -1,17 +1,22 @@
 """The log that every worker learns from: numbered batches, under the partition of their clicks."""
 
+import logging
+import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import msgspec
 from confluent_kafka import Message
 
-from nextclick.errors import NextclickError
 from nextclick.events.contract import Event, ShownList
 from nextclick.kafka.clients import MAX_RECORD_BYTES
 from nextclick.kafka.reader import origin_of
 
+log = logging.getLogger(__name__)
+
 FORMAT = 1
+_KEY = re.compile(rb"(\d{1,9}) (\d{1,18}) (\d{1,9})/(\d{1,9})")
 
 
 class Observation(msgspec.Struct, omit_defaults=True):
@@ -22,6 +27,10 @@ class Observation(msgspec.Struct, omit_defaults=True):
     arrivals: list[float] = []
     lists: list[ShownList] = []
     idle_seconds: float = 0
+
+    def __post_init__(self) -> None:
+        if len(self.events) != len(self.arrivals) or not math.isfinite(sum(self.arrivals, self.idle_seconds)):
+            raise ValueError("its times are wrong")
 
 
 _decode = msgspec.msgpack.Decoder(Observation).decode
@@ -41,36 +50,50 @@ class ObservationBatch:
 
     partition: int
     number: int
+    version: int
+    part_count: int
     parts: list[Message] = field(default_factory=list)
 
+    @property
+    def offset(self) -> int:
+        return self.parts[0].offset() or 0
+
+    def expects(self, number: int, part: int, parts: int) -> bool:
+        return (number, part, parts) == (self.number, len(self.parts) + 1, self.part_count)
+
     def decode(self) -> Observation:
-        return _decode(b"".join([part.value() or b"" for part in self.parts]))
+        """Raises `ValueError` if no worker of this release can have written it."""
+        if self.version != FORMAT:
+            raise ValueError(f"it has format {self.version}, and this release reads {FORMAT}")
+        try:
+            return _decode(b"".join([part.value() or b"" for part in self.parts]))
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise ValueError(str(error)) from None
 
 
 class Assembler:
+    """Skips what is no part of a batch. If a batch is lost that way, it shows as a gap in the numbers."""
+
     def __init__(self) -> None:
         self._unfinished: dict[int, ObservationBatch] = {}
 
     def add(self, message: Message) -> ObservationBatch | None:
         """The batch that this record completes."""
-        number, part, parts = _read_key(message)
         partition = message.partition() or 0
+        if not (key := _KEY.fullmatch(message.key() or b"")):
+            log.warning("Skipped a record", extra={"origin": origin_of(message), "cause": "not our key"})
+            return None
+        version, number, part, parts = map(int, key.groups())
         if part == 1:
-            self._unfinished[partition] = ObservationBatch(partition, number)
-        # If retention deleted its first part, the batch is dropped and shows as a gap in the numbers.
-        if batch := self._unfinished.get(partition):
-            batch.parts.append(message)
-        return self._unfinished.pop(partition, None) if part == parts else None
+            batch = ObservationBatch(partition, number, version, parts, [message])
+            if parts == 1:
+                return batch
+            self._unfinished[partition] = batch
+        elif (begun := self._unfinished.get(partition)) and begun.expects(number, part, parts):
+            begun.parts.append(message)
+            if part == parts:
+                return self._unfinished.pop(partition)
+        return None
 
-    def unfinished_starts(self) -> dict[int, int]:
-        return {partition: batch.parts[0].offset() or 0 for partition, batch in self._unfinished.items()}
-
-
-def _read_key(message: Message) -> tuple[int, int, int]:
-    match (message.key() or b"").replace(b"/", b" ").split():
-        case [version, number, part, parts] if version == b"%d" % FORMAT:
-            return int(number), int(part), int(parts)
-    raise NextclickError(
-        f"{origin_of(message)} is not an observation of format {FORMAT}. "
-        "Upgrade this worker, and let nothing else write to that topic."
-    )
+    def unfinished(self) -> list[ObservationBatch]:
+        return list(self._unfinished.values())

@@ -38,6 +38,7 @@ class Progress(msgspec.Struct):
     click_offsets: dict[int, int] = {}
     positions: list[tuple[str, int, int]] = []
     backfill: str | None = None
+    topic_ids: dict[str, str] = {}
 
 
 @dataclass(frozen=True, order=True)
@@ -129,10 +130,12 @@ class Snapshots:
     def _expire(self, in_use: str | None) -> None:
         """Keeps a generation's last few, and those only while the log that they need is kept too."""
         oldest = self._settings.worker.retention_days * 86_400
-        seen: dict[tuple[str, str], int] = {}
+        seen: dict[tuple[str, bool], int] = {}
         for saved in self.saved(LIVE, MODEL, UNFINISHED):
-            rank = seen[saved.generation, saved.kind] = seen.get((saved.generation, saved.kind), 0) + 1
-            most = KEPT if saved.kind == LIVE and in_use in (None, saved.generation) else 1
+            # A backfill's model counts as its generation's first snapshot.
+            group = saved.generation, saved.kind == UNFINISHED
+            rank = seen[group] = seen.get(group, 0) + 1
+            most = KEPT if saved.kind != UNFINISHED and in_use in (None, saved.generation) else 1
             if rank > most or (in_use and saved.age_seconds > oldest):
                 saved.path.unlink(missing_ok=True)
         for partial in self.folder.glob(".*.partial"):

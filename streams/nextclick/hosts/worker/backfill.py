@@ -10,20 +10,22 @@ from pathlib import Path
 import msgspec
 from confluent_kafka import KafkaException
 
-from nextclick.changes import apply_changes
 from nextclick.engine.engine import Engine
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Event
 from nextclick.events.files.sources import find_files
 from nextclick.events.log import read_log
+from nextclick.hosts.replica.config import ConfigFollower
 from nextclick.hosts.replica.replica import positions_of
 from nextclick.hosts.replica.snapshots import LIVE, MODEL, UNFINISHED, Progress, Snapshots
 from nextclick.hosts.worker.from_embedded import embedded_files, load_embedded, publish_config
 from nextclick.hosts.worker.history import BackfillInput, Cut, by_partition, find_cut, offset_for
 from nextclick.hosts.worker.keying import is_keyed
+from nextclick.hosts.worker.waiting import WaitingClicks
 from nextclick.kafka.cluster import Cluster, Offsets, Place
 from nextclick.kafka.config_reader import ConfigReader, read_control
 from nextclick.kafka.control import FIRST_GENERATION
+from nextclick.kafka.headers import is_forwarded
 from nextclick.kafka.merge import CLOCK_SLACK, Merger, ParsedMessage
 from nextclick.kafka.reader import offset_gap
 from nextclick.kafka.topics import Topics
@@ -39,6 +41,7 @@ class BackfillState(msgspec.Struct):
     request: str
     learned: int = 0
     rejected: int = 0
+    waiting: int = 0
     latest: datetime | None = None
     file_events: int = 0
     files_done: bool = False
@@ -64,16 +67,19 @@ class Backfill:
             if not self._cluster.places(topic):
                 raise NextclickError(f"Kafka has no topic {topic}. Check the name.")
         self.resumed_at = 0
+        self._waiting: WaitingClicks | None = None
         self._engine, self._progress, self.state = self._begin(name)
         self.name = self._progress.generation
         self.share_done = 0.0
 
     def run(self, stopping: Callable[[], bool], report: Callable[[str], object]) -> bool:
         """Whether it finished. If not, it has saved how far it came. `report` is told of each step."""
-        with closing(ConfigReader(self._settings, (), positions_of(self._progress), self._cluster)) as reader:
-            for changes in reader.catch_up():
-                apply_changes(self._engine, changes)
-            self._progress.positions = [(*place, offset) for place, offset in reader.positions.items()]
+        progress = self._progress
+        reader = ConfigReader(self._settings, (), positions_of(progress), self._cluster, progress.topic_ids)
+        with closing(reader):
+            list(ConfigFollower(self._engine, reader, self._topics, keeps_results=False).catch_up())
+            progress.positions = [(*place, offset) for place, offset in reader.positions.items()]
+            progress.topic_ids = reader.topic_ids
         every = min(SAVE_SECONDS, self._settings.worker.snapshot_seconds)
         save_at = time.monotonic() + every
         for stage, events in self._batches():
@@ -107,13 +113,17 @@ class Backfill:
         name = name or datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
         if name == FIRST_GENERATION or self._snapshots.saved(LIVE, MODEL, generation=name):
             raise NextclickError(f"There is a generation {name} already. Give this one another --name.")
-        engine = load_embedded(self._settings, Path(folder)) if folder else Engine(self._settings.engine)
-        if folder:
-            publish_config(self._settings, self._cluster, engine)
+        moved = load_embedded(self._settings, Path(folder)) if folder else None
+        if moved:
+            publish_config(self._settings, self._cluster, moved)
+        engine = moved.engine if moved else Engine(self._settings.engine)
         return engine, Progress(log_id, name), BackfillState(request, engine.stats().events_learned)
 
     def _learn(self, events: list[Event]) -> None:
         state, chosen = self.state, self._history.select(events)
+        if self._waiting:
+            others = self._waiting.others(chosen)
+            state.waiting, chosen = state.waiting + len(chosen) - len(others), others
         self._engine.learn(chosen, practise=True)
         state.learned += len(chosen)
         times = [event.timestamp for event in events if event.timestamp]
@@ -122,14 +132,26 @@ class Backfill:
     def _batches(self) -> Iterator[tuple[str, list[Event]]]:
         """The state counts a batch as read by the time it is given."""
         history, state = self._history, self.state
+        # First of all, so that each event is either ours to learn or the workers'.
+        cut = state.cut = state.cut or find_cut(self._cluster, self._topics)
+        if cut.offsets or not self._reads_clicks(cut):
+            self._waiting = WaitingClicks(self._settings, self._cluster, cut.offsets)
         if history.files and not state.files_done:
             yield from self._from_files()
         for parsed in self._merged(self._others, bounded=True):
             yield ", ".join(self._others), [event for read in parsed for event in read.events]
-        if state.cut is None:
-            state.cut, state.clicks_after = find_cut(self._cluster, self._topics), state.latest
-        if not (self._others and history.to_offsets):
-            yield from self._from_clicks(state.cut)
+        if self._topics.clicks not in state.ranges:
+            state.clicks_after = state.latest
+        if self._reads_clicks(cut):
+            yield from self._from_clicks(cut)
+
+    def _reads_clicks(self, cut: Cut) -> bool:
+        """Where no worker has run and there is other history, the clicks wait for the first one."""
+        history = self._history
+        if self._others and history.to_offsets:
+            return False
+        has_other_input = history.files or history.embedded or self._others
+        return bool(cut.offsets) or not has_other_input or self._topics.clicks in history.topics
 
     def _from_files(self) -> Iterator[tuple[str, list[Event]]]:
         state = self.state
@@ -144,9 +166,6 @@ class Backfill:
     def _from_clicks(self, cut: Cut) -> Iterator[tuple[str, list[Event]]]:
         """Up to the cut. After files or other topics, only what is later than all of those."""
         history, clicks = self._history, self._topics.clicks
-        has_other_input = history.files or history.embedded or self._others
-        if not cut.offsets and has_other_input and clicks not in history.topics:
-            return
         unkeyed, after = read_control(self._settings, self._cluster).unkeyed, self.state.clicks_after
 
         def is_new(read: ParsedMessage, event: Event) -> bool:
@@ -165,7 +184,8 @@ class Backfill:
                 for (_, partition), read in passed.items():
                     self.state.answer_from[partition] = (read.message.offset() or 0) + 1
             filtering = bool(unkeyed or after)
-            new = [each for read in parsed for each in read.events if not filtering or is_new(read, each)]
+            firsts = [read for read in parsed if not is_forwarded(read.message)]
+            new = [each for read in firsts for each in read.events if not filtering or is_new(read, each)]
             yield clicks, new
 
     def _merged(
@@ -213,8 +233,9 @@ class Backfill:
         assert state.cut
         if not (state.learned or self._history.embedded):
             raise NextclickError(
-                f"That history has no event to learn ({state.rejected:,} were set aside), so the model is "
-                "unchanged. Check the files, topics, times and offsets."
+                f"That history has no event to learn ({state.rejected:,} were set aside, and "
+                f"{state.waiting:,} wait for the workers), so the model is unchanged. "
+                "Check the files, topics, times and offsets."
             )
         if not state.cut.offsets and topics.clicks in state.ranges:
             read = state.ranges[topics.clicks]

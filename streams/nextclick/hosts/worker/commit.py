@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,11 +12,14 @@ from typing import Any
 import msgspec
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
+from nextclick.changes import Erasure
 from nextclick.events.contract import Reject, Session
 from nextclick.hosts.replica.observations import Observation, to_records
+from nextclick.hosts.replica.ownership import Ownership
 from nextclick.hosts.replica.replica import Replica
-from nextclick.hosts.worker.membership import Ownership
 from nextclick.hosts.worker.metrics import WorkerMetrics
+from nextclick.kafka.clients import explain
+from nextclick.kafka.cluster import Cluster
 from nextclick.kafka.control import ControlMessage
 from nextclick.kafka.outputs import encode_rejects, encode_sessions
 from nextclick.kafka.topics import Topics
@@ -26,12 +29,24 @@ from nextclick.settings import Settings
 log = logging.getLogger(__name__)
 
 COMMIT_SECONDS = 0.1
-# While its coordinator is away, librdkafka waits for longer than it is told to.
-TIMEOUT_SECONDS = 20
+SLOW_SECONDS = 5
+# Well within max.poll.interval.ms. While its coordinator is away, librdkafka ignores its own timeouts.
+TIMEOUT_SECONDS = 120
+STOPPING_SECONDS = 20
 LOG_REJECTS_SECONDS = 60
 # Past either of these, the worker waits for the commit in flight.
 MAX_EVENTS = 20_000
 MAX_BYTES = 64_000_000
+# Others own our partitions now.
+_EXPELLED = (KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID, KafkaError.FENCED_INSTANCE_ID)
+_json = msgspec.json.encode
+
+_Marks = dict[int, tuple[int, str | None]]
+"""For each partition of the clicks, a committed offset and its metadata."""
+
+
+def _marks(offsets: Iterable[TopicPartition]) -> _Marks:
+    return {each.partition: (each.offset, each.metadata) for each in offsets}
 
 
 @dataclass
@@ -43,6 +58,8 @@ class Outbox:
     sessions: list[Session] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
     control_messages: list[ControlMessage] = field(default_factory=list)
+    forwarded: list[Records] = field(default_factory=list)
+    erasures: list[Erasure] = field(default_factory=list)
     redeliveries: int = 0
     messages: int = 0
     size: int = 0
@@ -57,24 +74,44 @@ class Committer:
     """One transaction at a time, in a thread: its round trips would otherwise delay the next clicks."""
 
     def __init__(
-        self, settings: Settings, worker: str, replica: Replica, partitions: int, metrics: WorkerMetrics
+        self,
+        settings: Settings,
+        cluster: Cluster,
+        worker: str,
+        replica: Replica,
+        metrics: WorkerMetrics,
+        stopping: Callable[[], bool],
     ) -> None:
         self.outbox = Outbox()
+        self._settings = settings
+        self._cluster = cluster
+        self._stopping = stopping
         self._topics = Topics(settings.prefix)
         self._worker = worker
         self._replica = replica
-        self._partitions = partitions
+        self._partitions = len(cluster.places(self._topics.clicks))
         self._metrics = metrics
         self._transactions = Transactions(settings, worker)
         self._in_flight: Future[None] | None = None
         self._begun_at = 0.0
+        self._last_offsets: _Marks = {}
+        self._closed = threading.Event()
         self._log_at: dict[str, float] = {}
+
+    def close(self) -> None:
+        self._closed.set()
+
+    @property
+    def problem(self) -> str | None:
+        """For any thread to read."""
+        in_flight, seconds = self._in_flight, time.monotonic() - self._begun_at
+        if in_flight and not in_flight.done() and seconds > SLOW_SECONDS:
+            return f"A commit has waited {seconds:.0f} s for Kafka."
+        return None
 
     def seconds_left(self) -> float:
         """Until `begin` is due. Raises if the last commit failed."""
-        if self._in_flight and (
-            self._in_flight.done() or time.monotonic() > self._begun_at + TIMEOUT_SECONDS
-        ):
+        if self._in_flight and (self._in_flight.done() or self._is_overdue()):
             self.wait()
         if not self.outbox.observations:
             return COMMIT_SECONDS
@@ -88,7 +125,7 @@ class Committer:
         if not self.outbox.observations:
             return
         outbox, self.outbox = self.outbox, Outbox()
-        replica, outputs, offsets = self._replica, [*outbox.recommendations], []
+        replica, outputs, offsets = self._replica, [*outbox.recommendations, *outbox.forwarded], []
         for partition, observation in outbox.observations.items():
             if observation.events or observation.idle_seconds:
                 number = replica.count_batch(partition, observation.next_offset)
@@ -114,12 +151,17 @@ class Committer:
         threading.Thread(target=commit, name="commit", daemon=True).start()
 
     def wait(self) -> None:
-        if self._in_flight:
+        while self._in_flight:
             try:
-                self._in_flight.result(max(self._begun_at + TIMEOUT_SECONDS - time.monotonic(), 1))
+                self._in_flight.result(1)
             except TimeoutError:
-                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "A commit did not end")) from None
-            self._in_flight = None
+                if self._is_overdue():
+                    raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "A commit did not end")) from None
+            else:
+                self._in_flight = None
+
+    def _is_overdue(self) -> bool:
+        return time.monotonic() - self._begun_at > (STOPPING_SECONDS if self._stopping() else TIMEOUT_SECONDS)
 
     def _commit(
         self,
@@ -137,14 +179,42 @@ class Committer:
         3. The commit. The next owner learns the observations, and reads on from the offsets.
         """
         topics, sessions, control = self._topics, outbox.sessions, outbox.control_messages
+        erasures = outbox.erasures
         outputs += [
             Records(topics.sessions, [each.visitor_id for each in sessions], encode_sessions(sessions)),
             Records(topics.rejects, [None] * len(outbox.rejects), encode_rejects(outbox.rejects)),
-            Records(topics.control, [each.key for each in control], list(map(msgspec.json.encode, control))),
+            Records(topics.control, [each.key for each in control], list(map(_json, control))),
+            Records(topics.erasures, [each.visitor_hash for each in erasures], list(map(_json, erasures))),
         ]
         await_redis()
-        self._transactions.commit(outputs, offsets, group)
+        self._write(outputs, offsets, group)
+        self._last_offsets |= _marks(offsets)
         self._update_metrics(outbox)
+
+    def _write(self, outputs: list[Records], offsets: list[TopicPartition], group: Any) -> None:
+        """Tries until it is committed or others own the partitions: a restore costs far more than waiting."""
+        logged = None
+        while True:
+            try:
+                if logged:
+                    # A new producer ends the old one's transaction, and the offsets tell how it ended.
+                    self._transactions = Transactions(self._settings, self._worker)
+                    if self._was_committed(offsets):
+                        return
+                self._transactions.commit(outputs, offsets, group)
+                return
+            except KafkaException as error:
+                if error.args[0].code() in _EXPELLED or self._closed.wait(0.2):
+                    raise
+                if explain(error) != logged:
+                    log.warning("Committing again", extra={"cause": (logged := explain(error))})
+
+    def _was_committed(self, offsets: list[TopicPartition]) -> bool:
+        """A transaction that moves no offset and numbers no batch is harmless to repeat."""
+        new = _marks(offsets).items() - self._last_offsets.items()
+        return (
+            bool(new) and new <= _marks(self._cluster.committed(self._topics.worker_group).values()).items()
+        )
 
     def _update_metrics(self, outbox: Outbox) -> None:
         metrics = self._metrics

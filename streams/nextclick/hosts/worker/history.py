@@ -7,7 +7,7 @@ import msgspec
 
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Event
-from nextclick.hosts.worker.membership import ownership_of
+from nextclick.hosts.replica.ownership import ownership_of
 from nextclick.kafka.clients import REQUEST_SECONDS
 from nextclick.kafka.cluster import Cluster, Offsets, Place
 from nextclick.kafka.topics import Topics

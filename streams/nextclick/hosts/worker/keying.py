@@ -1,21 +1,25 @@
 """Detecting clicks that are not in their visitor's partition."""
 
 import logging
+import math
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
-from confluent_kafka import Message
+from confluent_kafka import Message, murmur2
 
 from nextclick.events.contract import Event
 from nextclick.hosts.replica.replica import Replica
 from nextclick.hosts.worker.metrics import WorkerMetrics
 from nextclick.kafka.cluster import Cluster
 from nextclick.kafka.control import ControlMessage, ProblemReport, Unkeyed
+from nextclick.kafka.headers import is_forwarded
 from nextclick.kafka.topics import Topics
 
 log = logging.getLogger(__name__)
 
 REPEAT_SECONDS = 60
+RECENT = timedelta(hours=1)
+TWO_PARTITIONS, PARTITION_COUNT = "two_partitions", "partition_count"
 
 
 def is_keyed(message: Message, event: Event) -> bool:
@@ -34,7 +38,10 @@ class KeyChecker:
         self._worker = worker
         self._replica = replica
         self._metrics = metrics
+        self._partitions = len(cluster.places(topics.clicks))
+        self._reported: dict[str, ProblemReport] = {}
         self._log_at: dict[str, float] = {}
+        self._sample_at: dict[int, float] = {}
         self._asked_for_rekeying = False
 
     def keyed(self, messages: list[Message], events: list[Event], indexes: list[int]) -> list[int] | None:
@@ -54,21 +61,59 @@ class KeyChecker:
         self._ask_for_rekeying()
         return kept
 
-    def check_partitions(self, partition: int, events: list[Event]) -> None:
-        open_in = list(map(self._replica.engine.partition_of, [event.visitor_id for event in events]))
-        self.report(
-            "two_partitions",
-            len(open_in) - open_in.count(None) - open_in.count(partition),
-            f"Visitors have sessions open in two partitions of {self._topics.clicks}. "
-            "Give every producer the same partitioner: murmur2_random, as Java's default and ours.",
-        )
+    def homes(self, partition: int, messages: list[Message], events: list[Event]) -> list[int] | None:
+        """The partition in which to answer each event, or None if it is this one for all.
+
+        A session stays in the partition where it opened, so that one worker closes it. While two partitioners
+        are at work, new sessions open where murmur2 says, so that two workers cannot both open one.
+        """
+        visitors = [event.visitor_id for event in events]
+        open_in = list(map(self._replica.engine.partition_of, visitors))
+        elsewhere = len(open_in) - open_in.count(None) - open_in.count(partition)
+        is_mixed = self._is_recent(TWO_PARTITIONS) or self._looks_mixed(partition, visitors)
+        if not (elsewhere or is_mixed):
+            return None
+        homes = []
+        for message, event, found in zip(messages, events, open_in, strict=True):
+            home = self._murmur2(event.visitor_id) if found is None and is_mixed else found
+            homes.append(partition if home is None or not event.consent or is_forwarded(message) else home)
+        moved = len(homes) - homes.count(partition)
+        if is_mixed or not self._is_recent(PARTITION_COUNT):
+            self.report(
+                TWO_PARTITIONS,
+                moved,
+                f"Visitors' clicks arrive in two partitions of {self._topics.clicks}, and are forwarded, "
+                "which adds delay. Give every producer the same partitioner: murmur2_random, as Java's "
+                "default and ours.",
+            )
+        return homes if moved else None
+
+    def _looks_mixed(self, partition: int, visitors: list[str]) -> bool:
+        """Shows a second partitioner in a backlog, before two workers have opened the same sessions.
+
+        Any other partitioner alone agrees with murmur2 only by chance.
+        """
+        if len(visitors) < 20 or time.monotonic() < self._sample_at.get(partition, 0):
+            return False
+        self._sample_at[partition] = time.monotonic() + 1
+        distinct, chance = set(visitors), 1 / self._partitions
+        agreeing, count = list(map(self._murmur2, distinct)).count(partition), len(distinct)
+        by_chance = count * chance + 4 * math.sqrt(count * chance * (1 - chance)) + 2
+        return by_chance < agreeing <= count * 0.95 - 2
+
+    def _murmur2(self, visitor_id: str) -> int:
+        return murmur2(visitor_id.encode(), self._partitions)
+
+    def _is_recent(self, name: str) -> bool:
+        reports = self._reported.get(name), self._replica.control.problems.get(name)
+        return any(report and datetime.now(UTC) - report.at < RECENT for report in reports)
 
     def check_count(self, before: int, now: int) -> None:
         self.report(
-            "partition_count",
+            PARTITION_COUNT,
             int(before != now),
-            f"The partition count of {self._topics.clicks} has changed from {before} to {now}, "
-            "so visitors have moved to other partitions in mid-session.",
+            f"The partition count of {self._topics.clicks} has changed from {before} to {now}. "
+            "The clicks of sessions that were open are forwarded to their old partitions.",
         )
 
     def report(self, name: str, count: int, text: str) -> None:
@@ -78,7 +123,8 @@ class KeyChecker:
         if time.monotonic() >= self._log_at.get(name, 0):
             self._log_at[name] = time.monotonic() + REPEAT_SECONDS
             log.warning(text, extra={"problem": name})
-            self.control_messages.append(ProblemReport(datetime.now(UTC), name, text))
+            self._reported[name] = ProblemReport(datetime.now(UTC), name, text)
+            self.control_messages.append(self._reported[name])
 
     def _ask_for_rekeying(self) -> None:
         """Sent with the first unkeyed click's commit, so that its offsets lie before every such click."""

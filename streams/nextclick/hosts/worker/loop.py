@@ -7,24 +7,32 @@ import logging
 import secrets
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from itertools import compress
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, Message
 
+from nextclick.errors import NextclickError
+from nextclick.events.contract import Event
 from nextclick.events.parse import Parser
 from nextclick.hosts import IDLE_SECONDS
 from nextclick.hosts.replica.generations import Switcher
+from nextclick.hosts.replica.ownership import ownership_of
 from nextclick.hosts.replica.replica import Replica
 from nextclick.hosts.worker.backlog import Run
 from nextclick.hosts.worker.commit import Committer
 from nextclick.hosts.worker.keying import KeyChecker
-from nextclick.hosts.worker.membership import Membership, ownership_of
+from nextclick.hosts.worker.membership import Membership
 from nextclick.hosts.worker.metrics import WorkerMetrics
+from nextclick.hosts.worker.quarantine import Quarantine
 from nextclick.hosts.worker.redis_feed import RedisFeed
 from nextclick.hosts.worker.takeover import take_over
+from nextclick.kafka.clicks import forwarded_clicks, parse_clicks
 from nextclick.kafka.cluster import Cluster
+from nextclick.kafka.control import ProblemReport
 from nextclick.kafka.outputs import encode_recommendations
-from nextclick.kafka.reader import arrivals_of, origin_of
+from nextclick.kafka.reader import arrivals_of
 from nextclick.kafka.topics import Topics
 from nextclick.kafka.transactions import Records
 from nextclick.settings import Settings
@@ -33,6 +41,7 @@ from nextclick.stores.redis_writer import RedisWriter
 log = logging.getLogger(__name__)
 
 LEARN_SECONDS = 0.02  # between polls for other workers' observations
+CHANGE_SECONDS = 0.001
 SMALL_BATCH = 100
 MAX_PAUSE_SECONDS = 0.002
 
@@ -48,7 +57,9 @@ class WorkerLoop:
         switcher: Switcher,
         metrics: WorkerMetrics,
         redis: RedisWriter | None,
+        quarantine: Quarantine,
         heartbeat: Callable[[], None],
+        stopping: Callable[[], bool],
     ) -> None:
         self.name = f"{settings.prefix}.worker.{socket.gethostname()}.{secrets.token_hex(4)}"
         self._settings = settings
@@ -56,19 +67,26 @@ class WorkerLoop:
         self._cluster = cluster
         self._replica = replica
         self._switcher = switcher
+        self._quarantine = quarantine
         self._heartbeat = heartbeat
         self._parser = Parser(settings.input)
         self._partitions = len(cluster.places(self._topics.clicks))
         self._keys = KeyChecker(self._topics, cluster, self.name, replica, metrics)
-        self._learn_at = 0.0
+        self._learn_at = self._change_at = self._answering_seconds = 0.0
         self._redis = RedisFeed(settings, cluster, replica.engine, redis) if redis else None
-        self._committer = Committer(settings, self.name, replica, self._partitions, metrics)
+        self._committer = Committer(settings, cluster, self.name, replica, metrics, stopping)
         self.membership = Membership(settings, self.name, self.commit)
 
     def close(self) -> None:
+        self._committer.close()
         if self._redis:
             self._redis.close()
         self.membership.close()
+
+    @property
+    def problem(self) -> str | None:
+        """Why it is not ready."""
+        return self._committer.problem or self.membership.problem
 
     @property
     def is_leader(self) -> bool:
@@ -79,17 +97,23 @@ class WorkerLoop:
         """Reads clicks, learns other workers' clicks, answers ours, and begins a commit if one is due."""
         refilling = self._redis is not None and self._redis.refill(self.commit)
         timeout = min(self._committer.seconds_left(), 0.002 if refilling else LEARN_SECONDS * 2)
-        runs = self.membership.read(timeout)
+        runs = self.membership.read(timeout if self._change_at else 0)
         if time.monotonic() >= self._learn_at:
-            self._learn_at = 0.0 if self._replica.poll() else time.monotonic() + LEARN_SECONDS
+            self._learn_at = 0.0 if self._replica.learn() else time.monotonic() + LEARN_SECONDS
+        if time.monotonic() >= self._change_at:
+            # A long load gets a slice between batches of clicks, and a fifth of the time however busy we are.
+            more = self._replica.config.poll(max(CHANGE_SECONDS, self._answering_seconds / 4))
+            self._change_at = 0.0 if more else time.monotonic() + LEARN_SECONDS
         began = time.monotonic()
         for run in runs:
             self._answer(run)
         if self._redis:
             self._redis.send()
+        spent = time.monotonic() - began
         if runs and sum(len(run.messages) for run in runs) < SMALL_BATCH:
             # An engine call costs as much as ten events, so wait for more. Redis's thread runs meanwhile.
-            time.sleep(min(time.monotonic() - began, MAX_PAUSE_SECONDS))
+            time.sleep(min(spent, MAX_PAUSE_SECONDS))
+        self._answering_seconds = spent
         if self.membership.assigned is not None:
             self._take_over(self.membership.assigned)
         if not self._committer.seconds_left():
@@ -97,6 +121,7 @@ class WorkerLoop:
 
     def run_periodic(self) -> None:
         """The jobs that are due twice a second."""
+        self._pass_on_changes()
         self._tick()
         if self._redis and self.membership.owned:
             self._redis.refresh(popular=self.is_leader)
@@ -107,31 +132,66 @@ class WorkerLoop:
 
     def commit(self) -> None:
         """Returns when all that the engine has learned is committed."""
+        self._pass_on_changes()
         self._begin_commit()
         self._committer.wait()
 
     def _begin_commit(self) -> None:
         outbox = self._committer.outbox
         if outbox.observations:
-            outbox.control_messages, self._keys.control_messages = self._keys.control_messages, []
+            outbox.control_messages += self._keys.control_messages
+            self._keys.control_messages = []
         self._committer.begin(self.membership.group, self._redis.waiter() if self._redis else tuple)
 
     def _answer(self, run: Run) -> None:
-        """Parses the messages, runs the engine, and queues the results for Redis and for the next commit."""
-        partition, messages = run.partition, run.messages
-        values = [message.value() for message in messages]
-        events, indexes, rejects = self._parser.parse_messages(values, lambda at: origin_of(messages[at]))
+        outbox, owned = self._committer.outbox, self.membership.owned[run.partition]
+        for messages, poison in self._quarantine.split(run.partition, run.messages):
+            owned.next_offset = (messages[-1].offset() or 0) + 1
+            if poison:
+                outbox.rejects.append(poison)
+                self._process(run.partition, [], [])
+                continue
+            # A `NextclickError` here is a schema registry that is down, which is no fault of a message.
+            with self._quarantine.blaming(run.partition, messages, KafkaException, NextclickError):
+                routed = list(self._route(run.partition, messages))
+            with self._quarantine.blaming(run.partition, messages):
+                for partition, events, arrivals in routed:
+                    self._process(partition, events, arrivals)
+        outbox.messages += len(run.messages)
+        outbox.size += run.size
+
+    def _route(
+        self, partition: int, messages: list[Message]
+    ) -> Iterator[tuple[int, list[Event], list[float]]]:
+        """Parses the messages. Gives the events and their arrivals, under the partition that answers them."""
+        outbox, homes = self._committer.outbox, None
+        events, indexes, rejects = parse_clicks(self._parser, messages)
+        outbox.rejects += rejects
+        if self._partitions > 1 and (kept := self._keys.keyed(messages, events, indexes)) is not None:
+            events, indexes = [events[at] for at in kept], [indexes[at] for at in kept]
+        messages = [messages[index] for index in indexes]
+        arrivals = arrivals_of(messages)
         if self._partitions > 1:
-            if (kept := self._keys.keyed(messages, events, indexes)) is not None:
-                events, indexes = [events[at] for at in kept], [indexes[at] for at in kept]
-            self._keys.check_partitions(partition, events)
-        arrivals = arrivals_of([messages[index] for index in indexes])
+            homes = self._keys.homes(partition, messages, events)
+        if homes is None:
+            yield partition, events, arrivals
+            return
+        for home in sorted({partition, *homes}):
+            chosen = [each == home for each in homes]
+            some, times = list(compress(events, chosen)), list(compress(arrivals, chosen))
+            if home in self.membership.owned:
+                yield home, some, times
+            else:
+                outbox.forwarded.append(forwarded_clicks(self._topics.clicks, home, some, times))
+
+    def _process(self, partition: int, events: list[Event], arrivals: list[float]) -> None:
+        """Runs the engine, and queues the results for Redis and for the next commit."""
         output = self._replica.engine.process(events, partition=partition, arrivals=arrivals)
         answers = encode_recommendations(output.recommendations)
         visitors = [event.visitor_id for event in output.answered]
 
         owned = self.membership.owned[partition]
-        owned.next_offset, owned.idle_since = (messages[-1].offset() or 0) + 1, time.monotonic()
+        owned.idle_since = time.monotonic()
         if self._redis:
             self._redis.add(partition, owned.next_offset, events, visitors, answers, output.profiles)
         outbox = self._committer.outbox
@@ -141,10 +201,24 @@ class WorkerLoop:
         observation.lists += output.lists
         outbox.recommendations.append(Records(self._topics.recommendations, visitors, answers, partition))
         outbox.sessions += output.sessions
-        outbox.rejects += rejects + output.rejects
+        outbox.rejects += output.rejects
         outbox.redeliveries += output.redeliveries
-        outbox.messages += len(messages)
-        outbox.size += sum(map(len, answers)) + run.size
+        outbox.size += sum(map(len, answers))
+
+    def _pass_on_changes(self) -> None:
+        """Puts a user's erased devices on the topic, for all else that holds them, and clears Redis."""
+        config, outbox = self._replica.config, self._committer.outbox
+        if self.membership.owned:
+            if config.devices or config.refusal:
+                self._record_ownership()  # a transaction needs an offset
+            outbox.erasures += config.devices
+            if config.refusal:
+                text = f"Rows of {self._topics.catalog} were skipped. {config.refusal} Then send them again."
+                outbox.control_messages.append(ProblemReport(datetime.now(UTC), "catalog", text))
+            if self._redis:
+                self._redis.erase(config.erased)
+        if self.membership.owned or self.membership.standby:
+            config.erased, config.devices, config.refusal = [], [], None
 
     def _tick(self) -> None:
         """Advances the stream time of idle partitions, but only where Kafka confirms that no click waits."""

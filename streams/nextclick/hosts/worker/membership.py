@@ -1,13 +1,13 @@
 """A worker's membership of the consumer group: which partitions of the clicks it owns."""
 
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 
 from nextclick.hosts.worker.backlog import Backlog, Run
 from nextclick.kafka.clients import make_consumer
@@ -15,24 +15,10 @@ from nextclick.kafka.reader import fetch, place_of, raise_unless_transient
 from nextclick.kafka.topics import Topics
 from nextclick.settings import Settings
 
+log = logging.getLogger(__name__)
+
 BATCH_MESSAGES = 4000
-
-
-class Ownership(msgspec.Struct, tag="claim/1", tag_field="kind"):
-    """The metadata of a committed click offset: who wrote it, and the number of their last batch."""
-
-    worker: str
-    number: int
-    generation: str
-    partitions: int
-
-
-def ownership_of(committed: TopicPartition | None) -> Ownership | None:
-    """None also where an operator has set the offset."""
-    try:
-        return msgspec.json.decode(committed.metadata or "", type=Ownership) if committed else None
-    except msgspec.DecodeError:
-        return None
+SESSION_MS = 6000
 
 
 @dataclass
@@ -48,6 +34,7 @@ class Membership:
         self.owned: dict[int, OwnedPartition] = {}
         self.assigned: list[int] | None = None
         self.standby = False
+        self.problem: str | None = "Joining the consumer group."
         self.group: Any = None
         self._topics = Topics(settings.prefix)
         self._commit = commit
@@ -57,7 +44,7 @@ class Membership:
             settings,
             self._topics.worker_group,
             {"client.id": worker},
-            session_timeout_ms=6000,
+            session_timeout_ms=SESSION_MS,
             heartbeat_interval_ms=500,
             # Small fetches keep the partitions of a backlog in step, and `Backlog` is the real queue.
             max_partition_fetch_bytes=131_072,
@@ -70,7 +57,7 @@ class Membership:
 
     def start(self, offsets: dict[int, int]) -> None:
         self.owned = {partition: OwnedPartition(offset) for partition, offset in offsets.items()}
-        self.assigned, self.standby = None, not offsets
+        self.assigned, self.standby, self.problem = None, not offsets, None
         self._consumer.assign([TopicPartition(self._topics.clicks, *each) for each in offsets.items()])
 
     def read(self, timeout: float) -> list[Run]:
@@ -110,6 +97,9 @@ class Membership:
         for message in messages:
             if error := message.error():
                 raise_unless_transient(error, place_of(message))
+                if self.problem and error.str() not in self.problem:
+                    self.problem = f"Cannot join the consumer group: {error.str()}."
+                    log.warning(self.problem)
             else:
                 batches[message.partition() or 0].append(message)
         for partition, batch in batches.items():
@@ -133,6 +123,7 @@ class Membership:
             self._failure = error
         self.owned, self.assigned, self._backlog = {}, None, Backlog()
 
-    def _on_lost(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
-        self.owned, self.assigned, self._backlog = {}, None, Backlog()
-        self._failure = KafkaException(KafkaError(KafkaError._ASSIGNMENT_LOST, "Our partitions were lost"))
+    def _on_lost(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        """Kafka refuses the commit if others own them by now. If nothing is left to commit, memory stays."""
+        self.problem, self.standby = "Lost touch with the consumer group, and joining it again.", False
+        self._on_revoke(consumer, partitions)

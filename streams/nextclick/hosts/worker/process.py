@@ -13,11 +13,13 @@ from nextclick.hosts.replica.replica import Replica
 from nextclick.hosts.warm_up import warm_up
 from nextclick.hosts.worker.loop import WorkerLoop
 from nextclick.hosts.worker.metrics import WorkerMetrics
+from nextclick.hosts.worker.quarantine import EngineFailure, Quarantine
 from nextclick.hosts.worker.rekey import Rekeyer, check_sources
 from nextclick.hosts.worker.snapshot_schedule import SnapshotSchedule
-from nextclick.kafka.clients import Unreachable, connect, explain
+from nextclick.kafka.clients import Unreachable, explain
 from nextclick.kafka.cluster import Cluster
-from nextclick.kafka.topics import ensure_topics
+from nextclick.kafka.replication import replication_warnings
+from nextclick.kafka.startup import await_topics
 from nextclick.monitoring.server import Monitor
 from nextclick.rules.rulebook import strategies_named
 from nextclick.settings import Settings
@@ -39,7 +41,9 @@ class Worker:
         self._skip_gaps = skip_gaps
         self._metrics = WorkerMetrics()
         self._stopping = False
-        self._unready: str | None = "Starting."
+        self._unready = "Starting."
+        self._loop: WorkerLoop | None = None
+        self._quarantine = Quarantine()
         self._alive_at = time.monotonic()
         self._rekeyer: Rekeyer | None = None
 
@@ -49,8 +53,6 @@ class Worker:
 
     def run(self) -> None:
         settings, options = self._settings, self._settings.worker
-        ensure_topics(settings)
-        check_sources(settings, Cluster(settings))
         snapshots = SnapshotSchedule(settings, self._metrics)
         with ExitStack() as stack:
             redis = None
@@ -66,27 +68,37 @@ class Worker:
                 self._faults,
             )
             stack.callback(monitor.close)
-            warm_up(settings.engine)
             log.info("Started", extra={"monitor": monitor.address})
+            if self._await_kafka(starting=True):
+                warm_up(settings.engine)
             while not self._stopping:
                 try:
                     with suppress(_Stopped):
                         self._work(redis, snapshots)
-                except (KafkaException, Unreachable) as error:
+                except (KafkaException, Unreachable, EngineFailure) as error:
                     self._metrics.restores.inc()
                     self._unready = explain(error)
-                    log.warning("Discarding memory, to restore it", extra={"cause": self._unready})
-                    self._await_kafka()
+                    log.warning(
+                        "Discarding memory, to restore it",
+                        extra={"cause": self._unready},
+                        exc_info=isinstance(error, EngineFailure),
+                    )
+                    time.sleep(0.5)
+                    self._await_kafka(starting=False)
         log.info("Stopped")
 
     def _work(self, redis: RedisWriter | None, snapshots: SnapshotSchedule) -> None:
         settings = self._settings
         self._unready = "Restoring."
         collect_frozen_heap()
-        ensure_topics(settings)
         cluster = Cluster(settings)
+        check_sources(settings, cluster)
+        for warning in replication_warnings(settings, cluster.admin):
+            log.warning(warning)
         with (
-            closing(Replica.restore(settings, cluster, skip_gaps=self._skip_gaps)) as replica,
+            closing(
+                Replica.restore(settings, cluster, skip_gaps=self._skip_gaps, for_worker=True)
+            ) as replica,
             closing(Switcher(settings, cluster, replica)) as switcher,
         ):
             for _ in replica.catch_up():
@@ -96,13 +108,24 @@ class Worker:
             if strategies := strategies_named(replica.engine.rules.values()):
                 warm_up(settings.engine, *strategies)
             freeze_heap()
-            self._unready = "Joining the consumer group."
-            loop = WorkerLoop(settings, cluster, replica, switcher, self._metrics, redis, self._heartbeat)
+            self._unready = "Waiting for Kafka's transaction coordinator."
+            loop = WorkerLoop(
+                settings,
+                cluster,
+                replica,
+                switcher,
+                self._metrics,
+                redis,
+                self._quarantine,
+                self._heartbeat,
+                lambda: self._stopping,
+            )
             with closing(loop):
+                self._loop = loop
                 try:
                     self._answer(loop, replica, snapshots)
                 finally:
-                    self._unready = "Leaving the consumer group."
+                    self._loop, self._unready = None, "Leaving the consumer group."
                     self._rekey(None)
             snapshots.take_last(replica)
 
@@ -111,8 +134,6 @@ class Worker:
         periodic_at = 0.0
         while not self._stopping:
             loop.step()
-            if loop.membership.owned or loop.membership.standby:
-                self._unready = None
             if (now := time.monotonic()) >= periodic_at:
                 self._alive_at, periodic_at = now, now + PERIODIC_SECONDS
                 loop.run_periodic()
@@ -136,16 +157,11 @@ class Worker:
         if wanted and not self._rekeyer:
             self._rekeyer = Rekeyer(self._settings, unkeyed, skip_gaps=self._skip_gaps)
 
-    def _await_kafka(self) -> None:
-        while not self._stopping:
-            self._alive_at = time.monotonic()
-            time.sleep(0.5)
-            try:
-                connect(self._settings)
-            except Unreachable as error:
-                self._unready = str(error)
-            else:
-                return
+    def _await_kafka(self, *, starting: bool) -> bool:
+        def report(problem: str) -> None:
+            self._alive_at, self._unready = time.monotonic(), problem
+
+        return await_topics(self._settings, lambda: self._stopping, report, starting=starting)
 
     def _heartbeat(self) -> None:
         """Called during long waits, to keep /healthz passing and to notice a stop."""
@@ -154,7 +170,8 @@ class Worker:
             raise _Stopped
 
     def _problems(self) -> list[str]:
-        return [self._unready] if self._unready else []
+        problem = loop.problem if (loop := self._loop) else self._unready
+        return [problem] if problem else []
 
     def _faults(self) -> Iterator[str]:
         if time.monotonic() - self._alive_at > STUCK_SECONDS:

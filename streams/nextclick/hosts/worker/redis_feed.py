@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from functools import partial
@@ -9,14 +10,16 @@ from functools import partial
 import msgspec
 from confluent_kafka import Message
 
+from nextclick.changes import Erasure
 from nextclick.engine.engine import Engine
 from nextclick.events.contract import EXCLUDING, Event, Profile, Recommendation, visitor_hash
 from nextclick.events.rules import LONGEST_LIST
 from nextclick.kafka.cluster import Cluster, Offsets
-from nextclick.kafka.config_reader import read_erasures
+from nextclick.kafka.config_reader import UNREADABLE, read_erasures
 from nextclick.kafka.reader import Reader
 from nextclick.kafka.topics import Topics
 from nextclick.settings import Settings
+from nextclick.stores.redis_layout import erased_mark
 from nextclick.stores.redis_writer import RedisWriter, Write, packed
 
 log = logging.getLogger(__name__)
@@ -25,7 +28,11 @@ COMMIT_WAITS_SECONDS = 0.05
 # Redis knows when a worker last reached it; the lists may bear the time of another machine.
 CLOCK_SLACK_MS = 30_000
 
+ERASURES_AT_ONCE = 2000
+MAX_WAITING_ERASURES = 1_000_000
+
 _encoder = msgspec.json.Encoder()
+_decode_answer = msgspec.json.Decoder(Recommendation).decode
 
 
 class RedisFeed:
@@ -40,6 +47,8 @@ class RedisFeed:
         self._unsent: list[Write] = []
         self._refill: _Refill | None = None
         self._ticket = 0
+        self._to_erase: deque[Erasure] = deque(maxlen=MAX_WAITING_ERASURES)
+        self._erasing: _Erasing | None = None
 
     def start(self, offsets: Mapping[int, int]) -> None:
         self.close()
@@ -56,8 +65,11 @@ class RedisFeed:
     ) -> None:
         write = self._write(partition, self._offsets[partition], next_offset)
         self._offsets[partition] = next_offset
-        excluding = {event.visitor_id for event in events if event.type in EXCLUDING}
+        excluding = {event.visitor_id for event in events if event.type in EXCLUDING or event.user_id}
         self._fill(write, visitors, answers, dict(zip(visitors, profiles, strict=True)), excluding)
+        write.hashes |= {
+            event.visitor_id: visitor_hash(event.visitor_id) for event in events if event.user_id
+        }
         self._unsent.append(write)
 
     def send(self) -> None:
@@ -65,6 +77,23 @@ class RedisFeed:
         if self._unsent:
             self._writer.submit(self._unsent)
             self._unsent = []
+
+    def erase(self, erasures: list[Erasure]) -> None:
+        """Call it regularly: it sends some at a time, and sends again what Redis may have missed."""
+        writer, sent = self._writer, self._erasing
+        self._to_erase += erasures
+        if sent and not writer.settled(sent.ticket):
+            return
+        again = sent.marks if sent and sent.losses != writer.losses else {}
+        count = min(len(self._to_erase), ERASURES_AT_ONCE - len(again))
+        marks = again | {
+            each.visitor_hash: erased_mark(each.at)
+            for each in [self._to_erase.popleft() for _ in range(count)]
+        }
+        self._erasing, losses = None, writer.losses
+        if marks:
+            writer.submit([Write("", 0, 0, 0, live=False, erased=marks)])
+            self._erasing = _Erasing(marks, writer.ticket, losses)
 
     def waiter(self) -> Callable[[], object]:
         """Waits briefly for what was sent so far."""
@@ -111,25 +140,25 @@ class RedisFeed:
         commit()
         oldest_ms = int(time.time() - self._settings.worker.redis_minutes * 60) * 1000
         places = [(self._topics.recommendations, partition) for partition in since]
-        starts = self._cluster.offsets_at(places, max(min(since.values()) - CLOCK_SLACK_MS, oldest_ms))
-        erased = read_erasures(self._settings, self._cluster)
+        since_ms = max(min(since.values()) - CLOCK_SLACK_MS, oldest_ms)
+        starts = self._cluster.offsets_at(places, since_ms)
+        erased = read_erasures(self._settings, self._cluster, since_ms - CLOCK_SLACK_MS)
         reader = Reader(self._settings, starts, batch_size=1000)
         offsets = {partition: self._offsets[partition] for partition in since}
         self._refill = _Refill(reader, self._cluster.ends(places), offsets, erased, losses)
 
     def _old_write(self, refill: "_Refill", partition: int, messages: list[Message]) -> Write:
         """Dated at the gap's end, so it replaces what came before the gap and nothing that came after."""
-        latest = {
-            (message.key() or b"").decode(): message.value() or b""
-            for message in messages
-            if message.partition() == partition
-        }
-        latest = {visitor: answer for visitor, answer in latest.items() if refill.may_keep(visitor, answer)}
-        sessions = zip(latest, map(self._engine.session, latest), strict=True)
-        profiles = {visitor: session.profile if session else None for visitor, session in sessions}
+        values = {each.key(): each.value() or b"" for each in messages if each.partition() == partition}
+        latest = dict(filter(None, map(refill.answer_to_keep, values.values())))
+        sessions = {visitor: self._engine.session(visitor) for visitor in latest}
+        profiles = {visitor: session.profile if session else None for visitor, session in sessions.items()}
         write = self._write(partition, 0, refill.offsets[partition])
         write.live = False
         self._fill(write, list(latest), list(latest.values()), profiles, latest)
+        for visitor, session in sessions.items():
+            if session and any(event.user_id for event in session.events):
+                write.hashes[visitor] = visitor_hash(visitor)
         return write
 
     def _fill(
@@ -145,6 +174,7 @@ class RedisFeed:
         for visitor in excluding:
             if item_ids := self._engine.excluded(visitor):
                 write.excluded[visitor] = packed(_encoder.encode(item_ids))
+                write.hashes[visitor] = visitor_hash(visitor)
 
     def _write(self, partition: int, first_offset: int, next_offset: int) -> Write:
         return Write(self._origin(partition), first_offset, next_offset, int(time.time() * 1000))
@@ -160,6 +190,18 @@ class _Refill(msgspec.Struct):
     erased: dict[str, datetime]
     losses: int
 
-    def may_keep(self, visitor_id: str, answer: bytes) -> bool:
-        at = self.erased.get(visitor_hash(visitor_id)) if self.erased else None
-        return at is None or msgspec.json.decode(answer, type=Recommendation).timestamp > at
+    def answer_to_keep(self, value: bytes) -> tuple[str, bytes] | None:
+        """The visitor and their list, unless they were erased since or the record is none of ours."""
+        try:
+            answer = _decode_answer(value)
+            at = self.erased.get(visitor_hash(answer.visitor_id)) if self.erased else None
+            is_current = at is None or answer.timestamp > at
+        except (*UNREADABLE, TypeError):
+            return None
+        return (answer.visitor_id, _encoder.encode(answer)) if is_current else None
+
+
+class _Erasing(msgspec.Struct):
+    marks: dict[str, str]
+    ticket: int
+    losses: int

@@ -114,7 +114,8 @@ class Rekeyer:
             if place in committed:
                 offset = committed[place].offset
             elif place[0] == self._topics.clicks:
-                offset = max(offset, min(each.offsets.get(place[1], 0) for each in self._unkeyed))
+                first = min(each.offsets.get(place[1], 0) for each in self._unkeyed)
+                offset = min(max(offset, first), ends[place])
             if gap := offset_gap(place, offset, starts[place], ends[place]):
                 if not self._skip_gaps:
                     raise Gap(gap)

@@ -4,14 +4,14 @@ import logging
 import time
 
 from nextclick.hosts.replica.replica import Replica
-from nextclick.hosts.replica.snapshots import LIVE, Progress, Snapshots
+from nextclick.hosts.replica.snapshots import KEPT, LIVE, Progress, Snapshots
 from nextclick.hosts.worker.metrics import WorkerMetrics
 from nextclick.settings import Settings
 
 log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 10
-# Even with nothing new, so that snapshots from before an erasure expire.
+# Even with nothing new, so that other generations' files expire.
 MAX_INTERVAL_SECONDS = 86_400
 
 
@@ -27,6 +27,7 @@ class SnapshotSchedule:
         self._tried_at = time.time()
         self._failed = False
         self._taken: Progress | None = None
+        self._repeats = 0
 
     def due(self, replica: Replica, *, is_leader: bool) -> bool:
         self._record_result(self._snapshots.wait())
@@ -41,20 +42,23 @@ class SnapshotSchedule:
         if saved:
             self._metrics.snapshot_time.set(saved[0].time_ns / 1e9)
         age = saved[0].age_seconds if saved and not self._failed else time.time() - self._tried_at
-        changed = replica.current_progress() != self._taken
-        return is_leader and age >= (self._seconds if changed else MAX_INTERVAL_SECONDS)
+        # Until every file that is kept is current, as the older ones may hold a visitor who was erased.
+        stale = replica.current_progress() != self._taken or self._repeats < KEPT - 1
+        return is_leader and age >= (self._seconds if stale else MAX_INTERVAL_SECONDS)
 
     def take(self, replica: Replica) -> None:
         """Only between transactions."""
         began, self._tried_at = time.perf_counter(), time.time()
-        self._taken, replica.skipped_gaps = replica.current_progress(), False
+        progress = replica.current_progress()
+        self._repeats = self._repeats + 1 if progress == self._taken else 0
+        self._taken, replica.skipped_gaps = progress, False
         self._snapshots.write_in_child(replica.engine, self._taken)
         self._metrics.snapshot_pause.set(time.perf_counter() - began)
 
     def take_last(self, replica: Replica) -> None:
         self._record_result(self._snapshots.wait(block=True))
         # Our own last batches too, or their expiry would look like a gap after a long stop.
-        list(replica.catch_up())
+        list(replica.catch_up_observations())
         progress = replica.current_progress()
         if progress != self._taken and (progress.numbers or replica.engine.catalog):
             self._snapshots.write(replica.engine, progress)

@@ -1,29 +1,35 @@
 """The checks of `nextclick status`."""
 
+import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 from confluent_kafka import KafkaException
-from redis import Redis, RedisError
+from redis import RedisError
 
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Reject
+from nextclick.hosts.replica.ownership import ownership_of
 from nextclick.hosts.replica.snapshots import LIVE, MODEL, Snapshots
-from nextclick.hosts.worker.membership import ownership_of
+from nextclick.hosts.worker.membership import SESSION_MS
 from nextclick.kafka.clients import explain
 from nextclick.kafka.cluster import Cluster, Offsets
-from nextclick.kafka.config_reader import read_control
+from nextclick.kafka.config_reader import UNREADABLE, read_control
 from nextclick.kafka.control import ControlState
+from nextclick.kafka.probe import probe_group, probe_transactions
 from nextclick.kafka.reader import Reader, offset_gap, place_of, read_range
+from nextclick.kafka.replication import replication_warnings
 from nextclick.kafka.topics import Topics, topic_problems
 from nextclick.settings import Settings
 from nextclick.stores.database import Database
-from nextclick.stores.redis_layout import open_redis, unreachable
+from nextclick.stores.redis_layout import unreachable
+from nextclick.stores.redis_probe import probe_redis
 
 BEHIND_SECONDS = 30
 SWITCH_SECONDS = 120
@@ -39,14 +45,14 @@ class Finding(NamedTuple):
 
 
 def examine(settings: Settings) -> Iterator[Finding]:
-    """Changes nothing."""
+    """Leaves nothing changed."""
     try:
         yield from _KafkaChecks(settings).findings()
     except NextclickError as error:
         yield Finding("Kafka", str(error), True)
     except KafkaException as error:
         yield Finding("Kafka", f"It did not answer: {explain(error)}. Check the brokers' logs.", True)
-    yield _redis(settings.redis)
+    yield _redis(settings.redis, settings.prefix)
     yield _database(settings.database)
 
 
@@ -64,13 +70,18 @@ class _KafkaChecks:
             yield Finding("Topics", f"Missing: {', '.join(missing)}. `nextclick worker` makes them.", True)
             return
         control = read_control(self._settings, cluster)
-        problems = [*topic_problems(cluster.admin, topics)]
+        problems = [
+            *topic_problems(cluster.admin, topics),
+            *replication_warnings(self._settings, cluster.admin),
+        ]
         problems += [each.text for each in control.problems.values() if datetime.now(UTC) - each.at < RECENT]
         yield from (Finding("Topics", problem, True) for problem in problems)
         if not problems:
             yield Finding(
                 "Topics", f"In order; the clicks have {len(cluster.places(topics.clicks))} partition(s)."
             )
+        if not cluster.members(topics.worker_group):
+            yield from self._refusals()
         yield self._group("Workers", "worker", topics.worker_group, topics.clicks)
         if sources := self._settings.worker.sources:
             yield self._progress("Sources", ", ".join(sources), topics.rekey_group, *sources)
@@ -79,6 +90,14 @@ class _KafkaChecks:
         yield self._rejects()
         if self._settings.database:
             yield self._group("Agents", "agents", f"{self._settings.prefix}.agents", topics.sessions)
+
+    def _refusals(self) -> Iterator[Finding]:
+        """Why no worker runs, if the cause is the broker's."""
+        for probe in (probe_transactions, partial(probe_group, session_ms=SESSION_MS)):
+            try:
+                probe(self._settings)
+            except NextclickError as error:
+                yield Finding("Kafka", str(error), True)
 
     def _group(self, part: str, command: str, group: str, topic: str) -> Finding:
         members = len(self._cluster.members(group))
@@ -152,9 +171,12 @@ class _KafkaChecks:
         starts, ends = cluster.offsets_at(places, since_ms), cluster.stable_ends(places)
         sample = {place: max(starts[place], end - REJECTS_SAMPLED) for place, end in ends.items()}
         values = [message.value() or b"" for message in read_range(self._settings, sample, ends)]
-        if not values:
+        rejects = []
+        for value in values:
+            with suppress(*UNREADABLE):
+                rejects.append(msgspec.json.decode(value, type=Reject))
+        if not rejects:
             return Finding("Rejects", "None in the last hour.")
-        rejects = [msgspec.json.decode(value, type=Reject) for value in values]
         reason = Counter(reject.reason for reject in rejects).most_common(1)[0][0]
         example = next(reject for reject in reversed(rejects) if reject.reason == reason)
         count = len(rejects) + sum(sample.values()) - sum(starts.values())
@@ -167,17 +189,16 @@ class _KafkaChecks:
         return Finding("Rejects", text, count > clicks * TOLERATED_REJECTS)
 
 
-def _redis(url: str | None) -> Finding:
+def _redis(url: str | None, prefix: str) -> Finding:
     if not url:
         return Finding("Redis", "Not set, so lists go to Kafka alone.")
     try:
-        with open_redis(Redis, url) as redis:
-            redis.ping()
+        asyncio.run(probe_redis(url, prefix))
     except RedisError as error:
         return Finding("Redis", unreachable(url, error), True)
     except NextclickError as error:
         return Finding("Redis", str(error), True)
-    return Finding("Redis", "Reached.")
+    return Finding("Redis", "Reached; it runs our script, and a subscriber hears it.")
 
 
 def _database(url: str | None) -> Finding:

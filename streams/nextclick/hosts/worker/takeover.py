@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from nextclick.hosts.replica.ownership import ownership_of
 from nextclick.hosts.replica.replica import Replica
-from nextclick.hosts.worker.membership import ownership_of
 from nextclick.kafka.cluster import Cluster, Place
 from nextclick.kafka.reader import offset_gap
 from nextclick.kafka.topics import Topics

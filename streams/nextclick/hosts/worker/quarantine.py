@@ -1,0 +1,68 @@
+"""Finding the one message that makes the engine fail, so that it cannot stop its partition for good.
+
+A failure may leave the engine half changed, so each costs a restore. After the first, that run's messages
+are answered one at a time. After the second, the message that failed alone is set aside.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from confluent_kafka import Message
+
+from nextclick.events.contract import Reject
+from nextclick.kafka.reader import origin_of
+
+MOST_KEPT = 1000
+
+
+class EngineFailure(Exception):
+    """Caused by whatever the engine or the parser raised."""
+
+
+class Quarantine:
+    """It outlives the restores."""
+
+    def __init__(self) -> None:
+        self._suspected: dict[int, range] = {}
+        self._causes: dict[tuple[int, int], str] = {}
+
+    @contextmanager
+    def blaming(self, partition: int, messages: list[Message], *excused: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, (MemoryError, *excused)):
+                raise
+            raise self._blame(partition, messages, error) from error
+
+    def _blame(self, partition: int, messages: list[Message], error: Exception) -> EngineFailure:
+        first, last = messages[0].offset() or 0, messages[-1].offset() or 0
+        if first == last:
+            self._causes[partition, first] = repr(error)[:500]
+            if len(self._causes) > MOST_KEPT:
+                del self._causes[next(iter(self._causes))]
+        known = self._suspected.get(partition, range(0))
+        if first not in known or last not in known:
+            self._suspected[partition] = range(first, last + 1)
+        return EngineFailure(f"{error!r} at {origin_of(messages[0])} or soon after")
+
+    def split(self, partition: int, messages: list[Message]) -> Iterator[tuple[list[Message], Reject | None]]:
+        """The runs to answer, and the messages to set aside with their rejects."""
+        if partition not in self._suspected and not self._causes:
+            yield messages, None
+            return
+        suspected, start = self._suspected.get(partition, range(0)), 0
+        for at, message in enumerate(messages):
+            offset = message.offset() or 0
+            cause = self._causes.get((partition, offset))
+            if cause or offset in suspected:
+                if start < at:
+                    yield messages[start:at], None
+                # Its text is left out, as nothing says whether the visitor consented.
+                yield (
+                    [message],
+                    Reject("event made the engine fail", origin_of(message), "", cause) if cause else None,
+                )
+                start = at + 1
+        if start < len(messages):
+            yield messages[start:], None
