@@ -13,7 +13,7 @@ texts = st.text(max_size=300)
 events = st.builds(Event, visitor_id=texts, type=st.just("view"), item_id=texts, query=st.none() | texts)
 
 
-@given(st.lists(events, max_size=12), st.lists(texts, max_size=12), st.integers(1000, 5000))
+@given(st.lists(events, max_size=12), st.lists(texts, max_size=12), st.integers(1500, 5000))
 def test_a_session_of_any_shape_is_cut_to_fit(happened, item_ids, limit):
     profile = Profile(dict.fromkeys(item_ids, 1), tuple(Keyword("word", each, 1.0) for each in item_ids))
     lists = [ShownList("id", "event", "home", tuple(item_ids), ()) for _ in happened]

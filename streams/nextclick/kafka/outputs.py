@@ -6,6 +6,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from nextclick.engine.sessions.trimming import halved
 from nextclick.events.contract import Recommendation, Reject, Session
 from nextclick.kafka.clients import MAX_RECORD_BYTES
 
@@ -46,13 +47,11 @@ def _encode(records: Sequence[Record], halve: Callable[[Record], Record]) -> lis
 
 
 def _halve_session(session: Session) -> Session:
-    """Halves the largest part. It cuts out the middle, which is the least informative."""
+    """Halves the profile or the rest, whichever is larger. The session's totals stay."""
     profile = session.profile
-    events, lists, rest = (len(_encoder.encode(part)) for part in (session.events, session.lists, profile))
-    if events >= max(lists, rest):
-        return replace(session, events=_ends(session.events))
-    if lists >= rest:
-        return replace(session, lists=_ends(session.lists))
+    is_larger = len(_encoder.encode(profile)) * 2 > len(_encoder.encode(session))
+    if not (is_larger and (profile.items or profile.keywords)):
+        return halved(session)
     items, keywords = dict(_ends(list(profile.items.items()))), profile.keywords[: len(profile.keywords) // 2]
     return replace(session, profile=replace(profile, items=items, keywords=keywords))
 

@@ -5,9 +5,11 @@ import random
 import zlib
 from collections import Counter
 
-from confluent_kafka import murmur2
+import pytest
+from confluent_kafka import consistent, fnv1a, murmur2
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
+from nextclick.hosts.worker.partitioners import PartitionerEvidence
 from tests.hosts.harness import answerable, assert_each_counted_once, eventually, traffic, view
 
 
@@ -73,9 +75,15 @@ def test_two_partitioners_under_two_workers_lose_and_double_nothing(make_site):
         eventually(lambda each=worker: each.metric("partitions_owned") == 1)
     chance = random.Random(0)
     partitioners = [lambda key: murmur2(key, 2), lambda key: zlib.crc32(key) % 2]
-    site.send_raw(
+    records = [
         (each.visitor_id, each, chance.choice(partitioners)(each.visitor_id.encode())) for each in events
-    )
+    ]
+    # Both get a backlog at one moment, and neither has seen a visitor of the other's.
+    for worker in workers:
+        worker.freeze()
+    site.send_raw(records)
+    for worker in workers:
+        worker.wake()
     site.recommendations(len(answerable(events)))
     site.settle()
     site.send(view(f"closer-{n}", "tent", 10**6, event_id="closer") for n in range(10))
@@ -88,3 +96,16 @@ def test_two_partitioners_under_two_workers_lose_and_double_nothing(make_site):
     assert sum(worker.metric("miskeyed_events_total", cause="two_partitions") for worker in workers) > 100
     rebuilt = f"has learned {len(events) + 10:,} events"
     assert rebuilt in site.run("backfill", "--no-switch")
+
+
+def custom(key, count):
+    return zlib.adler32(key) % count
+
+
+@pytest.mark.parametrize("count", [2, 6])
+@pytest.mark.parametrize("used", [[murmur2], [consistent], [custom], [murmur2, consistent], [murmur2, fnv1a]])
+def test_keys_show_two_partitioners_and_never_one(used, count):
+    chance, evidence = random.Random(0), PartitionerEvidence(count)
+    visitors = [chance.randbytes(8).hex() for _ in range(2000)]
+    shown = [evidence.shows_two(chance.choice(used)(each.encode(), count), [each]) for each in visitors]
+    assert any(shown[:40]) if len(used) == 2 else not any(shown)

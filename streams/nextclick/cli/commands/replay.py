@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from nextclick.cli.options import Catalog, Config, EventFiles
+from nextclick.cli.options import Config, EventFiles, Feed
 from nextclick.hosts.garbage import rare_collections
 
 
 @rare_collections()
 def replay(
     events: EventFiles,
-    catalog: Catalog = None,
+    catalog: Feed = None,
     rules: Annotated[
         Path | None, typer.Option(help="A file of campaigns, scenarios and other rules.")
     ] = None,
@@ -30,7 +30,7 @@ def replay(
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    from nextclick.catalog.rows import read_catalog
+    from nextclick.cli.catalogs import catalog_rows
     from nextclick.engine.engine import Engine
     from nextclick.events.log import read_log
     from nextclick.hosts.replay import host
@@ -39,20 +39,19 @@ def replay(
     from nextclick.settings import EngineSettings, load_settings
 
     settings = load_settings(config)
-    check_destinations([out, sessions, rejects], [*events, catalog, rules, config])
+    check_destinations([out, sessions, rejects], [*events, Path(catalog) if catalog else None, rules, config])
     chosen = msgspec.structs.asdict(settings.engine)
     chosen.update(
         {name: value for name, value in [("top", top), ("strategy", strategy)] if value is not None}
     )
     engine = Engine(EngineSettings(**chosen))
     changes = read_rules(rules) if rules else []
+    engine.update_catalog(catalog_rows(catalog, settings.input))
     console = Console(stderr=True)
     columns = [*Progress.get_default_columns(), MofNCompleteColumn()]
     progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
     with progress:
         task = progress.add_task("Reading", total=None)
-        if catalog:
-            engine.update_catalog(read_catalog(catalog, settings.input))
         with read_log(
             events, settings.input, on_rows=partial(progress.advance, task), allow_empty=True
         ) as log:

@@ -1,7 +1,6 @@
 """Detecting clicks that are not in their visitor's partition."""
 
 import logging
-import math
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -10,6 +9,7 @@ from confluent_kafka import Message, murmur2
 from nextclick.events.contract import Event
 from nextclick.hosts.replica.replica import Replica
 from nextclick.hosts.worker.metrics import WorkerMetrics
+from nextclick.hosts.worker.partitioners import PartitionerEvidence
 from nextclick.kafka.cluster import Cluster
 from nextclick.kafka.control import ControlMessage, ProblemReport, Unkeyed
 from nextclick.kafka.headers import is_forwarded
@@ -41,7 +41,7 @@ class KeyChecker:
         self._partitions = len(cluster.places(topics.clicks))
         self._reported: dict[str, ProblemReport] = {}
         self._log_at: dict[str, float] = {}
-        self._sample_at: dict[int, float] = {}
+        self._evidence = PartitionerEvidence(self._partitions)
         self._asked_for_rekeying = False
 
     def keyed(self, messages: list[Message], events: list[Event], indexes: list[int]) -> list[int] | None:
@@ -70,7 +70,8 @@ class KeyChecker:
         visitors = [event.visitor_id for event in events]
         open_in = list(map(self._replica.engine.partition_of, visitors))
         elsewhere = len(open_in) - open_in.count(None) - open_in.count(partition)
-        is_mixed = self._is_recent(TWO_PARTITIONS) or self._looks_mixed(partition, visitors)
+        new = {visitor for visitor, found in zip(visitors, open_in, strict=True) if found is None}
+        is_mixed = self._is_recent(TWO_PARTITIONS) or self._evidence.shows_two(partition, new)
         if not (elsewhere or is_mixed):
             return None
         homes = []
@@ -87,19 +88,6 @@ class KeyChecker:
                 "default and ours.",
             )
         return homes if moved else None
-
-    def _looks_mixed(self, partition: int, visitors: list[str]) -> bool:
-        """Shows a second partitioner in a backlog, before two workers have opened the same sessions.
-
-        Any other partitioner alone agrees with murmur2 only by chance.
-        """
-        if len(visitors) < 20 or time.monotonic() < self._sample_at.get(partition, 0):
-            return False
-        self._sample_at[partition] = time.monotonic() + 1
-        distinct, chance = set(visitors), 1 / self._partitions
-        agreeing, count = list(map(self._murmur2, distinct)).count(partition), len(distinct)
-        by_chance = count * chance + 4 * math.sqrt(count * chance * (1 - chance)) + 2
-        return by_chance < agreeing <= count * 0.95 - 2
 
     def _murmur2(self, visitor_id: str) -> int:
         return murmur2(visitor_id.encode(), self._partitions)

@@ -13,6 +13,7 @@ import msgspec
 from confluent_kafka import KafkaException
 from redis import RedisError
 
+from nextclick.catalog.feeds.status import feed_status
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Reject
 from nextclick.hosts.replica.ownership import ownership_of
@@ -86,6 +87,8 @@ class _KafkaChecks:
         if sources := self._settings.worker.sources:
             yield self._progress("Sources", ", ".join(sources), topics.rekey_group, *sources)
         yield self._generation(control)
+        if feed := feed_status(control.documents):
+            yield Finding("Feed", feed.describe(), feed.problem is not None)
         yield self._snapshots()
         yield self._rejects()
         if self._settings.database:
