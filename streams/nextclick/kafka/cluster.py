@@ -15,7 +15,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
-from nextclick.kafka.clients import REQUEST_SECONDS, connect
+from nextclick.kafka.clients import REQUEST_SECONDS, Unreachable, connect
 from nextclick.kafka.topics import partition_counts
 from nextclick.settings import Settings
 
@@ -43,7 +43,15 @@ class Cluster:
     """Its methods raise `KafkaException` when Kafka does not answer."""
 
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self.admin = connect(settings)
+
+    def reconnect(self) -> None:
+        """A client that has outlived its brokers may never find a group's coordinator again."""
+        try:
+            self.admin = connect(self._settings)
+        except Unreachable as error:
+            raise KafkaException(KafkaError(KafkaError._TRANSPORT, str(error))) from None
 
     def places(self, *topics: str) -> list[Place]:
         counts = partition_counts(self.admin)
@@ -51,7 +59,7 @@ class Cluster:
 
     def topic_id(self, topic: str) -> str:
         """Differs when a topic is deleted and made again, and so its offsets start again."""
-        return str(_with_retries(lambda: self.describe([topic])[topic].result()).topic_id)
+        return str(self._with_retries(lambda: self.describe([topic])[topic].result()).topic_id)
 
     def describe(self, topics: list[str]) -> Mapping[str, Future[Any]]:
         return self.admin.describe_topics(TopicCollection(topics), **_timeout())
@@ -81,12 +89,12 @@ class Cluster:
             answer = self.admin.list_consumer_group_offsets(request, require_stable=stable, **_timeout())
             return _checked(answer[group].result().topic_partitions)
 
-        return {(each.topic, each.partition): each for each in _with_retries(ask) if each.offset >= 0}
+        return {(each.topic, each.partition): each for each in self._with_retries(ask) if each.offset >= 0}
 
     def commit(self, group: str, offsets: Offsets) -> None:
         """Kafka refuses this while the group has members."""
         request = [ConsumerGroupTopicPartitions(group, topic_partitions(offsets))]
-        _with_retries(
+        self._with_retries(
             lambda: _checked(
                 self.admin.alter_consumer_group_offsets(request, **_timeout())[group]
                 .result()
@@ -97,7 +105,7 @@ class Cluster:
     def members(self, group: str) -> list[str]:
         """The client id of each."""
         try:
-            found = _with_retries(
+            found = self._with_retries(
                 lambda: self.admin.describe_consumer_groups([group], **_timeout())[group].result()
             )
         except KafkaException as error:
@@ -113,7 +121,20 @@ class Cluster:
             answers = self.admin.list_offsets(request, isolation_level=level, **_timeout())
             return {(each.topic, each.partition): answer.result().offset for each, answer in answers.items()}
 
-        return _with_retries(ask) if request else {}
+        return self._with_retries(ask) if request else {}
+
+    def _with_retries(self, ask: Callable[[], Answer]) -> Answer:
+        deadline = time.monotonic() + REQUEST_SECONDS * 2
+        while True:
+            try:
+                return ask()
+            except KafkaException as error:
+                code = error.args[0].code()
+                if (code not in _TRANSIENT and code != KafkaError._TIMED_OUT) or time.monotonic() > deadline:
+                    raise
+            if code == KafkaError._TIMED_OUT:
+                self.reconnect()
+            time.sleep(0.05)
 
 
 def topic_partitions(offsets: Mapping[Place, int]) -> list[TopicPartition]:
@@ -129,14 +150,3 @@ def _checked(answers: list[TopicPartition]) -> list[TopicPartition]:
         if each.error:
             raise KafkaException(each.error)
     return answers
-
-
-def _with_retries(ask: Callable[[], Answer]) -> Answer:
-    deadline = time.monotonic() + REQUEST_SECONDS * 2
-    while True:
-        try:
-            return ask()
-        except KafkaException as error:
-            if error.args[0].code() not in _TRANSIENT or time.monotonic() > deadline:
-                raise
-        time.sleep(0.05)

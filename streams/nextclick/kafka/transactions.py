@@ -1,7 +1,6 @@
 """Writing records and input offsets as one transaction."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
@@ -12,7 +11,6 @@ from nextclick.kafka.refusals import raise_if_refused
 from nextclick.settings import Settings
 
 ANY_PARTITION = -1
-RETRY_SECONDS = 60
 
 
 class Records(NamedTuple):
@@ -64,8 +62,8 @@ class Transactions:
                 topic, partition, headers = records.topic, records.partition, records.headers
                 for key, value in zip(records.keys, records.values, strict=True):
                     produce(topic, value, key, partition, headers=headers)
-            _until_answered(lambda: producer.send_offsets_to_transaction(offsets, group, REQUEST_SECONDS))
-            _until_answered(lambda: producer.commit_transaction(REQUEST_SECONDS))
+            producer.send_offsets_to_transaction(offsets, group, REQUEST_SECONDS)
+            producer.commit_transaction(REQUEST_SECONDS)
         except KafkaException as error:
             self._abort()
             raise_if_refused(error.args[0], "our transactions")
@@ -77,17 +75,3 @@ class Transactions:
         except KafkaException:
             # The partitions' next owner ends it, or else the broker's timeout.
             self._producer.purge(blocking=False)
-
-
-def _until_answered(call: Callable[[], object]) -> None:
-    """After a retriable error, such as a timeout, the same call resumes what librdkafka is still doing."""
-    deadline = time.monotonic() + RETRY_SECONDS
-    while True:
-        try:
-            call()
-        except KafkaException as error:
-            if not error.args[0].retriable() or time.monotonic() > deadline:
-                raise
-            time.sleep(0.1)
-        else:
-            return

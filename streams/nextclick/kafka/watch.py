@@ -7,6 +7,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
 
+from nextclick.kafka.clients import REQUEST_SECONDS
 from nextclick.kafka.cluster import Cluster
 
 CHECK_SECONDS = 2
@@ -25,6 +26,6 @@ class TopicWatch:
             answer = self._asked.pop(topic)
             if not answer.exception() and str(answer.result().topic_id) != self.ids[topic]:
                 raise KafkaException(KafkaError(KafkaError._UNKNOWN_TOPIC, f"Topic {topic} was made again"))
-        if not self._asked and time.monotonic() >= self._ask_at:
+        if time.monotonic() >= self._ask_at + (REQUEST_SECONDS if self._asked else 0):
             self._asked = dict(self._cluster.describe(list(self.ids)))
             self._ask_at = time.monotonic() + CHECK_SECONDS

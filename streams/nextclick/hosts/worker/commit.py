@@ -197,6 +197,7 @@ class Committer:
         while True:
             try:
                 if logged:
+                    self._cluster.reconnect()
                     # A new producer ends the old one's transaction, and the offsets tell how it ended.
                     self._transactions = Transactions(self._settings, self._worker)
                     if self._was_committed(offsets):

@@ -11,6 +11,7 @@ from nextclick.hosts.garbage import collect_frozen_heap, freeze_heap
 from nextclick.hosts.replica.generations import Switcher
 from nextclick.hosts.replica.replica import Replica
 from nextclick.hosts.warm_up import warm_up
+from nextclick.hosts.worker.commit import SLOW_SECONDS
 from nextclick.hosts.worker.loop import WorkerLoop
 from nextclick.hosts.worker.metrics import WorkerMetrics
 from nextclick.hosts.worker.quarantine import EngineFailure, Quarantine
@@ -171,6 +172,8 @@ class Worker:
 
     def _problems(self) -> list[str]:
         problem = loop.problem if (loop := self._loop) else self._unready
+        if not problem and (seconds := time.monotonic() - self._alive_at) > SLOW_SECONDS:
+            problem = f"A step has taken {seconds:.0f} s. Kafka may be down."
         return [problem] if problem else []
 
     def _faults(self) -> Iterator[str]:
