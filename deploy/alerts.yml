@@ -77,3 +77,8 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The agent {{ $labels.agent }} passed records by. Its log names their offsets."
+      - alert: NextclickSourceFailed
+        expr: max(nextclick_failed_sources) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A source of candidates raised and is set aside. The workers' logs have its error.

@@ -36,10 +36,12 @@ def test_a_one_partition_worker_gives_the_lists_of_replay_across_restarts(make_s
     site.settle()
     worker.stop()
     site.send(events[half:])
-    assert site.start_worker().logged("Loaded a snapshot")
+    worker = site.start_worker()
+    assert worker.logged("Loaded a snapshot")
     site.settle()
 
     assert site.recommendations() == replayed
+    eventually(lambda: worker.metric("ranker_loss_total") > 0 < worker.metric("ranker_examples_total"))
     keys = [message.key().decode() for message in site.messages(site.topics.recommendations)]
     assert keys == [each.visitor_id for each in replayed]
 

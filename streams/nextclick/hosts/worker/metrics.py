@@ -8,6 +8,7 @@ from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
 from nextclick.hosts.replica.replica import Replica
+from nextclick.monitoring.engine_metrics import EngineMetrics
 from nextclick.monitoring.server import new_registry
 
 LATENCY_BOUNDS = (0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 300.0)
@@ -36,6 +37,8 @@ class WorkerMetrics:
         self.registry = new_registry()
         self.latency = Latency()
         self.registry.register(self.latency)
+        self._engine = EngineMetrics()
+        self.registry.register(self._engine)
         self.events = self._counter("events", "Events read from this worker's partitions")
         self.recommendations = self._counter("recommendations", "Recommendation events written")
         self.observed = self._counter("observed_events", "Events learned from the observations")
@@ -71,6 +74,7 @@ class WorkerMetrics:
             counter.inc(max(now - then, 0))
         for kind in ("items", "keywords", "open_sessions", "events_learned"):
             self.state_size.labels(kind).set(getattr(stats, kind))
+        self._engine.measure(replica.engine.ranker_stats(), stats.held_back, replica.engine.failed_sources)
         self.partitions.set(len(lags))
         for partition in self._lagging - lags.keys():
             self.lag.remove(str(partition))
