@@ -14,7 +14,7 @@ from tests.console.harness import MARKUP, PAGES, Merchandiser, words
 def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("console"), {"NEXTCLICK_ENGINE_TIME_ZONE": "Asia/Kolkata"}) as server:
         with closing(Merchandiser(server)) as console:
-            server.when_empty = {page: console.read(page) for page in PAGES}
+            server.when_empty = {page: console.read(page) for page in PAGES if "?id=" not in page}
         yield server
 
 
@@ -114,7 +114,7 @@ def test_a_scenario_made_in_the_console_answers(server, console, shelf):
     assert console.send_form("/save", **fields).status_code == 303
     listed = ids(server.ask(new_id(), type="request", scenario="maps"))
     assert len(listed) == 3 and set(listed) <= set(shelf.items[2::3])
-    assert "is taken" in words(console.send_form("/save", **fields))
+    assert "is taken" in words(console.send_form("/save", **fields | {"top": "4"}))
 
 
 def test_a_slip_is_refused_and_what_was_typed_is_kept(console, shelf):

@@ -17,6 +17,10 @@ FILTERS = (
     Filter("kind", none_of=("hostel",)),
     Filter("price", min=50, max=149.5),
     Filter("stars", min=4),
+    Filter("opened", min="2026-01-01", max="2026-05-31T18:00:00+02:00"),
+    Filter("published_at", max_age_days=0.5),
+    Filter("brand", relative="different"),
+    Filter("stores", facet="store"),
 )
 EVERY_KIND = [
     rules.Campaign(
@@ -35,8 +39,10 @@ EVERY_KIND = [
     rules.Block(filters=FILTERS),
     rules.Require(filters=FILTERS[:1]),
     rules.Cap(attribute="brand", most=2),
-    rules.Scenario(name="Blog", top=3, strategy="popular", filters=FILTERS),
-    rules.Experiment(variants=(rules.Variant("a", "holdout"), rules.Variant("b", "learned", 9))),
+    rules.Scenario(name="Blog", top=3, strategy="popular", filters=FILTERS, match_facets=False),
+    rules.Experiment(
+        variants=(rules.Variant("a", "holdout"), rules.Variant("b", "learned", 9)), measure="revenue"
+    ),
 ]
 
 
@@ -51,6 +57,12 @@ def test_the_editor_knows_every_kind_and_offers_only_real_strategies():
 def test_opening_a_rule_and_saving_it_changes_nothing(rule):
     assert rule_of(kind_of(rule), form_of(rule, ROME), ROME) == rule
     assert wording.describe(rule, str)
+
+
+def test_a_boost_by_another_number_keeps_no_condition_on_the_first():
+    form = form_of(rules.Boost(by="margin"), ROME)
+    form["by"] = "rating"
+    assert rule_of("boost", form, ROME) == rules.Boost(by="rating")
 
 
 def test_times_are_typed_on_the_sites_clock():

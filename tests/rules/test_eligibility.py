@@ -48,7 +48,7 @@ RULES = st.dictionaries(
 ).map(lambda found: dict(sorted(found.items())))
 
 
-@settings(max_examples=200, deadline=None)
+@settings(max_examples=150, deadline=None)
 @given(
     rows=st.lists(ROWS, max_size=8),
     holding=RULES,

@@ -3,8 +3,9 @@ from collections import Counter
 import pytest
 
 from nextclick import Engine, NextclickError
+from nextclick.events.contract import user_visitor
 from nextclick.events.rules import Experiment, ListOptions, Variant
-from nextclick.rules.experiments import refuse_overlaps
+from nextclick.rules.experiments import refuse_overlaps, subject_of, variant_of
 from nextclick.rules.files import read_rules
 from tests.engine.clicks import at, event, set_rules, visits
 
@@ -66,6 +67,16 @@ def test_a_second_experiment_on_a_scenario_is_refused(first, second, refused):
         assert refused and refused in str(error) and "“one”" in str(error)
     else:
         assert not refused
+
+
+def test_a_signed_in_user_has_one_variant_on_every_device(engine):
+    set_rules(engine, trial=(trial := Experiment(variants=STRATEGIES)))
+    for user in map(str, range(20)):
+        signed_in = [event(f"{device}{user}", "a", 9, user_id=user) for device in ("phone", "laptop")]
+        by_mail = event(user_visitor(user), None, 10, "request", user_id=user)
+        lists = engine.process([*signed_in, event(f"phone{user}", "b", 10), by_mail]).lists
+        # A gateway with no answer from a worker assigns the same.
+        assert {shown.variant for shown in lists} == {variant_of("trial", trial, subject_of(by_mail)).name}
 
 
 def test_a_file_may_not_hold_two_either(tmp_path):

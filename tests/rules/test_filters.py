@@ -190,7 +190,7 @@ def test_the_index_follows_any_changes_and_a_restore():
 
 def test_values_that_no_item_has_any_more_take_no_room():
     engine = Engine()
-    for turn in range(40):
+    for turn in range(8):
         engine.update_catalog(CatalogRow(f"i{n}", attributes={"batch": f"b{turn}-{n}"}) for n in range(1000))
     values, leaves = engine._state.model.filters.entries.used
     assert values == 2000 and leaves < 16

@@ -34,7 +34,8 @@ def engine():
         engine.update_catalog(
             CatalogRow(f"{kind[0]}{n}", price=price + n, attributes={"category": kind}) for n in range(200)
         )
-    engine.learn(visits(*(f"a t{n}" for n in range(5) for _ in range(2 ** (5 - n)))))
+    turns = range(1, 32)  # t0 on every second, t1 on every fourth, and so on
+    engine.learn(visits(*[f"a t{(turn & -turn).bit_length() - 1}" for turn in turns] * 2))
     return engine
 
 
@@ -78,12 +79,11 @@ def test_a_filter_fills_the_list_from_items_that_nobody_clicked_and_follows_the_
 
 
 def test_an_item_with_no_row_passes_only_a_filter_that_excludes(engine):
-    assert "a" in ids_for(
-        engine, event("x", "t0", 9, options=ListOptions(filters=(Filter("category", none_of=("tents",)),)))
-    )
-    assert "a" not in ids_for(
-        engine, event("y", "t0", 9, options=ListOptions(filters=(Filter("price", min=0),)))
-    )
+    def allowed(test):
+        return ids_for(engine, event("x", "t0", 9, options=ListOptions(top=100, filters=(test,))))
+
+    assert "a" in allowed(Filter("category", none_of=("tents",)))
+    assert "a" not in allowed(Filter("price", min=0))
 
 
 def test_a_cap_makes_room_for_other_categories(engine):

@@ -3,30 +3,33 @@
 from starlette.responses import JSONResponse, Response
 
 from nextclick.console.call import NotFound, PageCall, redirect
+from nextclick.console.paging import page_from, page_of, page_start
 from nextclick.events.contract import Event
+from nextclick.events.rules import LONGEST_LIST
 
 ROWS = 30
 SHOWN = 15
 
 
 async def items(call: PageCall) -> Response:
-    query = call.query("q").strip()
-    if not query:
-        popular = await call.backend.inspect(lambda engine: engine.popular(ROWS))
-        found = [item.item_id for item in popular]
-    else:
-        if not await call.console.index.refresh():
+    """With no query, the popular items come first and all others follow."""
+    query, start, index = call.query("q").strip(), page_start(call, ROWS), call.console.index
+    popular = [] if query else await call.backend.inspect(lambda engine: engine.popular(LONGEST_LIST))
+    found = [item.item_id for item in popular]
+    if len(found) <= start + ROWS:
+        if not await index.refresh():
             call.figures.warn("The catalog is still being indexed, so only ids are found. Try again shortly.")
-        found = await call.console.index.search(query, ROWS)
-        if not found and await call.backend.inspect(lambda engine: bool(engine.neighbours(query))):
-            return redirect("/item", id=query)
-    return await call.render("items.html", query=query, item_ids=found, count=len(call.backend.catalog))
+        found = list(dict.fromkeys(found + await index.search(query, start + ROWS + 1)))
+    if query and not found and await index.is_known(query):
+        return redirect("/item", id=query)
+    page = page_from(call, found[start : start + ROWS + 1], start, ROWS)
+    return await call.render("items.html", query=query, page=page, count=len(call.backend.catalog))
 
 
 async def item(call: PageCall) -> Response:
     item_id = call.query("id")
-    if not item_id:
-        raise NotFound("No item was named.")
+    if not await call.console.index.is_known(item_id):
+        raise NotFound("There is no such item: the catalog lacks it, and nothing has been learned of it.")
     visit = [Event("preview", "view", call.now, item_id)]
     neighbours = await call.backend.inspect(lambda engine: engine.neighbours(item_id))
     keywords = await call.backend.inspect(lambda engine: engine.keywords(item_id))
@@ -34,8 +37,9 @@ async def item(call: PageCall) -> Response:
         "item.html",
         row=call.console.row_of(item_id),
         in_catalog=item_id in call.backend.catalog,
-        neighbours=neighbours[:SHOWN],
-        keywords=keywords[:SHOWN],
+        neighbours=page_of(call, neighbours, SHOWN, "neighbours"),
+        keywords=page_of(call, keywords, SHOWN, "keywords"),
+        most_clicks=keywords[0].clicks if keywords else 0,
         recommended=await call.backend.inspect(lambda engine: engine.preview(visit)),
     )
 

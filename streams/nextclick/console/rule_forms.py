@@ -5,11 +5,12 @@ import io
 import math
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, tzinfo
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from starlette.datastructures import MultiDict
 
+from nextclick.catalog.filters import keys_of
 from nextclick.engine.strategies import find_strategy
 from nextclick.errors import NextclickError
 from nextclick.events import rules
@@ -21,7 +22,15 @@ TESTS = {
     "min": "is at least",
     "max": "is at most",
     "between": "is between",
+    "max_age_days": "is newer than",
+    "same": "is the same as",
+    "different": "differs from",
+    "higher": "is higher than",
+    "lower": "is lower than",
+    "facet": "matches facet",
 }
+RELATIONS: tuple[str, ...] = get_args(rules.Relation)  # tests that take no value
+FACET_TESTS = ("any_of", "min", "max", "between")
 ON_ITEMS = ("campaign", "pin", "boost", "bury", "block", "require")
 _ROWS = {
     "filter": ("attribute", "test", "value"),
@@ -59,12 +68,20 @@ def kind_of(rule: Rule) -> str:
 
 
 def blank_form(kind: str, strategy: str) -> RuleForm:
-    form = RuleForm(items="one", importance="1", position="1", factor="2", most="2")
+    form = RuleForm(items="one", importance="1", position="1", factor="2", most="2", measure="conversion")
     if kind in ("boost", "bury", "require"):
         form["items"] = "matching"
     form.add_row("variant", "control", "popular" if strategy != "popular" else "learned", "1")
     form.add_row("variant", "challenger", strategy, "1")
     return form
+
+
+def own_filters(rule: Rule) -> tuple[rules.Filter, ...]:
+    """Without the one that a boost by a number gives itself."""
+    filters: tuple[rules.Filter, ...] = getattr(rule, "filters", ())
+    return (
+        () if isinstance(rule, rules.Boost) and filters == (rules.Filter(rule.by or "", min=0),) else filters
+    )
 
 
 def form_of(rule: Rule, zone: tzinfo) -> RuleForm:
@@ -75,7 +92,7 @@ def form_of(rule: Rule, zone: tzinfo) -> RuleForm:
         elif isinstance(value, str | int | float):
             form[name] = spelled(value)
     form["items"] = "one" if "item_id" in form else "matching"
-    for test in getattr(rule, "filters", ()):
+    for test in own_filters(rule):
         for name, text in conditions(test):
             form.add_row("filter", test.attribute, name, text)
     if isinstance(rule, rules.Campaign):
@@ -146,9 +163,10 @@ def _own_fields(form: RuleForm, kind: str) -> dict[str, Any]:
         case "scenario":
             top = whole("top", "The length") if form.text("top") else None
             strategy = _strategy(form.text("strategy"), "strategy") if form.text("strategy") else None
-            return {"top": top, "strategy": strategy, "filters": _filters(form)}
+            matches = {"true": True, "false": False}.get(form.text("match_facets"))
+            return {"top": top, "strategy": strategy, "filters": _filters(form), "match_facets": matches}
         case "experiment":
-            return {"variants": _variants(form)}
+            return {"variants": _variants(form), "measure": form.text("measure") or "conversion"}
     return {}
 
 
@@ -170,13 +188,29 @@ def _condition(table: str, name: str, test: str, text: str) -> dict[str, Any]:
     field = f"{table}_value"
     if not name:
         raise FormError(f"{table}_attribute", f"Say which attribute the value “{text}” is of.")
+    if test not in (FACET_TESTS if table == "facet" else TESTS):
+        raise FormError(field, f"Choose a test for “{name}”.")
+
+    def bound(text: str, label: str) -> float | str:
+        if table == "filter" and rules.read_date(text.strip()):
+            return text.strip()
+        return _number(text, field, label, or_date=table == "filter")
+
+    if test in RELATIONS:
+        return {"relative": test}
+    if test == "facet":
+        return {"facet": text or name}
+    if test == "max_age_days":
+        return {
+            test: _number(text.removesuffix("days"), field, f"The age of “{name}” in days", 0.001, 100_000)
+        }
     if test in ("min", "max"):
-        return {test: _number(text, field, f"The limit on “{name}”")}
+        return {test: bound(text, f"The limit on “{name}”")}
     if test == "between":
         low, word, high = text.partition(" and ")
         if not word:
             raise FormError(field, f"Write the range of “{name}” as two numbers, like 50 and 150.")
-        ends = sorted(_number(end, field, f"Each end of the range of “{name}”") for end in (low, high))
+        ends = sorted((bound(end, f"Each end of the range of “{name}”") for end in (low, high)), key=keys_of)
         return {"min": ends[0], "max": ends[1]}
     if not (values := split(text, field)):
         raise FormError(field, f"Give a value for “{name}”.")
@@ -206,13 +240,16 @@ def _strategy(name: str, field: str) -> str:
     return name
 
 
-def _number(text: str, field: str, label: str, least: float = -math.inf, most: float = math.inf) -> float:
+def _number(
+    text: str, field: str, label: str, least: float = -math.inf, most: float = math.inf, or_date: bool = False
+) -> float:
     try:
         number = float(text)
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
-        raise FormError(field, f"{label} must be a number, written like 1200 or 1.5.")
+        date = ", or a date like 2026-05-31" if or_date else ""
+        raise FormError(field, f"{label} must be a number, written like 1200 or 1.5{date}.")
     if not least <= number <= most:
         raise FormError(field, f"{label} must be from {spelled(least)} to {spelled(most)}.")
     return number
@@ -239,6 +276,13 @@ def conditions(test: rules.Filter | Range) -> Iterator[tuple[str, str]]:
         yield "min", spelled(test.min)
     elif test.max is not None:
         yield "max", spelled(test.max)
+    if isinstance(test, rules.Filter):
+        if test.max_age_days:
+            yield "max_age_days", f"{spelled(test.max_age_days)} days"
+        if test.relative:
+            yield test.relative, ""
+        if test.facet:
+            yield "facet", test.facet
 
 
 def facet_condition(wanted: rules.Value | rules.Values | Range) -> tuple[str, str]:
@@ -260,7 +304,7 @@ def joined(values: Iterable[rules.Value]) -> str:
     """
     texts = map(spelled, values)
     return ", ".join(
-        '"' + text.replace('"', '""') + '"' if {",", '"'} & set(text) else text for text in texts
+        '"' + text.replace('"', '""') + '"' if {",", '"', "\n"} & set(text) else text for text in texts
     )
 
 

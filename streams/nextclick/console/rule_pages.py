@@ -2,25 +2,37 @@
 
 import re
 import secrets
-from collections.abc import Mapping
+from hashlib import blake2b
 
+import msgspec
 from msgspec.structs import replace
 from starlette.responses import Response
 
 from nextclick.console import wording
 from nextclick.console.call import NotFound, PageCall, redirect
 from nextclick.console.figure_pages import rows_by
-from nextclick.console.rule_forms import TESTS, FormError, RuleForm, blank_form, form_of, kind_of, rule_of
+from nextclick.console.paging import page_of
+from nextclick.console.rule_checks import check_attributes, doubts
+from nextclick.console.rule_forms import (
+    FACET_TESTS,
+    TESTS,
+    FormError,
+    RuleForm,
+    blank_form,
+    form_of,
+    kind_of,
+    rule_of,
+)
 from nextclick.engine.strategies import STRATEGIES
 from nextclick.errors import NextclickError
-from nextclick.events.contract import CatalogRow
 from nextclick.events.rules import Experiment, Rule, RuleChange, Scenario
 from nextclick.hosts.backend import Unavailable
-from nextclick.rules.rulebook import SHIPPED_SCENARIOS
+from nextclick.rules.experiments import refuse_overlaps
+from nextclick.rules.rulebook import SHIPPED_SCENARIOS, matches_facets, scenarios_of
 from nextclick.stores.reader import EVER
 from nextclick.stores.tables import key_text
 
-PAGE_ROWS = 100
+PAGE_ROWS = 50
 
 
 async def campaigns(call: PageCall) -> Response:
@@ -36,7 +48,8 @@ async def rules(call: PageCall) -> Response:
 async def scenarios(call: PageCall) -> Response:
     return await call.render(
         "scenarios.html",
-        scenarios=scenarios_of(call.backend.rules),
+        page=page_of(call, list(scenarios_of(call.backend.rules).items()), PAGE_ROWS),
+        matches_facets=matches_facets,
         changed=set(call.backend.rules),
         shipped=SHIPPED_SCENARIOS,
         done=call.query("done"),
@@ -54,8 +67,7 @@ async def _listing(call: PageCall, section: str, **values: object) -> Response:
     found.sort(key=lambda each: (order.index(wording.status(each[1], call.now)), each[1].name or each[0]))
     return await call.render(
         f"{section}.html",
-        rules=found[:PAGE_ROWS],
-        count=len(found),
+        page=page_of(call, found, PAGE_ROWS),
         query=call.query("q"),
         kind_of=kind_of,
         done=call.query("done"),
@@ -63,31 +75,35 @@ async def _listing(call: PageCall, section: str, **values: object) -> Response:
     )
 
 
-def scenarios_of(rules: Mapping[str, Rule]) -> dict[str, Scenario]:
-    return SHIPPED_SCENARIOS | {name: rule for name, rule in rules.items() if isinstance(rule, Scenario)}
-
-
 async def edit(call: PageCall) -> Response:
     rule_id = call.query("id")
     if rule_id:
         rule = _existing(call, rule_id)
-        return await _editor(call, kind_of(rule), rule_id, form_of(rule, call.console.zone))
+        form = form_of(rule, call.console.zone)
+        form["version"] = _version(call.backend.rules.get(rule_id))
+        return await _editor(call, kind_of(rule), rule_id, form)
     form = blank_form(call.query("kind"), call.backend.settings.engine.strategy)
+    form["suffix"] = secrets.token_hex(4)  # of the id, so that sending the form twice makes one rule
     if call.query("item"):
         form["items"], form["item_id"] = "one", call.query("item")
     return await _editor(call, _kind(call.query("kind")), "", form)
 
 
 async def save(call: PageCall) -> Response:
-    kind, rule_id = _kind(call.form.text("kind")), call.form.get("id", "")
+    form, kind = call.form, _kind(call.form.text("kind"))
     try:
         change = await change_of(call)
-        await _keep_variants(call, change)
-        await call.backend.change_rules([change])
+        if change.rule != call.backend.rules.get(change.id):  # or else it was sent twice
+            _check_current(call, change.id)
+            await _keep_variants(call, change)
+            found = await doubts(call, change)
+            if found and form.text("despite") != _version(found):
+                return await _editor(call, kind, form.get("id", ""), form, None, 400, found)
+            await call.backend.change_rules([change])
     except NextclickError as error:
         mistake = error if isinstance(error, FormError) else FormError("", str(error))
-        status = 503 if isinstance(error, Unavailable) else 400
-        return await _editor(call, kind, rule_id, call.form, mistake, status)
+        status = 503 if isinstance(error, Unavailable) else 409 if isinstance(error, _Outdated) else 400
+        return await _editor(call, kind, form.get("id", ""), form, mistake, status)
     return redirect(f"/{wording.KINDS[kind].section}", done="saved")
 
 
@@ -95,29 +111,68 @@ async def end(call: PageCall) -> Response:
     rule_id = call.form.get("id", "")
     rule = _existing(call, rule_id)
     if wording.status(rule, call.now) == "Active":
-        await call.backend.change_rules([RuleChange(rule_id, replace(rule, ends_at=call.now))])
+        await call.backend.change_rules([RuleChange(rule_id, replace(rule, ends_at=call.now), by=call.name)])
     return redirect(f"/{wording.KINDS[kind_of(rule)].section}", done="ended")
 
 
 async def delete(call: PageCall) -> Response:
-    rule_id = call.form.get("id", "")
-    rule = _existing(call, rule_id)
-    await call.backend.change_rules([RuleChange(rule_id)])
-    return redirect(f"/{wording.KINDS[kind_of(rule)].section}", done="deleted")
+    rule_id, kind = call.form.get("id", ""), call.form.text("kind")
+    if rule := call.backend.rules.get(rule_id):  # or else it was sent twice
+        await call.backend.change_rules([RuleChange(rule_id, by=call.name)])
+    return redirect(f"/{wording.KINDS[kind_of(rule) if rule else _kind(kind)].section}", done="deleted")
 
 
 async def change_of(call: PageCall) -> RuleChange:
-    """What the posted form asks for. Raises `FormError`."""
-    form, kind, rule_id = call.form, _kind(call.form.text("kind")), call.form.get("id", "")
-    earlier = call.backend.rules.get(rule_id)
+    """What the posted form asks for. Raises `NextclickError`."""
+    form, kind, rules = call.form, _kind(call.form.text("kind")), call.backend.rules
+    rule_id = form.get("id", "") or _made_before(call)
+    earlier = rules.get(rule_id)
     if earlier and kind_of(earlier) != kind:
         raise FormError("", "Someone has made this into a rule of another kind. Open it again from its list.")
     if form.text("items") == "one" and form.text("item_id") not in ("", getattr(earlier, "item_id", None)):
         form["item_id"] = await find_item(call, form.text("item_id"), "item_id")
     rule = rule_of(kind, form, call.console.zone)
     if await call.console.index.refresh():
-        _check_attributes(call.console.index.attributes, rule, earlier)
-    return RuleChange(rule_id or _new_id(call, rule), rule)
+        check_attributes(call.console.index.attributes, rule, earlier)
+    rule_id = rule_id or _new_id(call, rule)
+    refuse_overlaps([rule_id], rules, {**rules, rule_id: rule}, call.now)
+    return RuleChange(rule_id, rule, by=call.name or None)
+
+
+class _Outdated(FormError):
+    pass
+
+
+def _check_current(call: PageCall, rule_id: str) -> None:
+    """Once told, the user may save again: the form then stands for the rule as it is now."""
+    form, stored = call.form, call.backend.rules.get(rule_id)
+    is_new = not form.get("id")
+    if not stored if is_new else form.get("version", _version(stored)) == _version(stored):
+        return
+    form["id"], form["version"] = rule_id, _version(stored)
+    if is_new:
+        what, effect = "This form has been saved before", "change that rule"
+    elif stored is None:
+        what, effect = "This was deleted after you opened it", "bring it back"
+    elif wording.status(stored, call.now) == "Ended":
+        what, effect = "This was ended or changed after you opened it", "run it with the dates below"
+    else:
+        what, effect = "This was changed after you opened it", "replace that change with yours"
+    raise _Outdated("", f"{what}, so nothing was saved. Save again to {effect}.")
+
+
+def _version(state: object) -> str:
+    return blake2b(msgspec.json.encode(state), digest_size=8).hexdigest()
+
+
+def _suffix(call: PageCall) -> str:
+    return call.form.text("suffix") if re.fullmatch(r"[0-9a-f]{8}", call.form.text("suffix")) else ""
+
+
+def _made_before(call: PageCall) -> str:
+    """The id of the rule that this form for a new one has already made, if any."""
+    ending = f"-{_suffix(call)}"
+    return next((each for each in call.backend.rules if each.endswith(ending)), "") if _suffix(call) else ""
 
 
 async def find_item(call: PageCall, text: str, field: str) -> str:
@@ -130,37 +185,23 @@ async def find_item(call: PageCall, text: str, field: str) -> str:
     named = [item_id for item_id in found if call.console.title_of(item_id).casefold() == text.casefold()]
     if len(named) == 1:
         return named[0]
-    if not named and await call.backend.inspect(lambda engine: bool(engine.neighbours(text))):
+    if not named and await call.console.index.is_known(text):
         return text
     problem = "Several items are" if named else "No item is"
     raise FormError(field, f"{problem} called “{text}”. Choose one of the suggestions, or type its id.")
-
-
-def _check_attributes(attributes: list[str], rule: Rule, earlier: Rule | None) -> None:
-    """A misspelt attribute matches nothing, which under “allow only” would empty every list."""
-
-    def named(each: Rule | None) -> dict[str, str]:
-        names = {test.attribute: "filter_attribute" for test in getattr(each, "filters", ())}
-        return names | {getattr(each, name): name for name in ("by", "attribute") if getattr(each, name, "")}
-
-    known = [*set(CatalogRow.__struct_fields__) - {"attributes"}, *attributes]
-    for name, field in named(rule).items():
-        if name not in named(earlier) and name.casefold() not in map(str.casefold, known):
-            offered = ", ".join(["price", *attributes][:20])
-            raise FormError(field, f"The catalog has no attribute “{name}”. It has: {offered}.")
 
 
 def _new_id(call: PageCall, rule: Rule) -> str:
     if not isinstance(rule, Scenario):
         # Results are kept by id, so a new rule must not take that of a deleted one.
         words = re.findall(r"[a-z0-9]+", (rule.name or "").lower())[:5] or [kind_of(rule)]
-        return f"{'-'.join(words)[:60]}-{secrets.token_hex(3)}"
+        return f"{'-'.join(words)[:60]}-{_suffix(call) or secrets.token_hex(4)}"
     key = call.form.text("key")
     if not re.fullmatch(r"[\w.-]{1,64}", key):
         raise FormError(
             "key", "Give a key of up to 64 letters, digits, dashes and underscores, like blog_post."
         )
-    if key in call.backend.rules or key in SHIPPED_SCENARIOS:
+    if call.backend.rules.get(key, None if key in SHIPPED_SCENARIOS else rule) != rule:
         raise FormError("key", f"The key “{key}” is taken. Choose another, or edit that one.")
     return key
 
@@ -185,6 +226,7 @@ async def _editor(
     form: RuleForm,
     mistake: FormError | None = None,
     status: int = 200,
+    found: list[str] | None = None,
 ) -> Response:
     await call.console.index.refresh()
     places = {name: each.name or name for name, each in scenarios_of(call.backend.rules).items()}
@@ -202,7 +244,10 @@ async def _editor(
         places=places | {name: name for name in form.getlist("scenarios") if name not in places},
         strategies=list(dict.fromkeys(strategies)),
         attributes=call.console.index.values,
-        tests=TESTS,
+        tests={"filter": TESTS, "facet": {test: TESTS[test] for test in FACET_TESTS}},
+        doubts=found,
+        despite=_version(found) if found else "",
+        matches_facets=matches_facets(rule_id, Scenario()),
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from nextclick.console.rule_forms import TESTS, conditions, facet_condition, spelled
+from nextclick.console.rule_forms import RELATIONS, TESTS, conditions, facet_condition, own_filters, spelled
 from nextclick.events import rules
 from nextclick.events.rules import Rule
 
@@ -39,6 +39,7 @@ STRATEGIES = {
     "keywords": "what others chose after the same search",
     "content": "items with similar attributes",
     "popular": "what is popular now",
+    "latest": "what was published last",
     "recent": "the visitor's own recent items",
     "classic": "five slots, from campaigns, similar items and keywords",
     "cosine": "items liked in the same sessions",
@@ -58,6 +59,12 @@ STRATEGIES = {
     "rerank": "the site's own results, in a personal order",
     rules.CRITIQUE: "like this item, with the changes that the visitor asks for",
 }
+MEASURES = {
+    "conversion": "Conversion",
+    "revenue": "Revenue per visitor",
+    "clicks": "Clicks per visitor",
+    "price_checks": "Price checks per visitor",
+}
 # A source that is not here is shown by its own name.
 SOURCES = {
     "session": "Viewed earlier in the visit",
@@ -70,6 +77,8 @@ SOURCES = {
     "campaign": "Campaign",
     "pin": "Pinned",
     "new": "New in the catalog",
+    "purchases": "Bought before",
+    "latest": "Among the latest",
     "cosine": "Liked in the same sessions",
     "day_cosine": "Liked in the same sessions, on such days",
     "paths": "Where other visitors went next",
@@ -104,7 +113,8 @@ def describe(rule: Rule, title_of: Callable[[str], str]) -> str:
             return f"Only items whose {_filters(rule.filters)}." if rule.filters else ""
         case rules.Experiment():
             return " against ".join(variant.strategy for variant in rule.variants)
-    items = f"items whose {_filters(rule.filters)}" if rule.filters else title_of(str(rule.item_id))
+    items = f"items whose {_filters(rule.filters)}" if own_filters(rule) else "every item"
+    items = items if rule.filters else title_of(str(rule.item_id))
     one = f"one of the {items}" if rule.filters else items
     match rule:
         case rules.Campaign():
@@ -127,6 +137,10 @@ def _filters(filters: Iterable[rules.Filter]) -> str:
 
 
 def _test(attribute: str, test: str, text: str) -> str:
+    if test in RELATIONS:
+        return f"{attribute} {TESTS[test]} that of the item in view"
+    if test == "facet":
+        return f"{attribute} matches the page's facet “{text}”"
     single = {"any_of": "is", "none_of": "is not"} if "," not in text else {}
     return f"{attribute} {single.get(test, TESTS[test])} {text}"
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nextclick.engine.sessions.tracker import OpenSession
-from nextclick.events.contract import Event, Session
+from nextclick.events.contract import Event, Session, ShownList
+from nextclick.events.limits import BATCH_EVENTS
 from nextclick.rules.resolver import NAMES_ITS_PAGE
 
 # These may name another item than that of the page on which they happen.
@@ -24,12 +25,14 @@ class PageSoFar(NamedTuple):
 class PageMemory:
     """A visitor's pages are read from their session, so they cost no memory and move with it.
 
-    An event without consent has a session to itself. Those of one page are held for the seconds of a call.
+    An event without consent has a session to itself. Only its page's item ids are held, for one call.
     """
 
     def __init__(self) -> None:
         self.waiting: set[tuple[str, str]] = set()  # visitors and pages with a list that is not yet made
-        self._calls: OrderedDict[tuple[str, str], tuple[float, list[Session]]] = OrderedDict()
+        self._calls: OrderedDict[tuple[str, str], tuple[float, list[str], list[list[ShownList]]]] = (
+            OrderedDict()
+        )
 
     def is_waiting(self, event: Event) -> bool:
         return (event.visitor_id, event.page_id) in self.waiting
@@ -40,28 +43,28 @@ class PageMemory:
             return PageSoFar(_own_item(current.session, event), [])
         key = event.visitor_id, event.page_id
         self.waiting.add(key)
-        sessions = [current.session] if current.key else self._call(key, current.session, time)
-        page = PageSoFar([], [])
-        for session in sessions:
-            events = [each for each in session.events if each.page_id == event.page_id]
-            page.own_items.extend(_named(events))
-            if event_ids := {each.event_id for each in events if each is not event}:
-                for shown in session.lists:
-                    if shown.event_id in event_ids:
-                        page.listed.extend(shown.item_ids)
-        page.own_items[:0] = _named([event])
-        return page if page.own_items else page._replace(own_items=_own_item(current.session, event))
+        if current.key:
+            events = [each for each in current.session.events if each.page_id == event.page_id]
+            own_items, earlier = list(_named(events)), {each.event_id for each in events[:-1]}
+            lists = [shown for shown in current.session.lists if shown.event_id in earlier] if earlier else []
+        else:
+            own_items, outputs = self._call(key, time)
+            own_items += _named([event])
+            lists = [shown for output in outputs for shown in output]
+            outputs.append(current.session.lists)
+        own_items = [*_named([event]), *own_items] or _own_item(current.session, event)
+        return PageSoFar(own_items, [item_id for shown in lists for item_id in shown.item_ids])
 
-    def _call(self, key: tuple[str, str], session: Session, time: float) -> list[Session]:
+    def _call(self, key: tuple[str, str], time: float) -> tuple[list[str], list[list[ShownList]]]:
+        """The page's own items, and where each of its lists is put when made."""
         calls = self._calls
         while calls and (
             len(calls) > _MOST_CALLS or abs(time - next(iter(calls.values()))[0]) > _CALL_SECONDS
         ):
             calls.popitem(last=False)
-        sessions = calls.setdefault(key, (time, []))[1]
-        if len(sessions) < MOST_ON_A_PAGE:
-            sessions.append(session)
-        return sessions
+        if key not in calls or len(calls[key][2]) >= BATCH_EVENTS:
+            calls[key] = time, [], []
+        return calls[key][1:]
 
 
 def _named(events: list[Event]) -> Iterator[str]:
