@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 Config = Annotated[Path | None, typer.Option("--config", help="A TOML file of settings.")]
-Catalog = Annotated[Path | None, typer.Option("--catalog", help="A file with one row for each item.")]
 EventFiles = Annotated[list[Path], typer.Argument(metavar="EVENTS...", help="Files of events.")]
 Feed = Annotated[
     str | None, typer.Option("--catalog", metavar="FILE|URL", help="A product feed, or any file of items.")

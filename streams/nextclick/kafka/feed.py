@@ -44,6 +44,7 @@ def send_feed(
             deque(difference.compare(), 0)
             if not force:
                 difference.check(last, "add --force, or --partial to withdraw none")
+            settings.engine.check_room(difference.size_after, len(catalog))
         except NextclickError as error:
             report(str(error), last)
             raise

@@ -1,12 +1,14 @@
 import base64
 import gzip
+import json
+from pathlib import Path
 
 import pytest
 
 from nextclick.catalog.feeds import download
 from nextclick.catalog.rows import read_catalog
 from nextclick.errors import NextclickError
-from tests.catalog.feeds.samples import published, shop
+from tests.catalog.feeds.samples import PRODUCTS, merchant_xml, published, shop
 
 FEED = shop("a", range(50))
 
@@ -51,3 +53,12 @@ def test_a_file_that_is_written_while_it_is_read_is_refused(tmp_path):
     path.write_text(FEED[:100])
     with pytest.raises(NextclickError, match="changed while it was read"):
         list(rows)
+
+
+def test_replay_takes_a_url_and_lists_no_sold_out_item(run):
+    Path("log.csv").write_text("visitor_id,timestamp,item_id\nann,1,oar\nbob,2,oar\nbob,3,kayak\n")
+    with published(merchant_xml(PRODUCTS)) as site:
+        status, _, said = run(f"replay log.csv --catalog {site.url} --out lists.jsonl")
+    assert (status, "a Google Merchant feed" in said) == (0, True)
+    lists = map(json.loads, Path("lists.jsonl").read_text().splitlines())
+    assert {item["item_id"] for each in lists for item in each["items"]} == {"kayak-red", "007"}
