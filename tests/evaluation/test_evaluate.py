@@ -71,7 +71,12 @@ def test_json_has_a_record_for_each_strategy_and_task(log):
     for tasks in found.values():
         assert list(tasks)[:3] == ["next", "new", "search"]
         assert all(0 <= task["hr@5"] <= task["hr@20"] <= 1 for task in tasks.values())
-    assert list(found["learned"]["home"]["simple_methods"]) == ["own-counts", "blend", "unseen-popular"]
+    assert list(found["learned"]["home"]["simple_methods"]) == [
+        "own-counts",
+        "blend",
+        "last-viewed",
+        "unseen-popular",
+    ]
 
 
 def test_tables_and_a_page_that_stands_alone(log, tmp_path):

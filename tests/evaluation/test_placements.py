@@ -151,6 +151,8 @@ def plain_scores(orders, now, cart):
         counts(orders, 1 / 144),
         {"own-counts": {}, "blend": {}, "basket-cosine": {}, "unseen-popular": {}},
     )
+    clicked = [item for each in orders if each.visitor_id == now.visitor_id for item in each.item_ids]
+    scores["last-viewed"] = {item: place for place, item in enumerate(clicked) if item not in cart}
     for item in trend.keys() - cart:
         share = trend[item] / max(trend.values())
         cosine = sum(

@@ -99,7 +99,10 @@ def evaluate(
     if matched:
         ranks[LOGGED] = scorer.collect(of_logged(scorer, matched))
         results[LOGGED] = scorer.result(ranks[LOGGED])
-    simple = {name: scorer.collect(each) for name, each in of_simple_methods(scorer, asked).items()}
+    simple = {
+        f"simple {name}" if name in results else name: scorer.collect(batches)  # a user's source may share it
+        for name, batches in of_simple_methods(scorer, asked).items()
+    }
 
     evaluation = Evaluation(
         results,

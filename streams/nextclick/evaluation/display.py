@@ -1,5 +1,7 @@
 """An evaluation in the terminal, or as a page."""
 
+import itertools
+import math
 from pathlib import Path
 
 import rich.box
@@ -23,7 +25,7 @@ from nextclick.evaluation.tables import (
 from nextclick.pages import Chart, Series, write_page
 
 _CURVES_A_CHART = 6  # more cannot be told apart
-_LONGEST_NAME, _GAP = 24, 3  # characters in the terminal; a longer name wraps
+_LONGEST_NAME, _GAP = 20, 3  # characters in the terminal; a longer name wraps
 
 
 def print_tables(evaluation: Evaluation, console: Console, every_table: bool) -> None:
@@ -57,10 +59,11 @@ def write_evaluation(evaluation: Evaluation, path: Path, log_name: str) -> None:
 def _task_section(evaluation: Evaluation, task: str) -> dict[str, object]:
     """Within a chart the order is that of the run, so that a few strategies keep their colours."""
     entries, ranking, charts = evaluation.entries(task), evaluation.ranking(task), []
-    for start in range(0, len(ranking), _CURVES_A_CHART):
-        group = ranking[start : start + _CURVES_A_CHART]
+    count = math.ceil(len(ranking) / _CURVES_A_CHART)
+    for start, end in itertools.pairwise(math.ceil(len(ranking) * n / count) for n in range(count + 1)):
+        group = ranking[start:end]
         series = [Series(name, result.curves[task]) for name, result in entries.items() if name in group]
-        labels = [f"{end:,}" for end in evaluation.curve_ends]
+        labels = [f"{seen:,}" for seen in evaluation.curve_ends]
         charts.append((start + 1, Chart("line", labels, series, format="percent", x_title="Events seen")))
     return {
         "table": task_table(evaluation, task),
@@ -89,6 +92,8 @@ def _print(table: TextTable, console: Console, verdict: str = "") -> None:
         parts[-1].append(index)
         room -= width
     for part in parts:
+        if part is not parts[0]:
+            console.print()
         grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         grid.add_column("Strategy", width=name_width, overflow="fold")
         for index in part:

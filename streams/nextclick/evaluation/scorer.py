@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from nextclick.evaluation.tasks import CLICK_TASKS, DEEPEST_RANK, TASKS, Ranks, 
 SHOWN = 5
 HEAD_SHARE = 0.2
 _CURVE_POINTS = 20
+_CASES_A_POINT = 200  # at least, or a curve shows little but noise
 _CURVE_CLICKS, _CURVE_QUESTIONS = 100_000, 6_000
 
 
@@ -207,7 +209,8 @@ class ListScorer:
 
     def _curve(self, task: str, ranks: Ranks) -> list[float | None]:
         rows = np.flatnonzero(self._cases[task] & self.wanted[_kind_of(task)])
-        parts = np.split(hit(ranks[rows], SHOWN), np.searchsorted(rows, self.curve_ends[:-1]))
+        hits, ends = hit(ranks[rows], SHOWN), np.searchsorted(rows, [0, *self.curve_ends]).tolist()
+        parts = (hits[max(0, min(start, end - _CASES_A_POINT)) : end] for start, end in pairwise(ends))
         return [round(float(part.mean()), 4) if len(part) else None for part in parts]
 
 

@@ -8,6 +8,7 @@
     own-counts     = own + trend / 2
     basket-cosine  = cosine
     blend          = ln(cosine + .002) + 1.5 ln(own + .4) + .3 ln(trend + .01)
+    last-viewed    = the products that the person clicked, latest first
     unseen-popular = clicks with a half-life of ten minutes, of products that the person never clicked
     seen-first     = the results that the visit has seen, latest first; then the others as given
 
@@ -32,6 +33,7 @@ METHODS = {
     "own-counts": "What this person bought most of late, then what is trending.",
     "basket-cosine": "What is most often ordered with the cart's items.",
     "blend": "Own purchases, what is ordered with the cart's items, and the trend, with weights set by hand.",
+    "last-viewed": "What this person has clicked, latest first.",
     "unseen-popular": "What is most clicked right now, of what this person has not seen.",
     "seen-first": "The results that the visitor has seen, latest first, then the others as given.",
     "as-given": "The results in your own order.",
@@ -39,6 +41,7 @@ METHODS = {
 # Half-lives, as rates of decay a second.
 _LONG, _TREND, _POPULAR = (math.log(2) / seconds for seconds in (90 * 86_400, 7 * 86_400, 600))
 _LEADERS = 300  # the most counted products, which stand in for all those with no other evidence
+_LATEST_CLICKS = 500  # of a person, for last-viewed
 _LATEST_ORDERS = 1000  # of each product; they estimate its cosines
 
 
@@ -67,9 +70,9 @@ class SimpleMethods:
         """The list of each method that serves the question's placement."""
         end, given = question.asked_at + question.after, self._products.encode([question.item_ids])[0]
         if question.task == RESULTS:
-            seen = self._clicked_in.before(self._sessions[question.row], end)[0][::-1]
+            seen = self._clicked_in.before(self._sessions[question.row], end)[0]
             page = given[self._allows(question, given)]
-            seen = np.array(list(dict.fromkeys(seen[np.isin(seen, page)].tolist())), np.int32)
+            seen = _latest_first(seen[np.isin(seen, page)])
             yield "seen-first", np.concatenate([seen, page[~np.isin(page, seen)]])[: self._length]
             yield "as-given", page[: self._length]
             return
@@ -85,11 +88,14 @@ class SimpleMethods:
         yield "own-counts", self._best(items, own + trend / 2, allowed)
         blend = np.log(cosine + 0.002) + 1.5 * np.log(own + 0.4) + 0.3 * np.log(trend + 0.01)
         yield "blend", self._best(items, blend, allowed)
+        clicked = self._clicked_by.before(person, end)[0]
+        latest = _latest_first(clicked[-_LATEST_CLICKS:])
+        yield "last-viewed", latest[self._allows(question, latest) & ~np.isin(latest, given)][: self._length]
         if question.task == CART:
             yield "basket-cosine", self._best(items, cosine, allowed & (cosine > 0))
         else:
             leaders = self._popular.learn(end)
-            unseen = ~np.isin(leaders, self._clicked_by.before(person, end)[0])
+            unseen = ~np.isin(leaders, clicked)
             yield "unseen-popular", leaders[unseen & self._allows(question, leaders)][: self._length]
 
     def _allows(self, question: Question, items: Ints) -> Mask:
@@ -101,6 +107,10 @@ class SimpleMethods:
             leading = scores >= np.partition(scores, -self._length)[-self._length]
             items, scores = items[leading], scores[leading]
         return items[np.argsort(-scores, kind="stable")[: self._length]]
+
+
+def _latest_first(items: Ints) -> Ints:
+    return np.array(list(dict.fromkeys(items[::-1].tolist())), np.int32)
 
 
 class _Histories:

@@ -8,6 +8,8 @@ from nextclick.evaluation.results import DAY_TYPES, LOGGED, Evaluation, Result, 
 from nextclick.evaluation.tasks import TASKS
 from nextclick.pages.render import money, number, percent
 
+_FEWEST_CASES = 20  # with fewer, a run of luck has a margin near zero
+
 
 class Cell(NamedTuple):
     text: str
@@ -59,7 +61,7 @@ def conclusion(evaluation: Evaluation, task: str) -> str:
 
 
 def _lead(best: str, other: str, gap: Estimate, measure: str) -> str:
-    if gap.margin is None or gap.value <= gap.margin:
+    if gap.margin is None or gap.value <= gap.margin or gap.cases < _FEWEST_CASES:
         return f"{best} and {other} are too close to call on {measure}."
     return f"{best} leads {other} on {measure} by {gap.value:.3f} ± {gap.margin:.3f}."
 
@@ -157,5 +159,5 @@ def _classic(scores: Scores) -> list[Cell]:
 
 
 def _cell(found: Estimate | None, decimals: int = 3) -> Cell:
-    note = "" if found is None or found.margin is None else f"±{found.margin:.{decimals}f}"
+    note = "" if found is None or not found.margin else f"±{found.margin:.{decimals}f}"
     return Cell(number(found.value if found else None, decimals), note)

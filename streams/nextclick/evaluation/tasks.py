@@ -11,11 +11,11 @@ from nextclick.evaluation.products import NO_ITEM
 from nextclick.evaluation.questions import CART, HOME, RESULTS
 
 TASKS = {
-    "next": "After a click: the next different item of the session",
-    "new": "After a click: the next item, when it is new to the session",
+    "next": "After a click: the next different item of the visit",
+    "new": "After a click: the next item, when it is new to the visit",
     "search": "After a search: the item that is clicked straight away",
     CART: "For a cart: another item that joins it",
-    HOME: "Before a returning visitor's visit: its first item, or any of its first order",
+    HOME: "When a visitor returns: the first item that they open or order",
     RESULTS: "For a page of results, re-ranked: the one that is clicked",
 }
 CLICK_TASKS = ("next", "new", "search")
