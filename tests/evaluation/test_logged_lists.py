@@ -162,3 +162,19 @@ def test_a_clear_lead_in_revenue_is_called_either_way():
     wrong, right = ({event.event_id: [item] for event in log} for item in "CB")
     assert sales_conclusion(evaluate(log, ["vstan-live"], lists=wrong)).startswith("vstan-live leads logged")
     assert sales_conclusion(evaluate(log, ["recent"], lists=right)).startswith("logged leads recent")
+
+
+def test_an_order_that_is_sent_again_counts_once():
+    log = [*scoring([*visit("v", "A phone"), PHONE_AND_CHARGER]), replace(PHONE_AND_CHARGER, event_id="again")]
+    assert score_lists(log, {"v0": ["charger"]}, catalog=PRICES).sales.revenue == 25
+
+
+def test_a_strangers_implausible_order_counts_for_nothing():
+    huge = order("x", "charger", LATER, value=9e11, sender="stranger")
+    events = [*visit("v", "A phone"), *visit("x", "A", MONDAY + timedelta(seconds=5)), PHONE_AND_CHARGER]
+    assert (
+        score_lists(
+            [*scoring(events), huge], {"v0": ["charger"], "x0": ["charger"]}, catalog=PRICES
+        ).sales.revenue
+        == 25
+    )
