@@ -44,7 +44,8 @@ def test_the_page_hides_no_column_and_no_curve(crowded, page, tmp_path):  # noqa
         )
         assert set(hidden) == {0}
     charts = page.evaluate(
-        "[...document.querySelectorAll('#next + div canvas')].map(c => Chart.getChart(c).data.datasets.map(d => d.label))"
+        "[...document.querySelectorAll('#next + div canvas')]"
+        ".map(c => Chart.getChart(c).data.datasets.map(d => d.label))"
     )
     assert max(map(len, charts)) <= 6
     assert sorted(name for chart in charts for name in chart) == sorted(crowded.results)

@@ -55,6 +55,15 @@ def test_what_was_bought_in_the_visit_or_dismissed_takes_no_rank():
     assert rank("A B", "S1 C B", history=visit("w", "S2~ C!")) == (3, 1)
 
 
+@pytest.mark.parametrize(("readers", "hit_rate"), [(2, 0), (3, 0.5)])
+def test_a_page_is_listed_by_all_only_once_the_engine_would(readers, hit_rate):
+    history = [event for n in range(readers) for event in visit(f"w{n}", "A /b", MONDAY - timedelta(days=1))]
+    log = scoring(visit("v", "A /b") + visit("u", "/b C", LATER), history=history)
+    found = evaluate(log, ["learned", "vstan-live"]).as_json()
+    assert [tasks["next"]["cases"] for tasks in found.values()] == [readers - 1] * 2
+    assert [tasks["next"]["hr@5"] for tasks in found.values()] == [hit_rate] * 2
+
+
 def test_a_catalog_of_other_ids_is_named():
     with pytest.raises(NextclickError, match="catalog has the log's items"):
         evaluate(scoring(visit("v", "X Y")), catalog=CATALOG)

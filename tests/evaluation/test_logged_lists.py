@@ -165,7 +165,8 @@ def test_a_clear_lead_in_revenue_is_called_either_way():
 
 
 def test_an_order_that_is_sent_again_counts_once():
-    log = [*scoring([*visit("v", "A phone"), PHONE_AND_CHARGER]), replace(PHONE_AND_CHARGER, event_id="again")]
+    again = replace(PHONE_AND_CHARGER, event_id="again")
+    log = [*scoring([*visit("v", "A phone"), PHONE_AND_CHARGER]), again]
     assert score_lists(log, {"v0": ["charger"]}, catalog=PRICES).sales.revenue == 25
 
 

@@ -93,7 +93,7 @@ class CountedLog:
                 if kept.type == "request":
                     self.left_out[REPEATED] += 1
                     continue
-                if (kept.item_id, kept.item_ids) != (event.item_id, event.item_ids):
+                if (kept.item_id, kept.item_ids, kept.value) != (event.item_id, event.item_ids, event.value):
                     self._shortened[place] = replace(kept, event_id=event.event_id)
             self._sessions[place] = session.number
         self._close(output.sessions)

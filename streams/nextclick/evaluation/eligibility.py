@@ -7,13 +7,19 @@ from nextclick.evaluation.encoding import EncodedLog, Ints, Mask
 from nextclick.evaluation.products import NO_ITEM
 from nextclick.events.contract import FUNNEL
 
+_VISITORS_OF_A_PUBLIC_PAGE = 3
+
 
 class Eligibility:
-    """A product must be `listable` by the catalog, not dismissed by the person, nor bought in the visit."""
+    """A product must be `listable` by the catalog, not dismissed by the person, nor bought in the visit.
+
+    A page that no catalog has must first have been opened by several people.
+    """
 
     def __init__(self, encoded: EncodedLog) -> None:
         self.listable = encoded.products.listable()
         self._unknown, self._own_items = len(encoded.products), encoded.column("item")
+        self._public_from = _public_from(encoded)
         bought = encoded.clicks.filter(pl.col("depth") == FUNNEL["purchase"])
         self._barred = [
             _Barred(encoded, clicks, owner)
@@ -23,7 +29,7 @@ class Eligibility:
 
     def allows(self, rows: Ints, items: Ints, *, before: bool = False) -> Mask:
         """For a list made after each row's event, or `before` it. The arrays are broadcast together."""
-        allowed: Mask = self.listable[items]
+        allowed: Mask = self.listable[items] & (self._public_from[items] <= rows - before)
         for barred in self._barred:
             allowed &= barred.since(rows, items) > rows - before
         return allowed
@@ -39,6 +45,24 @@ class Eligibility:
         result = np.full_like(lists, NO_ITEM)
         result[np.arange(lists.shape[1]) < kept.sum(axis=1)[:, None]] = lists[kept]
         return result
+
+
+def _public_from(encoded: EncodedLog) -> Ints:
+    """By code, the row from which a product may be listed for others."""
+    pages, row = encoded.products.pages, pl.col("row")
+    rows = np.full(len(encoded.products) + 2, -1, np.int32)
+    rows[pages] = len(encoded)
+    openings = pl.concat(
+        [frame.select("row", "person", "item") for frame in (encoded.events, encoded.clicks)]
+    )
+    confirmed = (
+        openings.filter(pl.col("item").is_in(pages))
+        .group_by("item", "person")
+        .agg(row.min())
+        .filter(row.rank("ordinal").over("item") == _VISITORS_OF_A_PUBLIC_PAGE)
+    )
+    rows[confirmed["item"].to_numpy()] = confirmed["row"].to_numpy()
+    return rows
 
 
 class _Barred:

@@ -16,6 +16,7 @@ class Products:
 
     def __init__(self, catalog: Iterable[CatalogRow] = (), partial_catalog: bool = False) -> None:
         self.codes: dict[str, int] = {}
+        self.pages: list[int] = []  # paths that no catalog has, which may be private
         self._listable: list[bool] = []
         groups: dict[str, int] = {}
         for row in {row.item_id: row for row in catalog}.values():
@@ -35,6 +36,8 @@ class Products:
         if code is None:
             code = self.codes[item_id] = len(self)
             self._listable.append(self._others_listable)
+            if item_id.startswith("/"):
+                self.pages.append(code)
         return code
 
     def listable(self) -> NDArray[np.bool_]:

@@ -43,6 +43,7 @@ def evaluate(
     from nextclick.cli.catalogs import catalog_rows
     from nextclick.evaluation import compare, display
     from nextclick.evaluation.logged import LoggedList, read_lists
+    from nextclick.evaluation.tables import introduction
     from nextclick.events.log import read_log
     from nextclick.settings import load_settings
 
@@ -77,6 +78,8 @@ def evaluate(
             )
     if as_json:
         print(json.dumps(evaluation.as_json(), indent=2))
+        for line in introduction(evaluation)[1:]:
+            errors.out(line, highlight=False)
     else:
         display.print_tables(evaluation, Console(), every_table=day_types)
     if out:
