@@ -37,6 +37,7 @@ def test_only_the_mark_on_our_own_messages_spares_them_the_mapping(separators):
     parser = Parser(InputSettings(types={"booking": "purchase"}))
     events, _, _ = parser.parse_messages([message, message], str, lambda index: index == 1)
     assert [event.type for event in events] == ["purchase", "booking"]
+    assert parser.parse(message, "").type == "purchase"
 
 
 def test_a_type_can_be_ignored():

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from nextclick.events.contract import Event, OrderLine
 from nextclick.events.cost import event_cost
 from nextclick.events.files.order_rows import OrderRows
+from nextclick.events.log import read_log
 from nextclick.events.parse import Parser
 from nextclick.events.settings import InputSettings
 from tests.events import written
@@ -42,7 +43,8 @@ def test_lines_give_the_items_and_a_value_that_is_absent():
 
 
 def test_a_negative_purchase_is_a_refund_and_a_discount_is_no_item():
-    assert gist(bought(value=-30)) == ("refund", None, None, 30)
+    for value in (-30, "($30.00)", "30,00-", "-30 EUR"):
+        assert gist(bought(value=value)) == ("refund", None, None, 30)
     assert gist(bought(item_id="peg", quantity=-8, price=0.5)) == ("refund", None, (PEGS,), 4)
     assert bought(item_id="peg", quantity=-1).type == "refund"
     discounted = bought(lines=[*LINES, {"item_id": "coupon", "price": -3}, {"item_id": "x", "quantity": 0}])
@@ -212,6 +214,23 @@ def test_an_export_with_a_row_for_each_line(read, columns, tent, pegs, value):
     (order, other), _ = read("\n".join([f"User ID,timestamp,Order ID,item_id,{columns}", *rows]))
     assert (order.visitor_id, gist(order)) == ("user:u", ("purchase", "o", (TENT, PEGS), value))
     assert (order.item_ids, other.order_id, other.item_id) == (("tent", "peg"), "next", "tent")
+
+
+def test_a_total_is_never_taken_for_a_lines_price_and_a_doubt_is_told(tmp_path):
+    def read(header, *cells):
+        rows = [f"v,1,o,item{number},{each}" for number, each in enumerate(cells)]
+        (tmp_path / "orders").write_text(
+            "\n".join([f"visitor_id,timestamp,order_id,item_id,{header}", *rows])
+        )
+        with read_log(tmp_path / "orders") as log:
+            [[order]] = log.events()
+            assert "2 rows: 2 accepted" in log.summary()
+            return order.value, [line.price for line in order.lines], "order's total" in log.summary()
+
+    assert read("price,value", ",30", "20,30") == (30, [None, 20], False)
+    assert read("value", "30", "") == (30, [None, None], False)
+    assert read("value", "10", "20") == (30, [10, 20], False)
+    assert read("value", "30", "30") == (60, [30, 30], True)
 
 
 def test_snowplows_older_items_make_one_order(read):

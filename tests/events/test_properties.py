@@ -76,7 +76,7 @@ def test_an_event_that_we_wrote_reads_back_unchanged_whatever_the_mapping(fields
     if isinstance(event, Event):
         mapping = InputSettings(SITE_TYPES, {"visitor_id": "user_id", "item_id": "url"}, {"/**": "view"})
         assert Parser().parse(msgspec.json.encode(event), "") == event
-        assert Parser(mapping).parse(msgspec.json.encode(event), "") == event
+        assert Parser(mapping).parse_messages([msgspec.json.encode(event)], str, lambda _: True)[0] == [event]
 
 
 def test_the_fast_path_for_parquet_agrees_with_the_rules():

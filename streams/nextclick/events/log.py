@@ -111,6 +111,7 @@ class Log(RowCounts):
             on_rows(len(events) + len(requests) + len(rejects))
         self._keep(orders.finish(), [], 0)
         self.joined = rows - self.total
+        self._advice += orders.advice()
         self._requests.finish()
         self._drop_crawlers()
         self._events.finish()

@@ -23,7 +23,6 @@ from nextclick.events.values import Invalid, Unused
 Message = bytes | str | Mapping[str, Any] | None
 Parsed = tuple[list[Event], list[int], list[Reject]]
 _VISITOR_ID = b'"visitor_id"'
-_decode_event = msgspec.json.Decoder(Event).decode
 
 
 class Parser:
@@ -59,7 +58,7 @@ class Parser:
         self,
         messages: Sequence[Message],
         origin: Callable[[int], str],
-        is_own: Callable[[int], bool] | None = None,
+        is_own: Callable[[int], bool] = lambda _: False,
     ) -> Parsed:
         """The events, the index of the message that each came from, and the rejects.
 
@@ -79,7 +78,7 @@ class Parser:
         for index, message in enumerate(messages):
             if type(message) is bytes:
                 event = None
-                if unmapped and (is_own(index) if is_own else _is_own_output(message)):
+                if unmapped and is_own(index):
                     own = unmapped.parse(message, "")
                     event = own if isinstance(own, Event) else None
                 elif len(message) <= longest and (is_likely or _VISITOR_ID in message):
@@ -214,13 +213,3 @@ def _as_record(value: object) -> Mapping[str, Any]:
     if not isinstance(value, (dict, Mapping)):
         raise Invalid("not an event", "an event is a JSON object")
     return value
-
-
-def _is_own_output(message: bytes) -> bool:
-    """Whether nextclick wrote it, having applied the settings' mappings once already."""
-    if not message.startswith(b'{"visitor_id":"') or len(message) > limits.MESSAGE_BYTES:
-        return False
-    try:
-        return msgspec.json.encode(_decode_event(message)) == message
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return False

@@ -28,6 +28,7 @@ FLAGS = {
 _GROUPING = re.compile(r"[\s'’$£¥\u20a0-\u20bf฿]")
 _CURRENCY = r"(?:[A-Z]{3}|[A-Z]{1,2}\$|zł|kr|Kč|Ft|lei|Fr|Rs|Rp|RM|лв|руб|грн|円|元|원)\.?"
 _NAMED_CURRENCY = re.compile(rf"^{_CURRENCY}(?=[-+\s]*\d)|(?<=\d)\s*{_CURRENCY}$")
+_ACCOUNTING_MINUS = re.compile(r"^\(([\d.,]+)\)$|^([\d.,]*\d)-$")
 _POINT_DECIMAL = re.compile(r"[-+]?([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?")
 _COMMA_DECIMAL = re.compile(r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?")
 _EITHER_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -192,7 +193,8 @@ def refuse_ambiguous_number(name: str, value: str) -> None:
 
 def _bare_number(value: str) -> str:
     plain = unicodedata.normalize("NFKC", value[:100]).replace("−", "-").strip()
-    return _GROUPING.sub("", _NAMED_CURRENCY.sub("", plain))
+    bare = _GROUPING.sub("", _NAMED_CURRENCY.sub("", plain))
+    return _ACCOUNTING_MINUS.sub(r"-\1\2", bare) if bare.endswith((")", "-")) else bare
 
 
 def decimal_mark_of(value: str) -> str | None:

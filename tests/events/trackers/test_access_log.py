@@ -186,7 +186,7 @@ def test_cloudfronts_and_iiss_logs_are_read(read):
     cloudfront = f"2024-03-14 10:00:00 192.0.2.1 GET /s q=a%2526b 200 {quote(BROWSER)} -".replace(" ", "\t")
     iis = f"2024-03-14 10:00:00 192.0.2.1 GET /s q=a%26b 200 {BROWSER.replace(' ', '+')} -"
     for text in (cloudfront, iis):
-        events, [reject] = read(f"#Version: 1.0\r\n{fields}\r\n{text}\r\n{text[:30]}\r\n")
+        events, [reject] = read(f"#Version: 1.0\r\n{fields}\r\n{text}  \r\n{text[:30]}\r\n")
         assert (events, reject.reason) == ([parse(line("/s?q=a%26b"))], "access log line is damaged")
         assert reject.origin.endswith(":4")
         assert "2024-03-14" in reject.original

@@ -34,7 +34,6 @@ class PageRequest(Struct, gc=False):
 class FileParser(Parser):
     def __init__(self, settings: InputSettings) -> None:
         super().__init__(settings)
-        self._unmapped = None  # a file is never our own output, however much it looks like it
         self._requests: list[PageRequest] = []
         self._latest = datetime.now(UTC)
 

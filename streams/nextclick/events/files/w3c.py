@@ -32,7 +32,7 @@ class W3cLog:
             return None
         # CloudFront separates by tabs, and escapes every value. IIS writes a space as a plus.
         is_cloudfront = b"\t" in line
-        cells = [*map(unquote_to_bytes, line.split(b"\t"))] if is_cloudfront else line.split()
+        cells = [*map(unquote_to_bytes, line.strip().split(b"\t"))] if is_cloudfront else line.split()
         try:
             row = dict(zip(self._fields, map(_escaped, cells), strict=True))
             day = date.fromisoformat(row["date"])
