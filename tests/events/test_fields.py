@@ -8,10 +8,11 @@ import msgspec
 import pytest
 
 from nextclick.api.operations.events import SentEvent
-from nextclick.events.contract import Event
-from nextclick.events.fields import FIELDS, fields_of_kind
+from nextclick.events.contract import CatalogRow, Event
+from nextclick.events.fields import FIELDS, declared_fields, fields_of_kind
 from nextclick.events.parse import Parser
 from nextclick.events.rules import ListOptions
+from nextclick.events.values import Invalid
 
 # Spelled out, since ids and fingerprints are hashed from these bytes.
 WHOLE = (
@@ -60,3 +61,12 @@ def test_every_id_column_is_guarded_against_spreadsheets(read, name):
 
     assert read(table("1001.0")) == read(table("1001"))
     assert [reject.reason for reject in read(table("1.23457E+11"))[1]] == [f"{name} has lost digits"]
+
+
+def test_a_list_of_numbers():
+    [read] = [field.read for field in declared_fields(CatalogRow) if field.name == "embedding"]
+    for given in ([1, -0.5], "[1, -0.5]", "1|-0.5", "[ 1.  -0.5]", ["1", "-0.5"]):
+        assert read("embedding", given) == (1, -0.5)
+    for given in ([1, None], [float("nan")], [float("inf")], [True], "one", 7, [0] * 4097):
+        with pytest.raises(Invalid, match="embedding"):
+            read("embedding", given)

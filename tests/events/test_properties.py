@@ -22,6 +22,9 @@ TYPES = [*get_args(EventType), *SITE_TYPES]
 
 zones = st.sampled_from([None, UTC, timezone(timedelta(hours=-5, minutes=-30))])
 times = st.datetimes(timezones=zones).map(lambda when: when.isoformat()) | st.integers(0) | st.floats(0, 1e13)
+line = st.fixed_dictionaries(
+    {"item_id": words | st.just("null")}, optional=dict.fromkeys(["quantity", "price"], st.integers(-1, 3))
+)
 valid = st.fixed_dictionaries(
     {"visitor_id": words, "item_id": words},
     optional={
@@ -34,13 +37,17 @@ valid = st.fixed_dictionaries(
         "value": st.floats(0, 1e6) | st.integers(0, 99),
         "result_count": st.integers(0, 99),
         "consent": st.booleans(),
+        "order_id": words,
+        "lines": st.lists(line, max_size=2),
     },
 )
 nearly_valid = st.builds(
     dict.__or__,
     valid,
     st.dictionaries(
-        st.sampled_from([*Event.__struct_fields__, "page", "userId", "facet.a"]), odd, max_size=1
+        st.sampled_from([*Event.__struct_fields__, "page", "userId", "facet.a", "qty", "price", "event"]),
+        odd,
+        max_size=1,
     ),
 )
 

@@ -10,7 +10,7 @@ import msgspec
 from nextclick.events import limits
 from nextclick.events.contract import Event
 from nextclick.events.fields import FIELDS, LINE_NAMES, NEEDS_ITEM, TYPE_NAMES, contract_name
-from nextclick.events.orders import WITH_LINES
+from nextclick.events.orders import WITH_LINES, complete_order
 from nextclick.events.times import EARLIEST, from_epoch
 from nextclick.events.values import NO_ID, Invalid
 
@@ -111,8 +111,13 @@ def fast_path(types: Mapping[str, str]) -> Callable[[Any], Event | None]:
                 return None
             when = from_epoch(when)
         try:
-            return _build(typed, visitor, kind, when, item, event_id)
+            event = _build(typed, visitor, kind, when, item, event_id)
+            if typed.lines and event is not None:
+                complete_order(event)
+                if kind in NEEDS_ITEM and not (event.item_id or event.item_ids):
+                    return None
         except Invalid:
             return None
+        return event
 
     return event_of

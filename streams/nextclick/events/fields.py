@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
@@ -16,6 +18,7 @@ from nextclick.events.orders import (
     USUAL_LINE_NAMES,
     WITH_LINES,
     complete_order,
+    order_line,
     read_line,
     read_lines,
 )
@@ -34,7 +37,18 @@ _JSON_LOG_FIELDS = frozenset({"remoteaddr", "remoteip", "clientip", "clientaddr"
 Id = Annotated[str, Meta(min_length=1, max_length=limits.ID_LENGTH)]
 _TEXTS = str | list[str]
 _EPOCH_TIME = Annotated[int, Meta(ge=0, le=10**17)] | Annotated[float, Meta(ge=0, le=10**11)]
+_Number = Annotated[float, Meta(gt=-LARGEST_NUMBER, lt=LARGEST_NUMBER)]
 _SENDER = re.compile("[0-9a-f]{12,32}")
+
+
+class _TypedLine(Struct, forbid_unknown_fields=True, gc=False):
+    item_id: Id
+    quantity: _Number | None = None
+    price: _Number | None = None
+
+
+def _typed_lines(lines: list[_TypedLine]) -> tuple[OrderLine, ...] | None:
+    return tuple([order_line(each.item_id, each.quantity, each.price) for each in lines]) or None
 
 
 def _sender(value: object) -> str | None:
@@ -55,6 +69,8 @@ def _numbers(name: str, value: object, most: int) -> tuple[float, ...] | None:
     if not isinstance(value, (list, tuple)):
         raise Invalid(f"{name} must be a list of numbers", shown(value))
     values.check_count(f"numbers in {name}", len(value), most)
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(value, tuple[_Number, ...]) or None
     found = [number for each in value if (number := values.number(name, each)) is not None]
     if len(found) < len(value):
         raise Invalid(f"{name} must be a list of numbers", shown(value))
@@ -155,7 +171,12 @@ class InputField:
             "facets": (values.mapping, dict[str, _TEXTS], dict[str, _TEXTS | float], _facets),
             "traits": (values.mapping, dict[str, str], dict[str, str], _traits),
             "options": (_options, type(None), ListOptions, None),
-            "lines": (lambda name, value: read_lines(name, value, limit), type(None), lines, None),
+            "lines": (
+                partial(read_lines, most=limit),
+                Annotated[list[_TypedLine], length],
+                lines,
+                _typed_lines,
+            ),
             "numbers": (lambda name, value: _numbers(name, value, limit), type(None), numbers, None),
             "sender": (lambda _, value: _sender(value), str, str, _sender),
         }
@@ -226,7 +247,6 @@ class Contract:
         event = Event(**found)
         if event.lines or event.value:
             complete_order(event)
-            values.check_count("item_ids", len(event.item_ids or ()), limits.ITEM_IDS)
         if event.type in NEEDS_ITEM and not (event.item_id or event.item_ids):
             raise Invalid("item_id is missing", f"an event of type {event.type} needs one; see input.fields")
         values.check_size("event", event, limits.EVENT_BYTES)

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from nextclick.events import values
+from nextclick.events import limits, values
 from nextclick.events.contract import Event, OrderLine
 from nextclick.events.names import Names
 from nextclick.events.values import Invalid, shown
@@ -33,10 +33,13 @@ def read_line(given: object) -> OrderLine:
         raise Invalid("a line must be an object", shown(given))
     line: dict[str, Any] = {_line_name(str(key)): value for key, value in given.items()}
     line = {meant: line.get(usual) for usual, meant in USUAL_LINE_NAMES.items()} | line
-    item_id = values.identifier("a line's item_id", line.get("item_id"))
+    return order_line(line.get("item_id"), *(values.number(name, line[name]) for name in LINE_FIELDS))
+
+
+def order_line(given_id: object, quantity: float | None, price: float | None) -> OrderLine:
+    item_id = values.identifier("a line's item_id", given_id)
     if item_id is None:
-        raise Invalid("a line's item_id is missing", f"its fields are {shown(list(given))}")
-    quantity, price = (values.number(name, line.get(name)) for name in LINE_FIELDS)
+        raise Invalid("a line's item_id is missing", "a line has item_id, quantity and price")
     return OrderLine(item_id, 1 if quantity is None or quantity == 1 else quantity, price)
 
 
@@ -69,6 +72,7 @@ def _name_items(event: Event, given: tuple[OrderLine, ...]) -> None:
     # Some sites give a removal the quantity that is left.
     lines = (*(event.lines or ()), *(given if event.type == "remove_from_cart" else ()))
     named = dict.fromkeys([*(line.item_id for line in lines), *others])
+    values.check_count("item_ids", len(named), limits.ITEM_IDS)
     if event.item_id in in_lines and list(named) != [event.item_id]:
         event.item_id = None
     event.item_ids = None if list(named) == [event.item_id] else tuple(named) or None

@@ -20,6 +20,7 @@ _SEPARATORS = re.compile(r"[\s,;+]+")
 _VERSION_OR_IPV4 = re.compile(
     r"([A-Z][A-Za-z]{1,20}/[\d.]{7})|(?<!\d)\d{1,3}(?:\.\d{1,3}){3}(?!\d)", re.ASCII
 )
+_THREE_DOTS = re.compile(r"\.\d{1,3}\.\d{1,3}\.\d")  # far quicker to rule out
 _GROUP = "[0-9a-fA-F]{1,4}"
 _IPV6 = re.compile(
     rf"(?<![^\W_])(?:(?:{_GROUP}:){{7,}}{_GROUP}|(?:{_GROUP}:){{1,8}}:(?:{_GROUP}:?){{0,8}}(?![g-z]))"
@@ -63,6 +64,6 @@ def masked(text: str) -> str:
     >>> masked("from 203.0.113.5:80 and [2001:db8::1] at 10:00:00, with Chrome/124.0.0.0")
     'from -:80 and [-] at 10:00:00, with Chrome/124.0.0.0'
     """
-    if text.count(".") > 2:
+    if _THREE_DOTS.search(text):
         text = _VERSION_OR_IPV4.sub(lambda found: found[1] or "-", text)
     return _IPV6.sub("-", text) if "::" in text or text.count(":") > 6 else text

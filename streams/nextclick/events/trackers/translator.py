@@ -100,7 +100,8 @@ def _tracker_event(record: Mapping[str, Any], received: datetime | None) -> Trac
 
 def _over_products(mapped: dict[str, Any], products: list[Product], has_lines: bool) -> dict[str, Any]:
     """A site that maps the products' ids, say to their SKUs, keeps the tracker's quantities and prices."""
-    ids = mapped.setdefault("item_id", [product.item_id for product in products])
+    ids = [product.item_id for product in products]
+    ids = mapped.setdefault("item_id", ids if has_lines or len(ids) > 1 else ids[0])
     if has_lines and len(products) == (len(ids) if isinstance(ids, list) else 1):
         for name, column in zip(LINE_FIELDS, amounts(products), strict=True):
             if any(each is not None for each in column):
