@@ -4,7 +4,8 @@
 
 Storing so many sessions one by one takes many minutes. So 600 simulated visitors go through the real store,
 and SQL then grows each table to what that traffic leaves in 90 days: a row for each session (with a short
-document) and for each visitor of an experiment, every hour's results, and rankings at their retention limits.
+document) and for each visitor of an experiment, every hour's results, every day of an experiment,
+and rankings at their retention limits.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import get_args
@@ -25,9 +27,10 @@ from typing import get_args
 import httpx
 import msgspec
 from msgspec.structs import asdict, replace
-from sqlalchemy import Text, cast, literal, select
+from sqlalchemy import ColumnElement, Text, cast, func, literal, select
 
-from nextclick.analytics.facts import Kind
+from nextclick.analytics.experiment_sums import Activity, ExperimentSums
+from nextclick.analytics.facts import Kind, day_of
 from nextclick.catalog.rows import flatten
 from nextclick.demo.crowd import APP, Crowd
 from nextclick.demo.demo import EXAMPLES
@@ -37,8 +40,9 @@ from nextclick.hosts.embedded.journal import FILE_NAME
 from nextclick.simulator import TravelSite
 from nextclick.stores import retention, tables
 from nextclick.stores.database import Database, insert
+from nextclick.stores.enrolments import sum_rows
 from nextclick.stores.reader import SqlReader
-from nextclick.stores.rollups import day_of, tally_rows
+from nextclick.stores.rollups import tally_rows
 from nextclick.stores.sql import SqlStore
 
 DAYS = 90
@@ -51,8 +55,21 @@ PAGES += [
     "/sessions",
     "/session?visitor=open-1",
 ]
+PAGES += ["/sessions?page=200", "/ranking?of=search&days=all&page=9", f"/experiment.csv?id={EXAMPLES[-1].id}"]
 PAGES += ["/items?q=bay", "/item?id=h101", "/rejects?days=all"]
 SITE = TravelSite()
+
+
+def experiment(days: set[datetime], visitors: int) -> ExperimentSums:
+    """It has run on all the days, with orders of every size on each."""
+    sums, variants = ExperimentSums(), EXAMPLES[-1].rule.variants
+    for day, variant in product(days, variants):
+        share = variant.weight / sum(each.weight for each in variants)
+        counts = sums.days[variant.name, day]
+        counts.assigned = counts.exposed = round(visitors * share / len(days))
+        for size in range(60):
+            sums.change(variant.name, day, Activity(), Activity(purchases=1, revenue=2 ** (size / 4)))
+    return sums
 
 
 def fill(database: Database, sessions: int) -> None:
@@ -81,6 +98,11 @@ def fill(database: Database, sessions: int) -> None:
     numbers = select(literal(1).label("n")).cte("numbers", recursive=True, nesting=True)
     numbers = numbers.union_all(select(numbers.c.n + 1).where(numbers.c.n < sessions - len(closed)))
     key, moment = cast(numbers.c.n + 10**9, Text), literal(now - timedelta(8), tables.Instant)
+    # Each session ends at a time of its own, as paging through them depends on it.
+    if database.is_postgres:
+        ended = moment - func.make_interval(0, 0, 0, 0, 0, 0, numbers.c.n)
+    else:
+        ended = func.datetime(moment, "-" + cast(numbers.c.n, Text) + " seconds")
     document = msgspec.json.encode(replace(closed[0], events=[], lists=[])).decode()
     with database.writing() as connection:
         insert(connection, tables.traffic, [{"hour": h, **traffic, "stored_at": now} for h in hours], "add")
@@ -88,12 +110,14 @@ def fill(database: Database, sessions: int) -> None:
         days = set(map(day_of, hours))
         insert(connection, tables.daily_results, [{"day": d, **row} for d in days for row in results], "add")
         insert(connection, tables.tallies, tally_rows(tallies, now), "add")
+        for name, rows in sum_rows({EXAMPLES[-1].id: experiment(days, sessions)}, now).items():
+            insert(connection, tables.metadata.tables[name], rows, "add")
         for table, values in (
-            (tables.sessions, (moment, moment, 1, False, document)),
-            (tables.experiment_visitors, ("personal", 1, 1, 0, 0, 0, 0, 0.0)),
+            (tables.sessions, (moment, ended, 1, False, document)),
+            (tables.experiment_visitors, ("personal", "", moment, 1, 1, 0, 0, 0, 0, 0.0, 0)),
         ):
             second = key if table is tables.sessions else literal(EXAMPLES[-1].id)
-            rest = (value if value is moment else literal(value) for value in values)
+            rest = (value if isinstance(value, ColumnElement) else literal(value) for value in values)
             connection.execute(table.insert().from_select(list(table.c), select(key, second, *rest, moment)))
         if database.is_postgres:
             connection.exec_driver_sql("ANALYZE")
@@ -147,10 +171,10 @@ def measure(url: str, count: int) -> None:
     print(f"First visit: complete after {time.perf_counter() - began:.1f} s, no page over {slowest:.2f} s")
 
     empty = statistics.median(milliseconds(lambda: client.get("/healthz"), 200))
-    print(f"{'page':<40}{'median ms':>10}{'worst ms':>10}{'x /healthz':>12}")
+    print(f"{'page':<52}{'median ms':>10}{'worst ms':>10}{'x /healthz':>12}")
     for path in PAGES:
         spent = milliseconds(lambda path=path: client.get(f"/console{path}"), 5)
-        print(f"/console{path:<32}{spent[2]:>10.0f}{spent[-1]:>10.0f}{spent[2] / empty:>12.0f}")
+        print(f"/console{path:<44}{spent[2]:>10.0f}{spent[-1]:>10.0f}{spent[2] / empty:>12.0f}")
 
     def clicks() -> list[float]:
         visits = iter(range(10**6))

@@ -44,7 +44,9 @@ def test_the_consumer_reads_committed_recommendations(site):
 
 def test_the_query_runs_and_every_table_is_described(site):
     site.database.migrate()
-    SqlStore(site.database).add_sessions([visit(step("enter", shows="ab"), step("purchase", "a", value=30))])
+    SqlStore(site.database).add_sessions(
+        [visit(step("enter", shows="ab"), step("purchase", "a", names=0, value=30))]
+    )
     with site.database.reading() as connection:
         assert connection.execute(text(QUERY)).all() == [("default", "neighbours", 2, 1, 30)]
     assert [name for name in tables.metadata.tables if f"`{name}`" not in PAGE] == []

@@ -2,13 +2,14 @@
 
 import math
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import experiments as simulation
 from nextclick.analytics import statistics
-from nextclick.analytics.experiment_export import as_csv
+from nextclick.analytics.experiment_export import as_csv, as_report
 from nextclick.analytics.experiment_sums import Activity, ExperimentSums
 from nextclick.analytics.experiments import ExperimentResults
 from nextclick.events import rules
@@ -72,6 +73,19 @@ def test_a_lift_excludes_nothing_exactly_when_the_difference_does(sizes):
     if lift and ours.low >= 0 and min(abs(gap.low), abs(gap.high)) > 1e-6:
         assert (lift.low > 0, lift.high < 0) == (gap.low > 0, gap.high < 0)
         assert lift.low <= lift.value <= lift.high
+
+
+@given(st.lists(st.tuples(st.integers(0, 300), st.sampled_from([0, 0.1, 1])), min_size=2, max_size=2))
+def test_any_counts_can_be_read(arms):
+    variants = {name: variant(n, round(n * share)) for name, (n, share) in zip("ab", arms, strict=True)}
+    for measure in ("conversion", "revenue"):
+        report = as_report(results(experiment(1, 1, measure=measure), variants), NOON)
+        assert (
+            "null"
+            not in msgspec.json.encode(
+                [each.lift or 0 for each in report.variants[1].measures.values()]
+            ).decode()
+        )
 
 
 def test_the_forecast_is_the_size_at_which_such_a_lift_stands_out():

@@ -1,5 +1,6 @@
 """The console over HTTP, on a server that starts empty."""
 
+import html
 import re
 from contextlib import closing
 
@@ -142,10 +143,42 @@ def test_an_experiment_counts_impressions_and_then_keeps_its_variants(server, co
     eventually(lambda: f"{count} saw a list, of {count} assigned b" in console.read("/experiments"))
 
     fields["id"] = rule_id_of(console, "experiments", "trial")
+    results = server.call("GET", f"/v1/experiments/{fields['id']}/results")
+    assert [each["exposed"] for each in results["variants"]] == [count, 6 - count]
+    assert f",a,{count},{count}," in console.get("/console/experiment.csv", params={"id": fields["id"]}).text
+    assert server.admin.get("/v1/experiments/unknown/results").status_code == 404
+    assert server.anyone.get(f"/v1/experiments/{fields['id']}/results").status_code == 401
     assert console.send_form("/save", **fields | {"name": "renamed"}).status_code == 303
     assert "would mix their results" in words(
         console.send_form("/save", **fields | {"variant_weight": [1, 9]})
     )
+
+
+def test_the_end_of_a_long_list_can_be_reached(server, console):
+    visitor = new_id()
+    searches = [{"visitor_id": visitor, "query": f"zz{n:03}", "scenario": f"zz{n:03}"} for n in range(130)]
+    for start in range(0, 130, 26):  # more at once would be a bot's pace
+        server.lists([each | {"visitor_id": f"{visitor}{start}"} for each in searches[start : start + 26]])
+    server.lists([{"visitor_id": f"{visitor}-{number}", "type": "enter"} for number in range(45)])
+
+    def all_pages(path):
+        pages = [console.get(f"/console{path}").text]
+        while following := re.search(r'rel="next" href="([^"]+)"', pages[-1]):
+            pages.append(console.get(f"/console{path.partition('?')[0]}{html.unescape(following[1])}").text)
+        return " ".join(pages)
+
+    eventually(lambda: "See all" in console.read("/behaviour"))
+    for path in ("/ranking?of=search", "/results"):
+        eventually(lambda path=path: len(set(re.findall(r"zz\d{3}", all_pages(path)))) == 130)
+    assert len(set(re.findall(rf"visitor={visitor}-\d+", all_pages("/sessions")))) == 45
+
+
+def test_a_purchase_of_no_item_is_a_purchase_with_its_cents(server, console):
+    server.ask(visitor := new_id(), type="purchase", value=39.9)
+    assert "Purchased" in console.read(f"/sessions?visitor={visitor}")
+    assert "for 39.90" in console.read(f"/session?visitor={visitor}")
+    eventually(lambda: "of 39.90 in all" in console.read(""))
+    assert "Purchased" in console.read("") and "Began booking" not in console.read("")
 
 
 def test_the_inspector_tells_why_and_forgets_an_erased_visitor(server, console, shelf):

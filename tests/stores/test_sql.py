@@ -204,6 +204,19 @@ def test_sqlite_is_never_asked_to_return_rows_from_a_change(tmp_path):
     assert len(statements) > 30 and not [each for each in statements if "RETURNING" in each]
 
 
+def test_nothing_is_left_on_a_connection_that_a_pooler_may_give_to_another(environment):
+    database = Database(environment["NEXTCLICK_DATABASE"] + "?options=-c%20TimeZone%3DAsia/Kolkata")
+    database.migrate()
+    sessions = random_visits(40)
+    for start in range(0, 40, 4):
+        SqlStore(database).add_sessions(sessions[start : start + 4])
+    assert_holds_exactly(SqlReader(database), sessions)
+    with database.reading() as connection:
+        for left in ("pg_prepared_statements", "pg_settings WHERE source = 'session'"):
+            assert connection.execute(text(f"SELECT name FROM {left}")).all() == []
+    database.close()
+
+
 def test_rejects_count_once_and_only_the_latest_are_kept(store, reader):
     batch = [reject(offset) for offset in range(KEPT + 50)]
     assert [store.add_rejects(part) for part in (batch[:30], batch, batch[10:])] == [30, KEPT + 20, 0]

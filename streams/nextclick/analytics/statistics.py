@@ -40,7 +40,7 @@ def share_interval(successes: float, trials: int, z: float) -> Interval:
     share, pull = successes / trials, z * z / trials
     centre = (share + pull / 2) / (1 + pull)
     margin = z * math.sqrt(share * (1 - share) / trials + pull / (4 * trials)) / (1 + pull)
-    return Interval(share, max(centre - margin, 0), min(centre + margin, 1))
+    return Interval(share, max(centre - margin, 0) if successes else 0, min(centre + margin, 1))
 
 
 def mean_interval(estimate: Moments, count: int, z: float) -> Interval:

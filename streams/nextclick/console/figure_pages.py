@@ -10,7 +10,6 @@ from nextclick.analytics.summary import Summary
 from nextclick.catalog.feeds.status import feed_status
 from nextclick.console import wording
 from nextclick.console.call import NotFound, PageCall
-from nextclick.console.experiment_pages import experiments as experiments
 from nextclick.console.open_sessions import minute_of
 from nextclick.console.paging import page_from, page_of, page_start
 from nextclick.pages import Chart, Series

@@ -85,7 +85,7 @@ async def _open(call: PageCall, visitors: list[str]) -> list[Session]:
 def _furthest_step(session: Session) -> str:
     totals = whole_ledger(session).totals
     others = [kind for kind in ("search", "enter") if kind in totals.types]
-    return [*steps_reported(totals)[-1:], *others, *totals.types, "request"][0]
+    return [*steps_reported(totals)[-1:], *others, *totals.types, ""][0]
 
 
 def _steps(session: Session) -> list[SessionStep]:
