@@ -14,6 +14,7 @@ from nextclick.errors import NextclickError
 from nextclick.events.contract import Reject, user_visitor, visitor_hash
 from nextclick.stores import retention, tables
 from nextclick.stores.database import Database
+from nextclick.stores.reader import SqlReader
 from nextclick.stores.rejects import KEPT, LoggedReject
 from nextclick.stores.sql import SqlStore
 from tests.analytics.visits import NOON, assert_holds_exactly, random_visits, step, summarise, visit

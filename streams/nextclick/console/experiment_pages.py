@@ -12,19 +12,22 @@ from nextclick.console.call import NotFound, PageCall
 from nextclick.console.paging import page_of
 from nextclick.events.rules import Experiment
 from nextclick.pages import Chart, Series
+from nextclick.rules.experiments import overlaps
 
 _ON_A_PAGE = 5
 _WIDEST_LIFT = 3.0  # of an interval that is drawn; the first days' would flatten all the others
 
 
 async def experiments(call: PageCall) -> Response:
-    rules = {key: rule for key, rule in call.backend.rules.items() if isinstance(rule, Experiment)}
+    all_rules = dict(call.backend.rules)
+    rules = {key: rule for key, rule in all_rules.items() if isinstance(rule, Experiment)}
     ordered = sorted(rules, key=lambda key: wording.status(rules[key], call.now) == "Active")
     page = page_of(call, ordered[::-1], _ON_A_PAGE)  # the active ones first, and the latest
     return await call.render(
         "experiments.html",
         page=page,
         trials=await call.figures.results({key: rules[key] for key in page.rows}),
+        overlaps={key: list(overlaps(key, all_rules, call.now)) for key in page.rows},
         measures=MEASURES,
         lifts=sorted({*LIFTS, *_asked_lift(call)}),
         lift_chart=_lift_chart,
