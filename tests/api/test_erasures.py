@@ -3,7 +3,20 @@
 import pytest
 
 from nextclick.api.operations.erasures import MOST_ERASURES
-from tests.api.harness import new_id
+from tests.api.harness import eventually, ids, new_id
+
+
+def test_a_user_is_erased_with_their_device_by_one_call(server, shelf, visitor):
+    user = new_id()
+    shelf.ask(visitor, user_id=user, type="dismiss", item_ids=shelf.items[:10])
+
+    def users_list():
+        return ids(server.call("GET", "/v1/recommendations", user_id=user, scenario=shelf.name))
+
+    eventually(lambda: len(users_list()) == 2)
+    server.call("DELETE", f"/v1/users/{user}")
+    eventually(lambda: server.latest(visitor).get("fallback"))
+    eventually(lambda: len(users_list()) == 4)
 
 
 def test_many_are_erased_in_one_call(server):

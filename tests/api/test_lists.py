@@ -1,6 +1,7 @@
 """Events in and lists out, in both modes."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
@@ -8,7 +9,7 @@ import pytest
 
 from nextclick.api.lists import ServedItem, ServedList
 from nextclick.events.contract import Recommendation, RecommendedItem
-from tests.api.harness import eventually, ids, new_id
+from tests.api.harness import Shelf, eventually, ids, new_id
 
 HUGE = {"attribute": "a", "any_of": [10**30]}
 
@@ -215,3 +216,16 @@ def test_health_and_metrics(server, visitor):
     ]
     metrics = server.admin.get("/metrics").text
     assert 'nextclick_http_request_seconds_count{route="/v1/events",status="200"}' in metrics
+
+
+def test_an_embedded_server_exports_its_rankers_training(embedded):
+    def totals():
+        found = re.findall(
+            r"nextclick_ranker_(\w+)_total\{placement=.*\} (.*)", embedded.admin.get("/metrics").text
+        )
+        return [sum(float(value) for name, value in found if name == each) for each in ("examples", "loss")]
+
+    before, shelf = totals(), Shelf(embedded)
+    walk = [{"visitor_id": f"{shelf.name}-{n // 6}", "item_id": shelf.items[n % 12]} for n in range(600)]
+    embedded.lists(walk)
+    assert all(later > earlier for earlier, later in zip(before, totals(), strict=True))

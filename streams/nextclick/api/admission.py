@@ -86,7 +86,7 @@ class Admission:
         return scenario is None or scenario in SHIPPED_SCENARIOS or scenario in self._backend.rules
 
     def _has_room(self, list_kind: tuple[str | None, ListOptions | None], caller: Caller) -> bool:
-        """The engine makes a plan for each scenario and options. A site has a few, and keeps using them."""
+        """Each scenario and options gets a plan, and spares for fallbacks. A site keeps using a few."""
         last_used, now = self._last_used, time.monotonic()
         if last_used.pop(list_kind, None) is None:
             if not caller.new_kinds_left:
@@ -106,7 +106,7 @@ def _check_keyless(event: Event) -> None:
         raise Forbidden("user_id needs a key", "send this event from your server, or leave it out")
     check_id(event.visitor_id)
     if options := event.options:
-        # New filters and each critique cost the engine a pass over the catalog; a hybrid, several lists.
+        # Filters could probe private attributes, such as a margin. A critique or a hybrid is dear.
         if options.filters is not None:
             raise Forbidden("options.filters needs the admin token or a key", "or put them in a scenario")
         if options.strategy == CRITIQUE or "(" in (options.strategy or ""):

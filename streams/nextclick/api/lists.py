@@ -14,11 +14,11 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import astuple, replace
 
-from nextclick.analytics.outcomes import items_of
 from nextclick.engine.reasons import BUILT_IN
 from nextclick.engine.sessions.profiles import in_cart
 from nextclick.engine.strategies import running_strategy, sources_in_use
 from nextclick.events.contract import Event, Recommendation, RecommendedItem
+from nextclick.events.counting import items_of
 from nextclick.events.rules import EXTERNAL, HOLDOUT, LONGEST_LIST, Experiment, Rule, Variant
 from nextclick.hosts.backend import Backend, Stored
 from nextclick.rules.eligibility import Eligibility
@@ -136,7 +136,9 @@ class _Pages:
         page = self._pages.setdefault(key := hash((event.visitor_id, event.page_id)), {})
         self._pages.move_to_end(key)
         name = event.event_id or served.recommendation_id
-        if name not in page and len(page) < _LISTS_A_PAGE:
+        if name in page:  # it was sent again
+            self._size -= len(page.pop(name)) + 1
+        if len(page) < _LISTS_A_PAGE:
             in_view = (event.item_id,) if event.item_id and event.type == "view" else ()
             page[name] = (*in_view, *(item.item_id for item in served.items))
             self._size += len(page[name]) + 1

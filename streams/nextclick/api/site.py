@@ -26,6 +26,6 @@ class Site:
         self.lists = Lists(backend)
         self.rates = Rates(self.settings.serve.events_per_second)
         self.refusal_rates = Rates(self.settings.serve.events_per_second * _REFUSALS_AN_EVENT)
-        self.metrics = HttpMetrics()
+        self.metrics = HttpMetrics(backend.collectors())
         self.streams: Counter[str] = Counter()  # open ones, by address
         self.stopping = asyncio.Event()

@@ -10,14 +10,14 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
+from prometheus_client.registry import Collector
 
-from nextclick.catalog.rows import flatten, parse_row
+from nextclick.catalog.rows import patched
 from nextclick.catalog.store import Catalog
 from nextclick.engine.engine import Engine
 from nextclick.engine.strategies import find_strategy
 from nextclick.errors import NextclickError
 from nextclick.events.contract import CatalogRow, Event, Profile, Recommendation, RecommendedItem, Reject
-from nextclick.events.names import Names
 from nextclick.events.rules import ListOptions, Rule, RuleChange
 from nextclick.rules import rulebook
 from nextclick.rules.experiments import refuse_overlaps
@@ -30,8 +30,6 @@ Result = TypeVar("Result")
 Overwritten = Literal["on_return", "on_return_unless_busy", "later"]
 
 _CATALOG_SHARE = 0.85  # of engine.max_items, which is all that an engine takes
-
-_column_name = Names(CatalogRow.__struct_fields__)
 
 
 class Unavailable(NextclickError):
@@ -129,6 +127,10 @@ class Backend(ABC):
     def problems(self) -> list[str]:
         """Why events cannot be taken just now."""
 
+    def collectors(self) -> list[Collector]:
+        """Metrics beside the server's own."""
+        return []
+
     def check_room(self, count: int) -> None:
         """Refuses to let the catalog grow to that many items, if an engine cannot hold them."""
         max_items = self.settings.engine.max_items
@@ -189,11 +191,8 @@ class Backend(ABC):
     def _patched(self, patches: Iterable[tuple[str, Mapping[str, Any]]]) -> list[CatalogRow]:
         rows: dict[str, CatalogRow] = {}
         for item_id, patch in patches:
-            columns = flatten(rows.get(item_id) or self.catalog.get(item_id) or CatalogRow(item_id))
-            for key, value in patch.items():
-                name = _column_name(key)
-                columns[name if name in CatalogRow.__struct_fields__ else key] = value
-            rows[item_id] = parse_row(columns)
+            earlier = rows.get(item_id) or self.catalog.get(item_id) or CatalogRow(item_id)
+            rows[item_id] = patched(earlier, patch)
         return list(rows.values())
 
 

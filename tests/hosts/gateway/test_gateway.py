@@ -17,6 +17,7 @@ from nextclick.events.contract import CatalogRow, Event, visitor_hash
 from nextclick.hosts.backend import Unavailable
 from nextclick.hosts.gateway import host
 from nextclick.hosts.gateway.answers import Answers
+from nextclick.hosts.gateway.exclusions import KEPT_SECONDS, RecentExclusions
 from nextclick.hosts.gateway.host import gateway as connect
 from nextclick.hosts.keys import ADMIN_TOKEN, Keys
 from nextclick.kafka.cluster import Cluster
@@ -168,6 +169,13 @@ def test_a_catalog_that_workers_could_not_hold_is_refused(shared):
 
     asyncio.run(run())
     assert rows[0].item_id.encode() not in topic_bytes(shared, Topics(shared.prefix).catalog)
+
+
+def test_a_gateway_hides_a_purchase_only_for_that_visit():
+    recent = RecentExclusions(iter([0, KEPT_SECONDS, KEPT_SECONDS + 1]).__next__)
+    recent.add([Event(visitor, "purchase", item_id="milk") for visitor in ("ann", "bob")])
+    recent.expire()
+    assert (recent.of("ann"), recent.of("bob")) == ((), ["milk"])
 
 
 def test_the_catalog_may_come_by_its_topic(gateway, shared, visitor):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 import msgspec
+from prometheus_client.registry import Collector
 
 from nextclick.catalog.store import Catalog
 from nextclick.engine.engine import Engine
@@ -30,6 +31,7 @@ from nextclick.hosts.embedded.state import (
     Tick,
 )
 from nextclick.hosts.warm_up import warm_up
+from nextclick.monitoring.engine import EngineCollector
 from nextclick.rules.rulebook import strategies_named
 from nextclick.settings import Settings
 from nextclick.stores.database import Database
@@ -175,6 +177,9 @@ class Embedded(Backend):
 
     def problems(self) -> list[str]:
         return [self._failure] if self._failure else []
+
+    def collectors(self) -> list[Collector]:
+        return [EngineCollector(lambda: self._engine)]
 
     async def _write_catalog(self, rows: Sequence[CatalogRow], removed: Sequence[str]) -> None:
         for item_ids in parts(removed, _CHANGES_AT_ONCE):

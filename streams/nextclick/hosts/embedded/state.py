@@ -118,9 +118,9 @@ class EmbeddedState:
                 apply_changes(engine, Changes(rules=changes))
                 self.rule_history += changes
             case ErasureEntry(visitor, at):
-                apply_changes(engine, Changes(erasures=[erasure := Erasure(visitor, at)]))
-                self._forget(visitor)
-                self.erasures.append(erasure)
+                for each in (visitor, *engine.erase(visitor, at)):  # a user's devices too
+                    self._forget(each)
+                    self.erasures.append(Erasure(each, at))
             case DocumentEntry(name, str(value)):
                 self.documents[name] = value
             case DocumentEntry(name):

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -20,6 +19,7 @@ from nextclick.errors import NextclickError
 from nextclick.events.contract import CatalogRow
 from nextclick.events.rules import Rule, RuleChange
 from nextclick.hosts.backend import Unavailable, parts
+from nextclick.hosts.gateway.exclusions import RecentExclusions
 from nextclick.kafka.clients import explain
 from nextclick.kafka.cluster import Cluster, Offsets
 from nextclick.kafka.config_reader import UNREADABLE, ConfigReader, decode_rule_change
@@ -44,8 +44,7 @@ class GatewayConfig:
         self.catalog = Catalog()
         self.rules: dict[str, Rule] = {}
         self.documents: dict[str, str] = {}
-        # By visitor's hash: what they bought or dismissed here, which Redis lacks while the workers are down.
-        self.exclusions: OrderedDict[str, list[str]] = OrderedDict()
+        self.exclusions = RecentExclusions()
         self._changed, topics = changed, Topics(settings.prefix)
         # Apart, so that a rule or a revoked key never waits behind a large catalog.
         self._catalog = _TopicFeed(settings, [topics.catalog], self._apply)
@@ -65,7 +64,7 @@ class GatewayConfig:
         self.rules = rulebook.changed(self.rules, changes, find_strategy)
 
     def erase(self, visitor_hash: str, _at: datetime) -> None:
-        self.exclusions.pop(visitor_hash, None)
+        self.exclusions.erase(visitor_hash)
 
     async def run(self) -> None:
         await asyncio.gather(self._catalog.run(), self._others.run())

@@ -19,16 +19,7 @@ from nextclick.changes import Changes, Erasure, apply_changes
 from nextclick.engine.engine import Engine
 from nextclick.engine.strategies import register_sources
 from nextclick.errors import NextclickError
-from nextclick.events.contract import (
-    EXCLUDING,
-    CatalogRow,
-    Event,
-    Recommendation,
-    RecommendedItem,
-    Reject,
-    visitor_hash,
-)
-from nextclick.events.counting import items_of
+from nextclick.events.contract import CatalogRow, Event, Recommendation, RecommendedItem, Reject, visitor_hash
 from nextclick.events.rules import Rule, RuleChange
 from nextclick.hosts.backend import Backend, Overwritten, Result, Stored, Unavailable, parts
 from nextclick.hosts.gateway.answers import Answers
@@ -55,7 +46,6 @@ _SPREAD_SECONDS = 0.2  # by which every gateway that reaches Kafka has read a re
 _LOCK_SECONDS = 15  # after which the lock of a gateway that died is free again
 _ROWS_AT_ONCE, _ERASURES_AT_ONCE = 5000, 200
 _MOST_READERS = 100  # each takes a connection to Redis
-_MAX_EXCLUSIONS, _MAX_EXCLUDED = 20_000, 20
 
 
 @asynccontextmanager
@@ -98,7 +88,7 @@ class Gateway(Backend):
     async def start(self) -> None:
         await self.catch_up()
         await self._read_popular()
-        self._tasks = [asyncio.create_task(job) for job in (self._config.run(), self._refresh_popular())]
+        self._tasks = [asyncio.create_task(job) for job in (self._config.run(), self._run_periodic())]
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -128,7 +118,7 @@ class Gateway(Backend):
     async def submit_for_lists(
         self, events: Sequence[Event], wanted: Sequence[int]
     ) -> list[Recommendation | None]:
-        self._record_exclusions(events)
+        self._config.exclusions.add(events)
         for_batch = len(events) * _SECONDS_AN_EVENT
         patience = self.settings.serve.deadline_ms / 1000 + for_batch
         if not wanted:
@@ -157,7 +147,7 @@ class Gateway(Backend):
         self._publisher.rejects(rejects)
 
     async def stored(self, visitor_id: str) -> Stored:
-        stored = Stored(excluded=self._config.exclusions.get(visitor_hash(visitor_id), ()))
+        stored = Stored(excluded=self._config.exclusions.of(visitor_id))
         with suppress(TimeoutError, RedisError):
             async with (
                 asyncio.timeout(max(_READ_SECONDS, self.settings.serve.deadline_ms / 2000)),
@@ -273,20 +263,13 @@ class Gateway(Backend):
                 pass
             await _wait_until(lambda: engine.rules == self.rules)
 
-    def _record_exclusions(self, events: Sequence[Event]) -> None:
-        for event in events:
-            if event.type in EXCLUDING and event.consent:
-                earlier = self._config.exclusions.pop(visitor := visitor_hash(event.visitor_id), [])
-                self._config.exclusions[visitor] = [*earlier, *items_of(event)][-_MAX_EXCLUDED:]
-                if len(self._config.exclusions) > _MAX_EXCLUSIONS:
-                    self._config.exclusions.popitem(last=False)
-
     def _count_change(self) -> None:
         self.version += 1
 
-    async def _refresh_popular(self) -> None:
+    async def _run_periodic(self) -> None:
         while True:
             await asyncio.sleep(1)
+            self._config.exclusions.expire()
             await self._read_popular()
 
     async def _read_popular(self) -> None:
