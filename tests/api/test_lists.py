@@ -220,12 +220,11 @@ def test_health_and_metrics(server, visitor):
 
 def test_an_embedded_server_exports_its_rankers_training(embedded):
     def totals():
-        found = re.findall(
-            r"nextclick_ranker_(\w+)_total\{placement=.*\} (.*)", embedded.admin.get("/metrics").text
-        )
+        metrics = embedded.admin.get("/metrics").text
+        found = re.findall(r"nextclick_ranker_(\w+)_total\{placement=.*\} (.*)", metrics)
         return [sum(float(value) for name, value in found if name == each) for each in ("examples", "loss")]
 
     before, shelf = totals(), Shelf(embedded)
     walk = [{"visitor_id": f"{shelf.name}-{n // 6}", "item_id": shelf.items[n % 12]} for n in range(600)]
     embedded.lists(walk)
-    assert all(later > earlier for earlier, later in zip(before, totals(), strict=True))
+    eventually(lambda: all(later > earlier for earlier, later in zip(before, totals(), strict=True)))

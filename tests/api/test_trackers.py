@@ -65,11 +65,11 @@ def test_a_user_id_alone_needs_the_token_as_write_key(embedded, maker):
     user = new_id()
     with pytest.raises(Exception, match="only with the admin token"):
         maker("any-key", host=embedded.url, sync_mode=True).track(user, "Product Viewed", {"product_id": "a"})
-    assert embedded.latest(user)["fallback"]
+    assert embedded.latest(f"user:{user}")["fallback"]
     maker(embedded.token, host=embedded.url, sync_mode=True).track(
         user, "Product Viewed", {"product_id": "a"}
     )
-    assert "fallback" not in embedded.latest(user)
+    assert "fallback" not in embedded.latest(f"user:{user}")
 
 
 def test_a_browsers_call_counts_once_and_unused_kinds_pass(embedded, visitor):

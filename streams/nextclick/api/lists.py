@@ -150,6 +150,7 @@ class Lists:
     def __init__(self, backend: Backend) -> None:
         self._backend, self._version, self._pages = backend, -1, _Pages()
         self._rules: dict[str, Rule] | None = None
+        self._catalog = backend.catalog
 
     async def answers(
         self, events: Sequence[Event], made: Sequence[Recommendation | None]
@@ -227,6 +228,11 @@ class Lists:
     def _fallback(self, event: Event, stored: Stored) -> ServedList:
         now = datetime.now(UTC)
         place = self._places().resolve(event.scenario, event.options, subject_of(event), now.timestamp())
+        last = stored.recommendation
+        if last and last.experiment and last.experiment == place.spec.experiment and not event.user_id:
+            # A signed-in device keeps its user's variant, though the event does not name the user.
+            last = replace(last, scenario=place.spec.scenario)
+            place = self._places().resolve_again(last, event.options, now.timestamp())
         spec, barred, eligibility = place.spec, _barred(stored, place.spec), place.at(now.timestamp(), event)
         if spec.reranks and event.type in ("request", "search"):  # the caller's own order is the best we know
             items = eligibility.choose(map(_from_catalog, items_of(event)), spec.top, barred)
@@ -241,7 +247,10 @@ class Lists:
 
     def _places(self) -> Resolver[_Place]:
         backend = self._backend
-        if self._version != backend.version and self._rules != backend.rules:
+        if self._version != backend.version and (
+            self._rules != backend.rules or self._catalog is not backend.catalog
+        ):
+            self._catalog = backend.catalog
             rules, settings = dict(backend.rules), backend.settings.engine
             running = partial(running_strategy, sources_in_use(settings, rules))
             self._rules, self._resolver = rules, Resolver(rules, settings, running, partial(_Place, backend))

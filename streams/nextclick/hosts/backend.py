@@ -29,8 +29,6 @@ Result = TypeVar("Result")
 # When an erased visitor's bytes in the embedded file are overwritten. That takes a snapshot.
 Overwritten = Literal["on_return", "on_return_unless_busy", "later"]
 
-_CATALOG_SHARE = 0.85  # of engine.max_items, which is all that an engine takes
-
 
 class Unavailable(NextclickError):
     """Something that we depend on has failed. The same call may succeed later."""
@@ -133,12 +131,7 @@ class Backend(ABC):
 
     def check_room(self, count: int) -> None:
         """Refuses to let the catalog grow to that many items, if an engine cannot hold them."""
-        max_items = self.settings.engine.max_items
-        if count > max(len(self.catalog), max_items * _CATALOG_SHARE):
-            raise NextclickError(
-                f"The catalog would have {count:,} items, and may fill only {_CATALOG_SHARE:.0%} of "
-                f"engine.max_items ({max_items:,}). Nothing was changed. Raise that setting."
-            )
+        self.settings.engine.check_room(count, len(self.catalog))
 
     async def change_catalog(self, rows: Sequence[CatalogRow] = (), removed: Sequence[str] = ()) -> None:
         """Each row replaces its item's earlier one, unless the item is also removed."""

@@ -82,7 +82,9 @@ def test_with_no_worker_or_no_kafka_lists_are_popular(servers, environment, sett
         eventually(
             lambda: server.admin.put("/v1/catalog", json=[{"item_id": "e", "available": False}]).is_success
         )
-        assert ids(server.ask(visitor, item_id="a")) == ["h", "g", "f"]
+        event = {"visitor_id": visitor, "item_id": "a"}
+        eventually(lambda: server.admin.post("/v1/events", json=event).is_success)
+        assert ids(server.admin.post("/v1/events?recommend=true", json=event).json()) == ["h", "g", "f"]
 
 
 def test_without_redis_events_are_still_taken(gateway, tmp_path, visitor):
@@ -176,6 +178,20 @@ def test_a_gateway_hides_a_purchase_only_for_that_visit():
     recent.add([Event(visitor, "purchase", item_id="milk") for visitor in ("ann", "bob")])
     recent.expire()
     assert (recent.of("ann"), recent.of("bob")) == ((), ["milk"])
+
+
+def test_a_catalog_topic_that_is_made_again_is_read_from_its_start(make_site):
+    site = make_site()
+
+    async def run():
+        async with connect(site.settings) as backend:
+            await backend.change_catalog([CatalogRow("old")])
+            await asyncio.to_thread(site.make_again, Topics(site.settings.prefix).catalog)
+            with Publisher(site.settings) as publisher:
+                await asyncio.wrap_future(publisher.catalog([CatalogRow("first"), CatalogRow("second")]))
+            await asyncio.to_thread(eventually, lambda: set(backend.catalog) == {"first", "second"})
+
+    asyncio.run(run())
 
 
 def test_the_catalog_may_come_by_its_topic(gateway, shared, visitor):

@@ -31,7 +31,7 @@ from nextclick.hosts.embedded.state import (
     Tick,
 )
 from nextclick.hosts.warm_up import warm_up
-from nextclick.monitoring.engine import EngineCollector
+from nextclick.monitoring.engine_metrics import EngineMetrics
 from nextclick.rules.rulebook import strategies_named
 from nextclick.settings import Settings
 from nextclick.stores.database import Database
@@ -92,6 +92,7 @@ class Embedded(Backend):
         self._subscribers: dict[str, set[asyncio.Queue[Recommendation]]] = {}
         self._idle_since = time.monotonic()
         self._failure: str | None = None
+        self._metrics = EngineMetrics()
         self._warm_strategies = {settings.engine.strategy, HOLDOUT, EXTERNAL}
 
     @property
@@ -179,7 +180,7 @@ class Embedded(Backend):
         return [self._failure] if self._failure else []
 
     def collectors(self) -> list[Collector]:
-        return [EngineCollector(lambda: self._engine)]
+        return [self._metrics]
 
     async def _write_catalog(self, rows: Sequence[CatalogRow], removed: Sequence[str]) -> None:
         for item_ids in parts(removed, _CHANGES_AT_ONCE):
@@ -199,6 +200,8 @@ class Embedded(Backend):
     async def run_periodic_until(self, stopping: asyncio.Event) -> None:
         while not stopping.is_set():
             try:
+                engine = self._engine
+                self._metrics.measure(engine.ranker_stats(), engine.stats().held_back, engine.failed_sources)
                 await self._tick()
                 await self._checkpointer.run_periodic()
             except Exception:

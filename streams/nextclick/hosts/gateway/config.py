@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -45,11 +45,12 @@ class GatewayConfig:
         self.rules: dict[str, Rule] = {}
         self.documents: dict[str, str] = {}
         self.exclusions = RecentExclusions()
-        self._changed, topics = changed, Topics(settings.prefix)
+        self._changed = changed
+        self._topics = topics = Topics(settings.prefix)
         # Apart, so that a rule or a revoked key never waits behind a large catalog.
-        self._catalog = _TopicFeed(settings, [topics.catalog], self._apply)
+        self._catalog = _TopicFeed(settings, [topics.catalog], self._apply, self._start_over)
         self._others = _TopicFeed(
-            settings, [topics.rules, topics.erasures, topics.control], self._apply_others
+            settings, [topics.rules, topics.erasures, topics.control], self._apply_others, self._start_over
         )
 
     def update_catalog(self, rows: Iterable[CatalogRow]) -> None:
@@ -77,6 +78,14 @@ class GatewayConfig:
     async def close(self) -> None:
         await asyncio.gather(self._catalog.close(), self._others.close())
 
+    def _start_over(self, topic: str) -> None:
+        log.warning("A topic was made again, and is read from its start", extra={"topic": topic})
+        if topic == self._topics.catalog:
+            self.catalog = Catalog()
+        elif topic == self._topics.rules:
+            self.rules = {}
+        self._changed()
+
     async def _apply(self, changes: Changes) -> None:
         if changes != Changes():
             for rows in parts(changes.rows, _ROWS_AT_ONCE):
@@ -92,12 +101,21 @@ class GatewayConfig:
 
 
 class _TopicFeed:
-    """Reads some compacted topics in a thread, and hands their changes to `apply` in order."""
+    """Reads some compacted topics in a thread, and hands their changes to `apply` in order.
+
+    It first tells `start_over` of a topic that was made again.
+    """
 
     def __init__(
-        self, settings: Settings, topics: Sequence[str], apply: Callable[[Changes], Awaitable[None]]
+        self,
+        settings: Settings,
+        topics: Sequence[str],
+        apply: Callable[[Changes], Awaitable[None]],
+        start_over: Callable[[str], None],
     ) -> None:
-        self._settings, self._topics, self._apply = settings, topics, apply
+        self._settings, self._topics, self._apply, self._start_over = settings, topics, apply, start_over
+        self._topic_ids: Mapping[str, str] = {}
+        self._replaced: list[str] = []
         self._config_reader: ConfigReader | None = None
         self._positions: Offsets = {}
         self._has_caught_up = False
@@ -148,9 +166,12 @@ class _TopicFeed:
     async def _read(self, step: Callable[[ConfigReader], Result]) -> Result:
         def reading() -> Result:
             try:
-                self._config_reader = self._config_reader or ConfigReader(
-                    self._settings, self._topics, self._positions
-                )
+                if self._config_reader is None:
+                    self._config_reader = reader = ConfigReader(
+                        self._settings, self._topics, self._positions, topic_ids=self._topic_ids
+                    )
+                    self._topic_ids = reader.topic_ids
+                    self._replaced += reader.replaced
                 return step(self._config_reader)
             except KafkaException as error:
                 if self._config_reader:
@@ -161,7 +182,10 @@ class _TopicFeed:
                     f"Cannot read the catalog and the rules from Kafka: {explain(error)}."
                 ) from None
 
-        return await asyncio.wrap_future(self._thread.submit(reading))
+        result = await asyncio.wrap_future(self._thread.submit(reading))
+        while self._replaced:
+            self._start_over(self._replaced.pop())
+        return result
 
 
 def read_rule_history(settings: Settings) -> list[RuleChange]:

@@ -190,8 +190,8 @@ class Gateway(Backend):
         await _confirmed(self._publisher.erasures(erasures))
         apply_changes(self._config, Changes(erasures=erasures))
         try:
-            for visitor_id in visitor_ids:
-                await self._redis.erase(visitor_id, at)
+            for part in parts(visitor_ids, _ERASURES_AT_ONCE):
+                await self._redis.erase(part, at)
             if self.database:
                 await asyncio.to_thread(self._erase_in_sql, self.database, erasures)
         except RedisError as error:
@@ -246,8 +246,12 @@ class Gateway(Backend):
         """
         name = f"{self.settings.prefix}:{FORMAT}:catalog-lock"
         lock, held = self._lock_client.lock(name, _LOCK_SECONDS, sleep=0.005), False
-        with suppress(RedisError):
-            held = self._redis_is_up and await lock.acquire()
+        for _ in range(2 if self._redis_is_up else 0):
+            try:
+                held = await lock.acquire()
+                break
+            except RedisError:  # after a failover our connection leads to a replica, or nowhere
+                await self._lock_client.connection_pool.disconnect()
         try:
             yield
         finally:
