@@ -14,13 +14,6 @@ from nextclick.settings import Settings
 MESSAGES_PER_PARTITION = 1_000
 
 
-def latest_messages(settings: Settings, topic: str) -> list[tuple[str, bytes | None]]:
-    """Each message's origin and value."""
-    return [
-        (f"{topic}:{each.partition()}:{each.offset()}", each.value()) for each in _latest(settings, topic)
-    ]
-
-
 def latest_events(settings: Settings, topic: str) -> tuple[list[Event], list[Reject]]:
     events, _, rejects = parse_clicks(Parser(settings.input), _latest(settings, topic))
     return events, rejects

@@ -96,11 +96,6 @@ def _files(settings: "Settings", paths: list[Path]) -> Iterator[tuple[list["Even
 
 
 def _topic(settings: "Settings", topic: str) -> Iterator[tuple[list["Event"], list["Reject"]]]:
-    from nextclick.events.parse import Parser
-    from nextclick.kafka.sample import latest_messages
+    from nextclick.kafka.sample import latest_events
 
-    messages = latest_messages(settings, topic)
-    events, _, rejects = Parser(settings.input).parse_messages(
-        [value for _, value in messages], lambda index: messages[index][0]
-    )
-    yield events, rejects
+    yield latest_events(settings, topic)
