@@ -6,6 +6,7 @@ import pytest
 
 from nextclick import CatalogRow, Engine
 from nextclick.changes import Changes, Erasure, apply_changes
+from nextclick.events.contract import visitor_hash
 from nextclick.events.rules import Block, RuleChange, Scenario
 from nextclick.hosts.gateway.config import GatewayConfig
 from nextclick.settings import Settings
@@ -18,7 +19,7 @@ def test_all_changes_but_an_invalid_rule_are_applied(make, caplog):
     target, block = make(), Block(item_id="stove")
     rules = [RuleChange("a", block), RuleChange("b", Scenario(strategy="absent")), RuleChange("c", block)]
     apply_changes(target, Changes([CatalogRow("tent"), CatalogRow("lamp")], rules=rules))
-    erasure = Erasure("hash", datetime.now(UTC))
+    erasure = Erasure(visitor_hash("ann"), datetime.now(UTC))
     apply_changes(target, Changes(removed=["lamp", "rowless"], rules=[RuleChange("a")], erasures=[erasure]))
 
     assert (list(target.catalog), target.catalog.removed) == (["tent"], {"lamp", "rowless"})

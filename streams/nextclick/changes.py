@@ -17,7 +17,7 @@ Change = TypeVar("Change")
 
 
 class Erasure(Struct):
-    visitor_hash: str
+    visitor_hash: Annotated[str, Meta(pattern="^[0-9a-f]{32}$")]
     at: Annotated[datetime, Meta(tz=True)]
 
     def __post_init__(self) -> None:
@@ -61,9 +61,14 @@ def apply_changes(target: ChangeTarget, changes: Changes) -> Applied:
         log.warning("Skipped catalog rows", extra=fields)
     for change, cause in _refused(target.update_rules, changes.rules):
         log.warning("Skipped a rule", extra={"rule": change.id, "cause": cause})
-    for erasure in changes.erasures:
-        devices = target.erase(erasure.visitor_hash, erasure.at) or ()
-        applied.devices += [Erasure(device, erasure.at) for device in devices]
+
+    def erase(erasures: list[Erasure]) -> None:
+        for each in erasures:
+            devices = target.erase(each.visitor_hash, each.at) or ()
+            applied.devices += [Erasure(device, each.at) for device in devices]
+
+    for _, cause in _refused(erase, changes.erasures):
+        log.warning("Skipped an erasure", extra={"cause": cause})
     return applied
 
 

@@ -99,14 +99,18 @@ def connect(settings: Settings) -> AdminClient:
 
     admin = _make(AdminClient, {**client_config(settings), "error_cb": keep_first})
     deadline = time.monotonic() + REQUEST_SECONDS / 2
-    answer = admin.describe_cluster(request_timeout=REQUEST_SECONDS)
-    while not answer.done() and time.monotonic() < deadline:
-        admin.poll(0.01)
+    # Not describe_cluster, where librdkafka aborts if a broker that is starting lists no brokers.
+    timeout = 0.5
+    while (left := deadline - time.monotonic()) > 0:
+        try:
+            admin.list_topics(timeout=min(timeout, left))
+            return admin
+        except KafkaException:
+            timeout *= 2
+        admin.poll(0.05)
         if any(error.code() == KafkaError._ALL_BROKERS_DOWN for error in errors):
             # Not at once: a name such as localhost may have another address to try.
             deadline = min(deadline, time.monotonic() + GRACE_SECONDS)
-    if answer.done() and not answer.exception():
-        return admin
     refused = [error for error in errors if error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)]
     if refused:
         raise LoginRefused(

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from confluent_kafka import (
@@ -59,10 +58,12 @@ class Cluster:
 
     def topic_id(self, topic: str) -> str:
         """Differs when a topic is deleted and made again, and so its offsets start again."""
-        return str(self._with_retries(lambda: self.describe([topic])[topic].result()).topic_id)
 
-    def describe(self, topics: list[str]) -> Mapping[str, Future[Any]]:
-        return self.admin.describe_topics(TopicCollection(topics), **_timeout())
+        def ask() -> str:
+            admin = self.admin  # librdkafka aborts if a client is destroyed as this answer comes
+            return str(admin.describe_topics(TopicCollection([topic]), **_timeout())[topic].result().topic_id)
+
+        return self._with_retries(ask)
 
     def starts(self, places: Iterable[Place]) -> Offsets:
         return self._offsets(places, _SPECS.earliest(), IsolationLevel.READ_UNCOMMITTED)

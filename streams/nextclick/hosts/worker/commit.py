@@ -5,8 +5,9 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -22,6 +23,7 @@ from nextclick.kafka.clients import explain
 from nextclick.kafka.cluster import Cluster
 from nextclick.kafka.control import ControlMessage
 from nextclick.kafka.outputs import encode_rejects, encode_sessions
+from nextclick.kafka.threads import in_thread
 from nextclick.kafka.topics import Topics
 from nextclick.kafka.transactions import Records, Transactions
 from nextclick.settings import Settings
@@ -30,8 +32,9 @@ log = logging.getLogger(__name__)
 
 COMMIT_SECONDS = 0.1
 SLOW_SECONDS = 5
-# Well within max.poll.interval.ms. While its coordinator is away, librdkafka ignores its own timeouts.
-TIMEOUT_SECONDS = 120
+# While its coordinator is away, librdkafka ignores its own timeouts.
+ATTEMPT_SECONDS = 20
+TIMEOUT_SECONDS = 120  # well within max.poll.interval.ms
 STOPPING_SECONDS = 20
 LOG_REJECTS_SECONDS = 60
 # Past either of these, the worker waits for the commit in flight.
@@ -101,6 +104,11 @@ class Committer:
     def close(self) -> None:
         self._closed.set()
 
+    def reconnect(self) -> None:
+        """New clients, as those that have outlived a broker may never find their coordinator again."""
+        self._cluster.reconnect()
+        self._transactions = Transactions(self._settings, self._worker)
+
     @property
     def problem(self) -> str | None:
         """For any thread to read."""
@@ -137,18 +145,10 @@ class Committer:
             metadata = msgspec.json.encode(owner).decode()
             offsets.append(TopicPartition(self._topics.clicks, partition, observation.next_offset, metadata))
         self._begun_at = time.monotonic()
-        done = self._in_flight = Future()
-
-        def commit() -> None:
-            try:
-                self._commit(outbox, outputs, offsets, group, await_redis)
-            except Exception as error:
-                done.set_exception(error)
-            else:
-                done.set_result(None)
-
         # A thread that times out is harmless: the next owner fences it, or learns what it committed.
-        threading.Thread(target=commit, name="commit", daemon=True).start()
+        self._in_flight = in_thread(
+            "commit", partial(self._commit, outbox, outputs, offsets, group, await_redis)
+        )
 
     def wait(self) -> None:
         while self._in_flight:
@@ -197,13 +197,16 @@ class Committer:
         while True:
             try:
                 if logged:
-                    self._cluster.reconnect()
                     # A new producer ends the old one's transaction, and the offsets tell how it ended.
-                    self._transactions = Transactions(self._settings, self._worker)
+                    self.reconnect()
                     if self._was_committed(offsets):
-                        return
-                self._transactions.commit(outputs, offsets, group)
-                return
+                        return None
+                attempt = in_thread(
+                    "transaction", partial(self._transactions.commit, outputs, offsets, group)
+                )
+                if not wait([attempt], ATTEMPT_SECONDS).done:
+                    raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "The transaction did not end"))
+                return attempt.result()
             except KafkaException as error:
                 if error.args[0].code() in _EXPELLED or self._closed.wait(0.2):
                     raise

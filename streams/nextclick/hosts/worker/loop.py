@@ -251,8 +251,8 @@ class WorkerLoop:
         self._begin_commit()
 
     def _take_over(self, partitions: list[int]) -> None:
-        if self.membership.problem:
-            self._cluster.reconnect()
+        if self.membership.was_lost:
+            self._committer.reconnect()
         if len(self._cluster.places(self._topics.clicks)) != self._partitions:
             raise KafkaException(KafkaError(KafkaError._UNKNOWN_PARTITION, "The partition count has changed"))
         first = self._cluster.committed(self._topics.worker_group, stable=False).get((self._topics.clicks, 0))

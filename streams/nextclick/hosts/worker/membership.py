@@ -33,7 +33,7 @@ class Membership:
     def __init__(self, settings: Settings, worker: str, commit: Callable[[], None]) -> None:
         self.owned: dict[int, OwnedPartition] = {}
         self.assigned: list[int] | None = None
-        self.standby = False
+        self.standby = self.was_lost = False
         self.problem: str | None = "Joining the consumer group."
         self.group: Any = None
         self._topics = Topics(settings.prefix)
@@ -57,7 +57,7 @@ class Membership:
 
     def start(self, offsets: dict[int, int]) -> None:
         self.owned = {partition: OwnedPartition(offset) for partition, offset in offsets.items()}
-        self.assigned, self.standby, self.problem = None, not offsets, None
+        self.assigned, self.standby, self.problem, self.was_lost = None, not offsets, None, False
         self._consumer.assign([TopicPartition(self._topics.clicks, *each) for each in offsets.items()])
 
     def read(self, timeout: float) -> list[Run]:
@@ -126,4 +126,5 @@ class Membership:
     def _on_lost(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         """Kafka refuses the commit if others own them by now. If nothing is left to commit, memory stays."""
         self.problem, self.standby = "Lost touch with the consumer group, and joining it again.", False
+        self.was_lost = True
         self._on_revoke(consumer, partitions)
