@@ -99,7 +99,7 @@ def connect(settings: Settings) -> AdminClient:
 
     admin = _make(AdminClient, {**client_config(settings), "error_cb": keep_first})
     deadline = time.monotonic() + REQUEST_SECONDS / 2
-    # Not describe_cluster, where librdkafka aborts if a broker that is starting lists no brokers.
+    # Not describe_cluster: librdkafka can abort the process when its answer comes after a stall.
     timeout = 0.5
     while (left := deadline - time.monotonic()) > 0:
         try:
