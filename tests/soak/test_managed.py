@@ -71,7 +71,9 @@ def test_three_brokers_keep_three_copies_and_each_may_die(tmp_path):
 
 
 def test_a_broker_that_freezes_or_is_down_at_the_start_costs_no_restore(tmp_path):
-    with brokers(tmp_path, 1) as [node], site_on([node], tmp_path, 2) as site:
+    # The freeze outlasts the transaction, and not the worker's membership of the group.
+    options = json.dumps({"session.timeout.ms": 90_000})
+    with brokers(tmp_path, 1) as [node], site_on([node], tmp_path, 2, librdkafka=options) as site:
         node.kill()
         events, worker = traffic(1500), site.start_worker(wait=False)
         worker.await_log("Waiting for Kafka")
