@@ -235,6 +235,23 @@ def test_clicks_are_answered_in_the_middle_of_long_work(tmp_path):
     asyncio.run(run())
 
 
+def test_pages_that_come_together_each_get_their_own_lists_in_order(tmp_path):
+    pages = [
+        [Event(f"v{page}", "request", event_id=f"{page}-{n}", page_id="p") for n in range(page % 4 + 1)]
+        for page in range(8)
+    ]
+
+    async def run():
+        async with host.embedded(load_settings(), tmp_path) as backend:
+            await backend.change_catalog([CatalogRow(str(number)) for number in range(40)])
+            return await asyncio.gather(*(backend.submit_for_lists(each, range(len(each))) for each in pages))
+
+    for events, lists in zip(pages, asyncio.run(run()), strict=True):
+        assert [made.event_id for made in lists] == [event.event_id for event in events]
+        assert [made.recommendation_id[-1] for made in lists] == list("1234"[: len(events)])
+        assert len({item.item_id for made in lists for item in made.items}) == 5 * len(events)
+
+
 def test_keys_and_sign_outs_outlast_a_restart(tmp_path):
     with Server(tmp_path) as server:
         key = server.new_key("viewer")[1]

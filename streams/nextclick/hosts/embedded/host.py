@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from datetime import UTC, datetime
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -54,6 +55,19 @@ class _Waiting(NamedTuple):
 
     entry: Entry
     callers: list[asyncio.Future[dict[int, Recommendation]]]
+    rounds: list[int]  # for each event, how many lists of a page come before it in its request
+
+    def in_rounds(self) -> tuple[Entry, Sequence[int]]:
+        """The entry to store and apply, and the place that each of its events had.
+
+        A page's list waits for the one before, which ends the engine's batch. So the first lists of all
+        requests go first, then the second ones. Each request keeps its own order.
+        """
+        entry, places = self.entry, range(len(self.rounds))
+        if not isinstance(entry, Events) or not any(self.rounds):
+            return entry, places
+        order = sorted(places, key=self.rounds.__getitem__)
+        return Events([entry.events[at] for at in order], [entry.arrivals[at] for at in order]), order
 
 
 @asynccontextmanager
@@ -132,6 +146,7 @@ class Embedded(Backend):
         if not isinstance(batch, Events):
             self._add(batch := Events([], []))
         batch.events += events
+        self._waiting[-1].rounds.extend(accumulate((bool(each.page_id) for each in events[:-1]), initial=0))
         batch.arrivals += [time.time()] * len(events)
         self._idle_since = time.monotonic()
         return len(batch.events) - len(events)
@@ -230,7 +245,7 @@ class Embedded(Backend):
     def _add(self, entry: Entry) -> None:
         if not self._waiting:
             self._loop.call_soon(self._commit, time.monotonic() + _LOCKED_SECONDS)
-        self._waiting.append(_Waiting(entry, []))
+        self._waiting.append(_Waiting(entry, [], []))
 
     def _outcome(self) -> asyncio.Future[dict[int, Recommendation]]:
         self._waiting[-1].callers.append(future := self._loop.create_future())
@@ -238,7 +253,8 @@ class Embedded(Backend):
 
     def _commit(self, deadline: float) -> None:
         try:
-            entries = _encode([each.entry for each in self._waiting])
+            ordered = [each.in_rounds() for each in self._waiting]
+            entries = _encode([entry for entry, _ in ordered])
             if not self._journal.append(entries):
                 if time.monotonic() > deadline:
                     raise Unavailable(f"Another program keeps {FILE_NAME} locked. Stop it.")
@@ -251,17 +267,18 @@ class Embedded(Backend):
             return
         self._state.bytes_to_replay += len(entries)
         waiting, self._waiting, self._failure = self._waiting, [], None
-        for each in waiting:
+        for each, (entry, places) in zip(waiting, ordered, strict=True):
             try:
-                self._apply(each)
+                self._apply(each, entry, places)
             except Exception as error:
                 _fail(each, error)
 
-    def _apply(self, waiting: _Waiting) -> None:
-        entry = waiting.entry
+    def _apply(self, waiting: _Waiting, entry: Entry, places: Sequence[int]) -> None:
         self.version += isinstance(entry, CatalogChange | RuleChanges)
         output = self._state.apply(entry)
-        answers = dict(zip(output.positions, output.recommendations, strict=True))
+        answers = {
+            places[at]: made for at, made in zip(output.positions, output.recommendations, strict=True)
+        }
         for future in waiting.callers:
             if not future.done():
                 future.set_result(answers)
