@@ -164,10 +164,13 @@ def measure(url: str, count: int) -> None:
     )
     open_sessions(client, count)
     client.post("/console/login", data={"token": TOKEN})
-    began, slowest, page = time.perf_counter(), 0.0, ""
-    while f"<strong>{count:,}</strong>" not in page or "notice warn" in page:
+    began, slowest, shown = time.perf_counter(), 0.0, 0
+    while shown < 0.95 * count:  # a few, sent all at once, have a bot's pace
         answer = client.get("/console")
-        page, slowest = answer.text, max(slowest, answer.elapsed.total_seconds())
+        shown = int(re.search(r"Open sessions</span><strong>([\d,]+)", answer.text)[1].replace(",", ""))
+        slowest = max(slowest, answer.elapsed.total_seconds())
+        if time.perf_counter() - began > 180:
+            sys.exit(f"Only {shown:,} open sessions show. {re.findall('notice warn.>([^<]*)', answer.text)}")
     print(f"First visit: complete after {time.perf_counter() - began:.1f} s, no page over {slowest:.2f} s")
 
     empty = statistics.median(milliseconds(lambda: client.get("/healthz"), 200))

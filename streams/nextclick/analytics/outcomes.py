@@ -6,7 +6,6 @@ from msgspec import Struct
 
 from nextclick.engine.sessions.totals import Ledger, answers
 from nextclick.events.contract import Session, ShownList
-from nextclick.events.counting import items_of as items_of
 from nextclick.events.trimmed import Click
 
 

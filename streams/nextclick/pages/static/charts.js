@@ -1,7 +1,6 @@
 // Draws each <figure class="chart"> from the JSON inside it (see charts.py).
 // nextclickCharts.draw(figure, data) redraws one with new data; drawAll(root) draws those added later.
 window.nextclickCharts = (() => {
-  const MOST_LINES = 6;
   const drawn = new WeakMap();
   const token = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
   const formats = {
@@ -45,18 +44,6 @@ window.nextclickCharts = (() => {
     if (!series.intervals) return [];
     const edge = (side) => ({ isBand: true, data: series.intervals.map((ends) => ends?.[side] ?? null), borderWidth: 0, pointRadius: 0, pointHoverRadius: 0 });
     return [edge(0), { ...edge(1), fill: "-1", backgroundColor: `${token(`series-${(index % 8) + 1}`)}22` }];
-  }
-
-  // More lines than colours cannot be told apart. The highest few are drawn, and the legend shows the others.
-  function datasets(data) {
-    const all = data.series.map((series, index) => dataset(series, index, data));
-    if (data.kind !== "line") return all;
-    const last = (line) => line.data.findLast((value) => value !== null) ?? -Infinity;
-    if (all.length > 8) {
-      all.sort((one, other) => last(other) - last(one));
-      return all.map((line, rank) => ({ ...dataset({ name: line.label, values: line.data }, rank, data), hidden: rank >= MOST_LINES }));
-    }
-    return [...all, ...data.series.flatMap(band)];
   }
 
   function dataset(series, index, data) {
@@ -133,12 +120,10 @@ window.nextclickCharts = (() => {
     if (data.kind === "rows") {
       figure.style.height = `${60 + data.labels.length * (12 + 16 * (data.stacked ? 1 : data.series.length))}px`;
     }
-    if (data.kind === "line" && data.series.length > 8) {
-      figure.style.height = `${300 + 30 * Math.ceil((data.series.length * 120) / figure.clientWidth)}px`;
-    }
+    const bands = data.kind === "line" ? data.series.flatMap(band) : [];
     new Chart(canvas, {
       type: data.kind === "line" || data.kind === "area" ? "line" : "bar",
-      data: { labels: data.labels, datasets: datasets(data) },
+      data: { labels: data.labels, datasets: [...data.series.map((series, index) => dataset(series, index, data)), ...bands] },
       options: options(data),
       plugins: [whiskers],
     });
