@@ -13,6 +13,7 @@ import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from secrets import token_hex
 from tempfile import TemporaryDirectory
@@ -24,7 +25,7 @@ from benchmarks.http import measure, start
 from nextclick.stack.run import fresh_stack
 
 ROUNDS = 5
-RATE, ERASURES_A_SECOND, CHANGES_A_SECOND = 100, 50, 50
+RATE, CHANGES_A_SECOND = 100, 50
 SHOP_ITEMS, ROWS_A_CALL = 2000, 50_000
 
 
@@ -62,6 +63,16 @@ def page_cost(port, processes, seconds):
         print(f"CPU ms {name}: one list {one:.2f}, three widgets {three:.2f}, ratio {ratio:.2f}")
 
 
+def steadily(call, seconds):
+    def when_due(number):
+        time.sleep(max(0, began + number / CHANGES_A_SECOND - time.monotonic()))
+        call(number)
+
+    began = time.monotonic()
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(when_due, range(int(seconds * CHANGES_A_SECOND))))
+
+
 def beside(name, work, port, processes):
     began, latencies, fallbacks = time.monotonic(), [], 0
     with ThreadPoolExecutor(1) as thread:
@@ -94,21 +105,12 @@ def run(mode, items, seconds):
             for body in calls:
                 admin.put("/v1/catalog", content=body).raise_for_status()
 
-        def erase():
-            began = time.monotonic()
-            for number in range(int(5 * seconds * ERASURES_A_SECOND)):
-                time.sleep(max(0, began + number / ERASURES_A_SECOND - time.monotonic()))
-                admin.delete(f"/v1/visitors/{token_hex(16)}").raise_for_status()
+        def erase(_number):
+            admin.delete(f"/v1/visitors/{token_hex(16)}").raise_for_status()
 
-        def patch():
-            def one(number):
-                time.sleep(max(0, began + number / CHANGES_A_SECOND - time.monotonic()))
-                change = [{"item_id": f"i{number % SHOP_ITEMS}", "price": number}]
-                admin.patch("/v1/catalog", json=change).raise_for_status()
-
-            began = time.monotonic()
-            with ThreadPoolExecutor(8) as threads:
-                list(threads.map(one, range(int(2 * seconds * CHANGES_A_SECOND))))
+        def patch(number):
+            change = [{"item_id": f"i{number % SHOP_ITEMS}", "price": number}]
+            admin.patch("/v1/catalog", json=change).raise_for_status()
 
         def erase_many():
             body = {"visitor_ids": [token_hex(16) for _ in range(10_000)]}
@@ -119,8 +121,10 @@ def run(mode, items, seconds):
         print(f"{'':<26}{'seconds':>9}{'p50 ms':>9}{'p99 ms':>9}{'most ms':>9}{'fallbacks':>11}")
         beside("quiet", lambda: time.sleep(2 * seconds), port, processes)
         beside(f"loading {items:,} rows", load, port, processes)
-        beside(f"{CHANGES_A_SECOND} patches a second", patch, port, processes)
-        beside(f"{ERASURES_A_SECOND} erasures a second", erase, port, processes)
+        for name, call in (("patches", patch), ("erasures", erase)):
+            beside(
+                f"{CHANGES_A_SECOND} {name} a second", partial(steadily, call, 5 * seconds), port, processes
+            )
         beside("10,000 erasures at once", erase_many, port, processes)
 
 

@@ -39,7 +39,7 @@ from nextclick.stores.database import Database
 
 log = logging.getLogger(__name__)
 
-_CHANGES_AT_ONCE = 200  # rows or erasures; events wait while they are applied
+_CHANGES_AT_ONCE = 100  # rows or erasures; events wait while they are applied
 _CLICKS_AT_ONCE = 250  # or events that cost as much, of one caller
 _ORDERS = frozenset({"purchase", "refund"})
 _MAX_UNREAD = 1000
