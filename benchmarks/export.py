@@ -1,6 +1,6 @@
 """`nextclick export lists` for many users, beside `nextclick replay` making as many lists.
 
-python -m benchmarks.export [--users N] [--items N] [--runs N] [--kafka]
+python -m benchmarks.export [--users N] [--items N] [--runs N] [--kafka] [--unsaved]
 """
 
 import argparse
@@ -10,7 +10,7 @@ import statistics
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -50,6 +50,19 @@ def fill(url, users, items):
     return rows
 
 
+@contextmanager
+def started(command, folder, environment):
+    log = folder / f"{command[0]}.log"
+    running = Process([*NEXTCLICK, *command], environment, log)
+    try:
+        wait_for(lambda: running.check() or command[0] == "worker" or "serves" in log.read_text())
+        yield running.process
+    finally:
+        if running.process.poll() is None:
+            running.process.kill()
+            running.process.wait()
+
+
 def timed(command, folder, environment):
     began, before = time.perf_counter(), sum(os.times()[2:4])
     subprocess.run(
@@ -64,6 +77,7 @@ def main():
     parser.add_argument("--items", type=int, default=20_000)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--kafka", action="store_true", help="through a worker, on fresh servers")
+    parser.add_argument("--unsaved", action="store_true", help="no snapshot is taken after the history")
     parser.add_argument("--port", type=int, default=8765)
     arguments = parser.parse_args()
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NEXTCLICK_")}
@@ -75,12 +89,12 @@ def main():
             (servers := stack.enter_context(temporary_stack())).start()
             environment |= {**servers.variables, "NEXTCLICK_WORKER_MONITOR_PORT": "0"}
             commands.insert(0, ["worker"])
-        for command in commands:
-            running = Process([*NEXTCLICK, *command], environment, folder / f"{command[0]}.log")
-            stack.callback(running.process.wait)
-            stack.callback(running.process.kill)
-        wait_for(lambda: running.check() or "serves" in (folder / "serve.log").read_text())
+        processes = [stack.enter_context(started(command, folder, environment)) for command in commands]
         rows = fill(f"http://127.0.0.1:{arguments.port}", arguments.users, arguments.items)
+        if not arguments.unsaved:  # a clean stop takes one
+            processes[0].terminate()
+            processes[0].wait()
+            stack.enter_context(started(commands[0], folder, environment))
         pl.DataFrame(rows).write_parquet(folder / "catalog.parquet")
         users = pl.DataFrame({"user_id": [f"u{n}" for n in range(arguments.users)]})
         users.write_csv(folder / "users.csv")

@@ -8,9 +8,10 @@ from tempfile import TemporaryDirectory
 from confluent_kafka import KafkaException
 
 from nextclick.engine.engine import Engine
+from nextclick.engine.output import Output
 from nextclick.errors import NextclickError
 from nextclick.hosts.embedded.journal import FILE_NAME, FORMAT, Journal
-from nextclick.hosts.embedded.state import EmbeddedState
+from nextclick.hosts.embedded.state import EmbeddedState, Entry, Events
 from nextclick.hosts.replica.generations import Switcher
 from nextclick.hosts.replica.replica import Replica
 from nextclick.kafka.clients import explain
@@ -27,6 +28,15 @@ INSERT INTO main.snapshot_parts SELECT * FROM live.snapshot_parts
 INSERT INTO main.journal SELECT * FROM live.journal WHERE number > (SELECT last_number FROM live.snapshot);
 COMMIT;
 """
+
+
+class _Unanswered(EmbeddedState):
+    """Learns the same from the journal's events, without making their lists again."""
+
+    def apply(self, entry: Entry) -> Output:
+        if isinstance(entry, Events):
+            return self.engine.learn(entry.events, arrivals=entry.arrivals)
+        return super().apply(entry)
 
 
 def live_model(settings: Settings, data: Path) -> Engine:
@@ -48,7 +58,7 @@ def _from_file(settings: Settings, path: Path) -> Engine:
             raise NextclickError(
                 f"Cannot copy the model from {path}: {error}. Check the file, and the room in {folder}."
             ) from None
-        return EmbeddedState(settings, copy).engine
+        return _Unanswered(settings, copy).engine
 
 
 def _from_kafka(settings: Settings) -> Engine:
