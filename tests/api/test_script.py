@@ -245,6 +245,17 @@ def test_the_pages_own_item_is_never_recommended(shop, consent):
         assert served is None or own not in ids(served)
 
 
+def test_every_widget_gets_the_pages_facets_and_its_own(shop):
+    by_page = {"attribute": "category", "facet": "category"}
+    shop.server.call("PUT", f"/v1/scenarios/{shop.shelf.name}", {"filters": [shop.shelf.filter, by_page]})
+    maps = shop.widget("""data-facets='{"category": "maps"}'""")
+    shop.open(script="""data-facets='{"category": "tents"}'""", above=maps)
+    for _ in "on loading", "after another event":
+        assert {*shop.shown()[:4]} == {*shop.shelf.items[2::3]}
+        assert {*shop.shown()[4:]} == {*shop.shelf.items[::3]}
+        shop.run(f"track({{type: 'price_check', item_id: '{shop.shelf.items[1]}'}})")
+
+
 @pytest.mark.parametrize("mistake", ['data-strategy="poplar"', 'data-top="5000"', "data-facets={oops"])
 def test_a_wrong_attribute_costs_neither_the_view_nor_the_list(shop, mistake):
     shop.open(script=f'data-item="{shop.shelf.items[0]}"', widget=mistake)

@@ -22,6 +22,7 @@ def test_a_file_counts_once_however_often_it_is_sent(run, clicks, tmp_path):
             status, printed, messages = run(command + server.token)
             assert status == 0 and "Sent 2,100 events" in printed and "1 set aside" in messages
             assert server.latest("v1049")["recommendation_id"].endswith("-2")
+        assert "A key is needed" in run(command.removesuffix("--key "))[2]
         status, _, messages = run(command + "wrong")
         assert status == 1 and "answered 401" in messages
 

@@ -118,6 +118,7 @@ def test_facets_wait_for_the_keyboard_and_are_true_after_back(page, demo):
         page.keyboard.press(key)
     page.wait_for_url(re.compile("price=150"))
     expect(page.locator(".nextclick-price").first).to_be_visible()
+    assert all(int(price[1:]) <= 150 for price in page.locator(".nextclick-price").all_inner_texts())
     page.go_back()
     assert page.url.endswith("?destination=Crete")
     expect(page.get_by_label("Price")).to_have_value("")

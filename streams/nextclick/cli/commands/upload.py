@@ -1,5 +1,6 @@
 """`nextclick upload`."""
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -20,7 +21,7 @@ _ANSWER_SECONDS = 60
 
 def upload(
     events: EventFiles,
-    key: Annotated[str, typer.Option(envvar="NEXTCLICK_KEY", help="A server key, or the admin token.")],
+    key: Annotated[str, typer.Option(envvar="NEXTCLICK_KEY", help="A server key, or the admin token.")] = "",
     server: Annotated[str, typer.Option(help="The address of `nextclick serve`.")] = "http://127.0.0.1:8000",
     config: Config = None,
 ) -> None:
@@ -31,13 +32,15 @@ def upload(
     from nextclick.events.log import read_log
     from nextclick.settings import load_settings
 
+    if not re.fullmatch("[!-~]+", key := key.strip()):
+        raise NextclickError("A key is needed. Set NEXTCLICK_KEY to a server key, or to the admin token.")
     console = Console(stderr=True)
     with read_log(events, load_settings(config).input) as log:
         stream = chain.from_iterable(log.events())
         shown = track(
             stream, "Sending", log.total, console=console, transient=True, disable=not console.is_terminal
         )
-        refused = _post_all(server.rstrip("/"), key.strip(), _bodies(_with_ids(shown)))
+        refused = _post_all(server.rstrip("/"), key, _bodies(_with_ids(shown)))
     print(log.summary(), file=sys.stderr)
     for reason, count in refused.most_common():
         print(f"The server refused {count:,}: {reason}", file=sys.stderr)
@@ -79,8 +82,6 @@ def _post_all(server: str, key: str, bodies: Iterable[bytes]) -> Counter[str]:
     from requests.adapters import HTTPAdapter
     from urllib3 import Retry
 
-    if not key or not (key.isascii() and key.isprintable()):
-        raise NextclickError("The key is empty or is not a key. Check --key, or NEXTCLICK_KEY.")
     retry = Retry(8, connect=1, backoff_factor=0.5, status_forcelist=(502, 503, 504), allowed_methods=None)
     headers, refused = {"Authorization": f"Bearer {key}"}, Counter[str]()
     with requests.Session() as session:
