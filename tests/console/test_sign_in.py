@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from starlette.requests import Request
 
 from nextclick.console.access import MOST_FAILURES, SIGNED_IN_SECONDS, Access
-from nextclick.hosts.keys import Keys
+from nextclick.hosts.keys import KeyRing
 from tests.api.harness import new_id
 from tests.console.harness import MARKUP, Merchandiser
 
@@ -23,7 +23,9 @@ def submit(client, page, **typed):
 
 def test_a_sign_in_expires_and_wrong_tries_are_slowed():
     now, backend = [1000.0], SimpleNamespace(documents={})
-    access, other = (Access(backend, Keys(backend, each), each, lambda: now[0]) for each in ("secret", "new"))
+    access, other = (
+        Access(backend, KeyRing(backend, each), each, lambda: now[0]) for each in ("secret", "new")
+    )
     request = Request({"type": "http", "path": "/", "headers": [], "client": ("127.0.0.1", 1)})
     cookie = f"nextclick_console={access.sign_in(request, 'secret')[1]}"
     returning = Request({"type": "http", "headers": [(b"cookie", cookie.encode())]})

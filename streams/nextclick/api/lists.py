@@ -120,7 +120,7 @@ class _Place(Eligibility):
         yield from self._listed
 
 
-class _Pages:
+class _PageLists:
     """What this server has lately put on each page. The engine does not know of fallback lists."""
 
     def __init__(self) -> None:
@@ -148,7 +148,7 @@ class _Pages:
 
 class Lists:
     def __init__(self, backend: Backend) -> None:
-        self._backend, self._version, self._pages = backend, -1, _Pages()
+        self._backend, self._version, self._pages = backend, -1, _PageLists()
         self._rules: dict[str, Rule] | None = None
         self._catalog = backend.catalog
 

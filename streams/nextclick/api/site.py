@@ -10,7 +10,7 @@ from nextclick.api.pseudonyms import Pseudonyms
 from nextclick.api.rates import Rates
 from nextclick.events.parse import Parser
 from nextclick.hosts.backend import Backend
-from nextclick.hosts.keys import Keys
+from nextclick.hosts.keys import KeyRing
 
 _REFUSALS_AN_EVENT = 20  # a refusal that holds popular lists costs little, but not nothing
 
@@ -21,7 +21,7 @@ class Site:
         self.settings = backend.settings
         self.parser = Parser(self.settings.input)
         self.plain_parser = Parser()  # for fields of our own, which no mapping of the site is about
-        self.keys = Keys(backend, token)
+        self.keys = KeyRing(backend, token)
         self.admission = Admission(backend, Pseudonyms(token))
         self.lists = Lists(backend)
         self.rates = Rates(self.settings.serve.events_per_second)

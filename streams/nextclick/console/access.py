@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from nextclick.hosts.backend import Backend
-from nextclick.hosts.keys import ADMIN_TOKEN, Key, Keys, digest_of
+from nextclick.hosts.keys import ADMIN_TOKEN, Key, KeyRing, digest_of
 
 ROOT = "/console"
 SIGNED_IN_SECONDS = 12 * 3600
@@ -40,7 +40,7 @@ class SignIn(NamedTuple):
 
 class Access:
     def __init__(
-        self, backend: Backend, keys: Keys, token: str, clock: Callable[[], float] = time.time
+        self, backend: Backend, keys: KeyRing, token: str, clock: Callable[[], float] = time.time
     ) -> None:
         self._backend, self._keys, self._token, self._clock = backend, keys, token, clock
         self._failures: Counter[str] = Counter()

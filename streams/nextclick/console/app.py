@@ -28,7 +28,7 @@ from nextclick.console.call import Console, NotFound, PageCall, redirect, url
 from nextclick.console.rule_forms import RuleForm
 from nextclick.errors import NextclickError
 from nextclick.hosts.backend import Backend, Unavailable
-from nextclick.hosts.keys import ROLES_FOR, Keys, Need
+from nextclick.hosts.keys import ROLES_FOR, KeyRing, Need
 
 LARGEST_FORM_BYTES = 1 << 20
 MOST_FIELDS = 1000
@@ -73,7 +73,7 @@ PAGES = [
 _FORM_PATHS = {url(page.path) for page in PAGES if page.method == "POST"}
 
 
-def console_routes(backend: Backend, keys: Keys, token: str, *, demo: bool = False) -> list[BaseRoute]:
+def console_routes(backend: Backend, keys: KeyRing, token: str, *, demo: bool = False) -> list[BaseRoute]:
     guard = _SignInGuard(Console(backend, keys, demo), Access(backend, keys, token))
     static = StaticFiles(directory=Path(__file__).parent / "static", packages=[(pages.__name__, "static")])
     return [

@@ -19,7 +19,7 @@ from nextclick.console.open_sessions import open_sessions_of
 from nextclick.console.rule_forms import RuleForm, spelled
 from nextclick.events.contract import FUNNEL, CatalogRow
 from nextclick.hosts.backend import Backend
-from nextclick.hosts.keys import Key, Keys, Role
+from nextclick.hosts.keys import Key, KeyRing, Role
 from nextclick.pages import environment
 from nextclick.report.insights import HELPERS, duration
 
@@ -43,7 +43,7 @@ def redirect(path: str, **query: str | None) -> Response:
 class Console:
     """What all pages share."""
 
-    def __init__(self, backend: Backend, keys: Keys, demo: bool) -> None:
+    def __init__(self, backend: Backend, keys: KeyRing, demo: bool) -> None:
         self.keys = keys
         self.backend, self.zone = backend, ZoneInfo(backend.settings.engine.time_zone)
         self.open_sessions, self.index = open_sessions_of(backend), CatalogIndex(backend)

@@ -58,7 +58,7 @@ def digest_of(secret: str) -> str:
     return sha256(secret.encode(errors="replace")).hexdigest()
 
 
-class Keys:
+class KeyRing:
     def __init__(self, backend: Backend, admin_token: str) -> None:
         self._backend, self._admin_digest = backend, digest_of(admin_token)
         self._changing = asyncio.Lock()

@@ -19,7 +19,7 @@ from nextclick.hosts.gateway import host
 from nextclick.hosts.gateway.answers import Answers
 from nextclick.hosts.gateway.exclusions import KEPT_SECONDS, RecentExclusions
 from nextclick.hosts.gateway.host import gateway as connect
-from nextclick.hosts.keys import ADMIN_TOKEN, Keys
+from nextclick.hosts.keys import ADMIN_TOKEN, KeyRing
 from nextclick.kafka.cluster import Cluster
 from nextclick.kafka.config_reader import ConfigReader
 from nextclick.kafka.publisher import Publisher
@@ -148,7 +148,7 @@ def test_two_gateways_lose_no_patch_and_share_keys(shared):
             await one.catch_up()
             assert len(one.catalog[item].attributes) == 16
 
-            ours, theirs = Keys(one, "token"), Keys(other, "token")
+            ours, theirs = KeyRing(one, "token"), KeyRing(other, "token")
             secret = await ours.create(item, "server", ADMIN_TOKEN)
             assert theirs.find(secret).name == item
             await ours.revoke(item)

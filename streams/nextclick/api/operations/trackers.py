@@ -39,7 +39,7 @@ class _WriteKey(Struct):
     key: str | None = msgspec.field(default=None, name="writeKey")
 
 
-class _Batch(_WriteKey):
+class _WriteKeys(_WriteKey):
     batch: list[_WriteKey] = []
 
 
@@ -71,7 +71,7 @@ async def post_segment(call: Call, name: str | None) -> Response:
 def _write_key(body: bytes) -> str:
     """Of the request, or else of its first call."""
     try:
-        given = msgspec.json.decode(body, type=_Batch) if b'"writeKey"' in body else _Batch()
+        given = msgspec.json.decode(body, type=_WriteKeys) if b'"writeKey"' in body else _WriteKeys()
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return ""
     return next((each.key for each in (given, *given.batch[:1]) if each.key), "")
