@@ -11,7 +11,7 @@ from nextclick.engine.engine import Engine
 from nextclick.engine.strategies import STRATEGIES, find_strategy
 from nextclick.errors import NextclickError
 from nextclick.evaluation.counting import CountedLog
-from nextclick.evaluation.eligibility import Eligibility
+from nextclick.evaluation.eligibility import ListingRules
 from nextclick.evaluation.encoding import encode_log
 from nextclick.evaluation.logged import EVENT, ListMatcher, MatchedLists, read_lists
 from nextclick.evaluation.products import Products
@@ -155,7 +155,7 @@ class Trial:
         prices = {row.item_id: row.price for row in self._catalog if row.price is not None}
         self.log = counted = CountedLog(log, settings, self._catalog)
         encoded = encode_log(counted, Products(self._catalog, settings.partial_catalog), settings.time_zone)
-        eligibility, sold = Eligibility(encoded), sold_lines(counted.actions(), encoded, prices)
+        eligibility, sold = ListingRules(encoded), sold_lines(counted.actions(), encoded, prices)
         self.scorer = ListScorer(
             encoded, eligibility, find_questions(counted, encoded, eligibility), sold, goal
         )

@@ -10,7 +10,7 @@ from nextclick.events.contract import FUNNEL
 _VISITORS_OF_A_PUBLIC_PAGE = 3
 
 
-class Eligibility:
+class ListingRules:
     """A product must be `listable` by the catalog, not dismissed by the person, nor bought in the visit.
 
     A page that no catalog has must first have been opened by several people.

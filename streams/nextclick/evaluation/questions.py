@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from nextclick.evaluation.counting import ABOUT_LISTS, CountedLog
-from nextclick.evaluation.eligibility import Eligibility
+from nextclick.evaluation.eligibility import ListingRules
 from nextclick.evaluation.encoding import EncodedLog, order_of
 from nextclick.events.contract import FUNNEL, Event
 from nextclick.events.counting import items_of, opens_item
@@ -54,14 +54,14 @@ class _VisitState:
     ordered: list[int] = field(default_factory=list)  # they leave the cart once that order is complete
 
 
-def find_questions(log: CountedLog, encoded: EncodedLog, eligibility: Eligibility) -> list[Question]:
+def find_questions(log: CountedLog, encoded: EncodedLog, eligibility: ListingRules) -> list[Question]:
     """In the order in which they are asked. An answer that no list may hold is no answer."""
     questions = _Finder(encoded, eligibility).questions(log)
     return sorted(questions, key=lambda question: (question.asked_at, question.after))
 
 
 class _Finder:
-    def __init__(self, encoded: EncodedLog, eligibility: Eligibility) -> None:
+    def __init__(self, encoded: EncodedLog, eligibility: ListingRules) -> None:
         self._codes, self._eligibility, self._chance = encoded.products.codes, eligibility, random.Random(0)
         self._ends = encoded.events["session"].is_last_distinct().to_list()
         self._knows_person = (~encoded.events["person"].is_first_distinct()).to_list()

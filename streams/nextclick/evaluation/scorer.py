@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from nextclick.errors import NextclickError
-from nextclick.evaluation.eligibility import Eligibility
+from nextclick.evaluation.eligibility import ListingRules
 from nextclick.evaluation.encoding import EncodedLog, Ints, Mask
 from nextclick.evaluation.interest import Interest
 from nextclick.evaluation.logged import EVENT
@@ -51,7 +51,7 @@ class ListScorer:
     def __init__(
         self,
         encoded: EncodedLog,
-        eligibility: Eligibility,
+        eligibility: ListingRules,
         questions: Sequence[Question],
         sold: pl.DataFrame,
         goal: str,

@@ -24,7 +24,7 @@ import polars as pl
 from numba import njit
 from numpy.typing import NDArray
 
-from nextclick.evaluation.eligibility import Eligibility
+from nextclick.evaluation.eligibility import ListingRules
 from nextclick.evaluation.encoding import EncodedLog, Floats, Ints, Mask
 from nextclick.evaluation.questions import CART, RESULTS, Question
 from nextclick.events.contract import FUNNEL
@@ -48,7 +48,7 @@ _LATEST_ORDERS = 1000  # of each product; they estimate its cosines
 class SimpleMethods:
     """Answers questions in the order in which they are asked, from the rows before each."""
 
-    def __init__(self, encoded: EncodedLog, eligibility: Eligibility, length: int) -> None:
+    def __init__(self, encoded: EncodedLog, eligibility: ListingRules, length: int) -> None:
         self._products, self._eligibility, self._length = encoded.products, eligibility, length
         self._seconds = encoded.seconds()
         self._seconds -= self._seconds[0]

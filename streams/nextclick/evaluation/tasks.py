@@ -5,7 +5,7 @@ import polars as pl
 from numba import njit
 from numpy.typing import NDArray
 
-from nextclick.evaluation.eligibility import Eligibility
+from nextclick.evaluation.eligibility import ListingRules
 from nextclick.evaluation.encoding import EncodedLog, Ints
 from nextclick.evaluation.products import NO_ITEM
 from nextclick.evaluation.questions import CART, HOME, RESULTS
@@ -33,7 +33,7 @@ class Tasks:
     `opened` the step at which each session first reached each item.
     """
 
-    def __init__(self, encoded: EncodedLog, eligibility: Eligibility) -> None:
+    def __init__(self, encoded: EncodedLog, eligibility: ListingRules) -> None:
         item, session = pl.col("item"), pl.col("session")
         same_session_follows = session == session.shift(-1)
         by_session = encoded.events.filter("browses").select("row", "session", "item", "search")
