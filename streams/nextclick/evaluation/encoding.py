@@ -60,7 +60,7 @@ def encode_log(log: CountedLog, products: Products, time_zone: str = "UTC") -> E
     visits, people, items, depths, times = array("i"), array("i"), array("i"), array("b"), array("d")
     named_rows, named_items, orders = array("i"), array("i"), array("i")
     order_numbers: dict[object, int] = {None: 0}
-    person_of, add = _People().number, products.add
+    person_of, add = _PersonNumbers().number, products.add
     for visit, event in log:
         if event.type in ABOUT_LISTS:
             continue
@@ -110,7 +110,7 @@ def encode_log(log: CountedLog, products: Products, time_zone: str = "UTC") -> E
     )
 
 
-class _People:
+class _PersonNumbers:
     """A device stands for its signed-in user, until another signs in or this one signs out."""
 
     def __init__(self) -> None:
