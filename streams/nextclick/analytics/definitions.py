@@ -23,7 +23,7 @@ The engine keeps the totals of the sessions that it trims, so the sums are made 
 from nextclick.engine.sessions.totals import whole_ledger
 from nextclick.events.contract import Event, Session
 from nextclick.events.counting import NOT_ACTIONS, is_action
-from nextclick.events.trimmed import Totals
+from nextclick.events.trimmed import SessionTotals
 
 
 def counts(session: Session) -> bool:
@@ -40,7 +40,7 @@ def believed_events(session: Session) -> list[Event]:
     return [event for event, number in zip(session.events, numbers, strict=True) if number not in implausible]
 
 
-def actions(totals: Totals) -> int:
+def actions(totals: SessionTotals) -> int:
     return sum(count for kind, count in totals.types.items() if kind not in NOT_ACTIONS)
 
 
@@ -52,6 +52,6 @@ def is_visit(session: Session) -> bool:
     )
 
 
-def totals_of(session: Session) -> Totals:
+def totals_of(session: Session) -> SessionTotals:
     """Its `revenue`, its purchases in `types`, and the credit of its lists in `listed`."""
-    return whole_ledger(session).totals if counts(session) else Totals()
+    return whole_ledger(session).totals if counts(session) else SessionTotals()

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from nextclick.analytics.experiment_sums import Activity, ExperimentSums
 from nextclick.events.contract import USER_PREFIX, Session, user_visitor, visitor_hash
-from nextclick.events.trimmed import Exposure, Progress, Totals
+from nextclick.events.trimmed import Exposure, SessionTotals, TimedCounts
 
 
 class Participation(Struct, gc=False):
@@ -29,11 +29,11 @@ class Participation(Struct, gc=False):
     started_at: datetime
     ends: Mapping[str, datetime | None]
     exposures: list[Exposure]
-    progress: list[Progress]
+    progress: list[TimedCounts]
     clicks: dict[str, int]
 
     @classmethod
-    def of(cls, session: Session, totals: Totals) -> "Participation":
+    def of(cls, session: Session, totals: SessionTotals) -> "Participation":
         clicks: dict[str, int] = {}
         for listed in totals.listed:
             if listed.clicked and (experiment := listed.placement[3]):

@@ -11,7 +11,7 @@ from nextclick.analytics.experiments import LIFTS, MEASURES, Comparison, Experim
 from nextclick.analytics.statistics import Interval
 
 
-class Estimate(Struct):
+class IntervalResult(Struct):
     """With its 95% confidence sequence, which holds however often it is read."""
 
     value: float
@@ -22,9 +22,9 @@ class Estimate(Struct):
 class MeasureResult(Struct):
     """`difference` is from the control, and `lift` is that as a share of the control's value."""
 
-    estimate: Estimate | None
-    difference: Estimate | None
-    lift: Estimate | None
+    estimate: IntervalResult | None
+    difference: IntervalResult | None
+    lift: IntervalResult | None
 
 
 class DayResult(Struct):
@@ -109,7 +109,7 @@ def as_csv(trial: ExperimentResults) -> str:
 
 
 def _result(reading: Comparison) -> MeasureResult:
-    return MeasureResult(*(Estimate(*interval) if interval else None for interval in reading[:3]))
+    return MeasureResult(*(IntervalResult(*interval) if interval else None for interval in reading[:3]))
 
 
 def _cells(interval: Interval | None) -> list[float | None]:

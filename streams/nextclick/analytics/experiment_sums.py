@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from nextclick.analytics.facts import Counts, day_of
-from nextclick.events.trimmed import Progress
+from nextclick.events.trimmed import TimedCounts
 
 MEASURES = ("clicks", "views", "price_checks", "converted", "revenue")
 SIZES_A_DOUBLING = 4
@@ -33,7 +33,7 @@ class Activity(Counts):
     crossed: int = 0
 
     @classmethod
-    def of(cls, steps: Iterable[Progress]) -> "Activity":
+    def of(cls, steps: Iterable[TimedCounts]) -> "Activity":
         total = cls()
         for step in steps:
             total.views += step.views

@@ -34,7 +34,7 @@ class Comparison(NamedTuple):
     verdict: Verdict
 
 
-class Arm(NamedTuple):
+class VariantFigures(NamedTuple):
     """In `sums` the largest buyers are capped, and in `revenue` they are not."""
 
     name: str
@@ -63,7 +63,7 @@ class ExperimentResults:
         latest = self._in_order(self._days[-1][1] if self._days else {})
         weights = [variant.weight for variant in rule.variants]
         self.arms = [
-            Arm(each.name, each.strategy, each.weight / sum(weights), capped, whole.revenue)
+            VariantFigures(each.name, each.strategy, each.weight / sum(weights), capped, whole.revenue)
             for each, capped, whole in zip(rule.variants, latest, self._in_order(uncapped), strict=True)
         ]
         self.assigned, self.exposed, self.crossed, self.earlier = (

@@ -17,7 +17,7 @@ from nextclick.engine.sessions.totals import whole_ledger
 from nextclick.events.contract import FUNNEL, Event, Session
 from nextclick.events.counting import is_action, items_of, opens_item
 from nextclick.events.private_text import is_private
-from nextclick.events.trimmed import Totals
+from nextclick.events.trimmed import SessionTotals
 
 Kind = Literal[
     "length",  # (the least number of events in its class, one of LENGTHS)
@@ -106,7 +106,7 @@ class Facts(Struct):
 
     hour: datetime
     traffic: Traffic
-    totals: Totals = field(default_factory=Totals)
+    totals: SessionTotals = field(default_factory=SessionTotals)
     lists: list[ListOutcome] = field(default_factory=list)
     results: dict[Placement, ItemCounts] = field(default_factory=dict)
     tallies: list[tuple[Kind, Key]] = field(default_factory=list)
@@ -137,13 +137,13 @@ def day_of(time: datetime) -> datetime:
     return time.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
 
 
-def steps_reported(totals: Totals) -> list[str]:
+def steps_reported(totals: SessionTotals) -> list[str]:
     """The steps of the funnel, in its order. An arrival on an item's page is a view."""
     steps = [step for step in FUNNEL if step in totals.types]
     return steps or (["view"] if totals.last_item else [])
 
 
-def _traffic(session: Session, totals: Totals) -> Traffic:
+def _traffic(session: Session, totals: SessionTotals) -> Traffic:
     traffic = Traffic(
         revenue=totals.revenue,
         refunded=totals.refunded,

@@ -23,7 +23,7 @@ from nextclick.engine.sessions.experiments import experiments_during
 from nextclick.events.contract import Session
 from nextclick.events.counting import is_action
 from nextclick.events.rules import Experiment
-from nextclick.events.trimmed import Totals
+from nextclick.events.trimmed import SessionTotals
 from nextclick.hosts.backend import Backend
 from nextclick.stores import tables
 from nextclick.stores.database import Database, rows_with
@@ -166,7 +166,7 @@ def _count(session: Session) -> SessionCounts:
         keys += [("judged", minute_of(each.at)) for each in facts.lists if each.hit is not None]
         keys += [("hits", minute_of(each.at)) for each in facts.lists if each.hit]
     taking_part = None if session.bot else Participation.of(session, facts.totals)
-    facts.lists, facts.keywords, facts.totals = [], [], Totals()
+    facts.lists, facts.keywords, facts.totals = [], [], SessionTotals()
     return SessionCounts(
         session.visitor_id, session.event_count, session.ended_at, facts, Counter(keys), taking_part
     )

@@ -12,7 +12,7 @@ class Click(Struct, array_like=True, gc=False):
 
 
 class SeenList(Struct, array_like=True, gc=False):
-    """`items` gives each item's place in `Totals.listed`."""
+    """`items` gives each item's place in `SessionTotals.listed`."""
 
     items: dict[str, int]
     clicks: dict[str, Click] = field(default_factory=dict)
@@ -40,7 +40,7 @@ class Exposure(Struct, array_like=True, gc=False):
     impressions: int = 0
 
 
-class Progress(Struct, array_like=True, gc=False):
+class TimedCounts(Struct, array_like=True, gc=False):
     """What the visitor did at one time, in epoch seconds. `number` is the event's, from 1."""
 
     number: int
@@ -51,7 +51,7 @@ class Progress(Struct, array_like=True, gc=False):
     revenue: float = 0.0
 
 
-class Totals(Struct, omit_defaults=True, gc=False):
+class SessionTotals(Struct, omit_defaults=True, gc=False):
     """`types` and `revenue` leave out what is implausible, and `revenue` is less what was `refunded`."""
 
     types: dict[str, int] = field(default_factory=dict)
@@ -66,7 +66,7 @@ class Totals(Struct, omit_defaults=True, gc=False):
     users: list[str] = field(default_factory=list)
     listed: list[Listed] = field(default_factory=list)
     exposures: list[Exposure] = field(default_factory=list)
-    progress: list[Progress] = field(default_factory=list)
+    progress: list[TimedCounts] = field(default_factory=list)
     # What the credit for later events depends on.
     seen: dict[str, SeenList] = field(default_factory=dict)  # by the list's id
     seen_in: dict[str, str] = field(default_factory=dict)  # by item: the latest seen list that holds it
@@ -84,4 +84,4 @@ class Trimmed(Struct, gc=False):
     first: int = 0
     events: int = 0
     lists: int = 0
-    totals: Totals = field(default_factory=Totals)
+    totals: SessionTotals = field(default_factory=SessionTotals)

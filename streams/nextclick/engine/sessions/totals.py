@@ -17,14 +17,14 @@ from nextclick.events.counting import (
     revenue_by_item,
     revenue_of,
 )
-from nextclick.events.trimmed import Click, Exposure, Listed, Progress, SeenList, Totals, Trimmed
+from nextclick.events.trimmed import Click, Exposure, Listed, SeenList, SessionTotals, TimedCounts, Trimmed
 
 MOST_PLACEMENTS = 500
 MOST_USERS = 20
 
 _PlacementKey = tuple[str, str, str, str, str, bool]
 _OTHER = ("other", "other", "", "", "")
-_decode_totals = msgspec.msgpack.Decoder(Totals).decode
+_decode_totals = msgspec.msgpack.Decoder(SessionTotals).decode
 
 
 def answers(events: Iterable[Event], lists: Iterable[ShownList]) -> list[ShownList | None]:
@@ -83,7 +83,7 @@ class Ledger:
             totals.users.append(event.user_id)
         if kind in ("view", "price_check", "purchase", "refund"):
             counts = (int(kind == "view"), int(kind == "price_check"), int(kind == "purchase"))
-            totals.progress.append(Progress(number, time, *counts, revenue))
+            totals.progress.append(TimedCounts(number, time, *counts, revenue))
             totals.revenue += revenue
             totals.refunded -= min(revenue, 0)
         named = self._lists.get(event.recommendation_id) if event.recommendation_id else None

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from nextclick.engine.sessions.totals import Ledger, answers, whole_ledger
 from nextclick.events.contract import Session
-from nextclick.events.trimmed import Progress, Totals, Trimmed
+from nextclick.events.trimmed import SessionTotals, TimedCounts, Trimmed
 
 MOST_STORED = 500  # events of one session, each with its list
 KEPT_FIRST = 100
@@ -64,7 +64,7 @@ def _drop(session: Session, first: int, count: int, added: int, most_items: int)
     _merge_progress(ledger.totals, most_items // 10)
 
 
-def _forget_lists(totals: Totals, kept: set[str], most_items: int) -> None:
+def _forget_lists(totals: SessionTotals, kept: set[str], most_items: int) -> None:
     """Of a dropped list, only the items that can still earn it credit stay."""
     totals.seen_in = dict(list(totals.seen_in.items())[-most_items:]) if most_items else {}
     totals.credited = dict(list(totals.credited.items())[-most_items:]) if most_items else {}
@@ -80,7 +80,7 @@ def _forget_lists(totals: Totals, kept: set[str], most_items: int) -> None:
             del totals.seen[list_id]
 
 
-def _merge_progress(totals: Totals, most: int) -> None:
+def _merge_progress(totals: SessionTotals, most: int) -> None:
     """Joins steps that are close in time, but never those before an exposure with those after it."""
     exposures = sorted(each.number for each in totals.exposures)
     for seconds in (10, 60, 600, 3600, 86_400, 1e12):
@@ -90,7 +90,7 @@ def _merge_progress(totals: Totals, most: int) -> None:
         totals.progress = [_sum([step for _, step in run]) for _, run in groupby(keyed, lambda pair: pair[0])]
 
 
-def _sum(steps: list[Progress]) -> Progress:
+def _sum(steps: list[TimedCounts]) -> TimedCounts:
     return replace(
         steps[0],
         views=sum(step.views for step in steps),
