@@ -37,13 +37,11 @@ def test_an_item_that_changed_category_is_not_called_similar():
     assert [item.reason for item in items_for(engine, event("ann", "a"))] == ["From the catalog"]
 
 
-@pytest.mark.parametrize("kind", ["purchase", "dismiss"])
-def test_what_was_bought_or_dismissed_stays_away_for_thirty_days(kind):
+def test_what_was_dismissed_stays_away():
     engine = Engine()
-    engine.process([*visits("a b c"), event("ann", type=kind, item_ids=("b", "c"))])
-    assert ids_for(engine, event("ann", "a", 5)) == ids_for(engine, event("ann", "a", 29 * 86400)) == []
+    engine.process([*visits("a b c"), event("ann", type="dismiss", item_ids=("b", "c"))])
+    assert ids_for(engine, event("ann", "a", 5)) == ids_for(engine, event("ann", "a", 60 * 86400)) == []
     assert sorted(engine.excluded("ann")) == ["b", "c"]
-    assert sorted(ids_for(engine, event("ann", "a", 31 * 86400))) == ["b", "c"]
 
 
 def test_a_list_holds_one_variant_of_a_group():

@@ -189,3 +189,21 @@ def test_a_plain_source_hears_of_closings_and_erasures_and_its_nonsense_is_left_
 def test_a_wrong_source_stops_the_start_even_if_nothing_uses_it_yet(sources, message, followers):
     with pytest.raises(NextclickError, match=message):
         Shop("learned", sources=sources)
+
+
+class Fragile(PlainSource):
+    def learn_click(self, visit):
+        if "poison" in visit.items:
+            raise KeyError("poison")
+
+    def propose(self, visit):
+        return [Proposal("b", 1)]
+
+
+def test_a_source_that_raises_is_set_aside_and_lists_go_on(followers, caplog):
+    shop = Shop("fragile", sources={"fragile": f"{__name__}:Fragile"})
+    shop.sessions("a b c")
+    assert shop.visit("a")[0].source == "fragile"
+    shop.visit("poison")
+    assert {item.source for item in shop.visit("a")} == {"popular"}
+    assert "poison" in shop.engine.failed_sources["fragile"] and "fragile" in caplog.text

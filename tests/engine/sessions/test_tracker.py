@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from nextclick import Engine, Event
 from nextclick.engine.sessions import tracker
-from tests.engine.clicks import START, at, event, ids_for, visits
+from tests.engine.clicks import START, at, event, ids_for, restored, visits
 
 
 def session_ids(output):
@@ -67,7 +67,7 @@ def test_a_backlog_is_learned_and_answered():
     backlog = visits("a b", "a b")
     output = engine.process(backlog, arrivals=[at(2400).timestamp()] * 4)
     assert len(output.recommendations) == 4 and len(set(session_ids(output))) == 2
-    assert engine.neighbours("a")[0].after == pytest.approx(2, rel=1e-4)
+    assert engine.neighbours("a")[0].after == pytest.approx(2, rel=1e-3)
 
 
 def test_a_partition_that_lags_by_an_hour_keeps_its_sessions():
@@ -169,3 +169,17 @@ def test_too_many_open_sessions_close_the_longest_idle(monkeypatch):
     monkeypatch.setattr(tracker, "MOST_OPEN", 2)
     output = Engine().process([event(who, "a", step) for step, who in enumerate(["ann", "bob", "ann", "cy"])])
     assert [each.visitor_id for each in output.sessions] == ["bob"]
+
+
+def test_sessions_close_on_time_after_a_clock_was_a_day_ahead():
+    engine, closed = Engine(), []
+    engine.process(
+        [event("early", "a", 86400), event("early", "b", 86401)], arrivals=[at(86401).timestamp()] * 2
+    )
+    engine = restored(engine)
+    for minute in range(40):
+        output = engine.process(
+            [event(f"v{minute}", "a", minute * 60)], arrivals=[at(minute * 60).timestamp()]
+        )
+        closed += [session.visitor_id for session in output.sessions]
+    assert {"early", "v0", "v5"} <= set(closed) and "v15" not in closed

@@ -2,6 +2,7 @@
 
 import io
 
+import msgspec
 import numpy as np
 import pytest
 from msgspec import Struct
@@ -9,7 +10,7 @@ from numpy.lib.recfunctions import repack_fields
 
 from nextclick import Engine, NextclickError
 from nextclick.engine.snapshot import sections
-from nextclick.engine.snapshot.format import Section, write
+from nextclick.engine.snapshot.format import Contents, Section, write
 from nextclick.engine.snapshot.reader import SnapshotReader
 from nextclick.simulator import TravelSite
 from nextclick_models.base.compiled import record
@@ -74,10 +75,10 @@ def test_a_ranker_that_has_gained_a_feature_keeps_its_other_weights(monkeypatch)
     engine.process(TravelSite(seed=1).events(50))
     monkeypatch.setattr(sections, "write", without_the_feature)
     engine.snapshot(file)
-    expected = engine._state.model.signals.ranker.averaged.copy()
-    expected[:, AT.price_gap] = [0] * 16 + [FEATURES["price_gap"]]
+    expected = engine._state.model.ranker.averaged.copy()
+    expected[:, :-1, AT.price_gap], expected[:, -1, AT.price_gap] = 0, FEATURES["price_gap"]
     restored = Engine.restore(io.BytesIO(file.getvalue()))
-    assert np.array_equal(restored._state.model.signals.ranker.averaged, expected)
+    assert np.array_equal(restored._state.model.ranker.averaged, expected)
 
 
 @pytest.mark.parametrize(
@@ -88,6 +89,22 @@ def test_the_files_of_released_hosts_are_restored_too(archive, pattern, tmp_path
     with next(tmp_path.rglob(pattern)).open("rb") as file:
         engine = Engine.restore(file)
     assert engine.stats().events_learned and any(map(engine.neighbours, engine.catalog))
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda good: good[: len(good) // 2], lambda good: good.replace(b"<i4", b"<?9")]
+)
+def test_wrong_contents_under_a_right_checksum_are_refused(spoil, monkeypatch):
+    encode, file = msgspec.msgpack.encode, io.BytesIO()
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            msgspec.msgpack,
+            "encode",
+            lambda each: spoil(encode(each)) if isinstance(each, Contents) else encode(each),
+        )
+        Engine().snapshot(file)
+    with pytest.raises(NextclickError, match="does not fit this release"):
+        Engine.restore(io.BytesIO(file.getvalue()))
 
 
 def test_a_damaged_snapshot_is_refused():

@@ -1,6 +1,7 @@
 """Opens a snapshot of any released format, and finds things in it by name."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -15,6 +16,15 @@ from nextclick.errors import NextclickError
 from nextclick_models.base.compiled import Array
 
 T = TypeVar("T")
+
+
+@contextmanager
+def _as_misfit() -> Iterator[None]:
+    """For contents that are wrong though their checksum is right, as those of another build may be."""
+    try:
+        yield
+    except (msgspec.DecodeError, TypeError, ValueError, RecursionError) as error:
+        raise NextclickError(f"The snapshot does not fit this release: {error}. Use another one.") from None
 
 
 class SnapshotReader:
@@ -35,20 +45,23 @@ class SnapshotReader:
             )
         encoded = b"".join(self._take(min(PIECE, length - start)) for start in range(0, length, PIECE))
         self._check()
-        contents = (
-            format_1.contents(encoded) if version == 1 else msgspec.msgpack.decode(encoded, type=Contents)
-        )
+        with _as_misfit():
+            contents = (
+                format_1.contents(encoded) if version == 1 else msgspec.msgpack.decode(encoded, type=Contents)
+            )
         self.sections, self._arrays = contents.sections | of_host, contents.arrays
 
     def record(self, section: str, kind: type[T], version: int = 1) -> T:
         if section not in self.sections:
             raise NextclickError(f"The snapshot has no section {section}. Check that it is the right file.")
         self._require(section, version)
-        return msgspec.msgpack.decode(self.sections[section].record, type=kind)
+        with _as_misfit():
+            return msgspec.msgpack.decode(self.sections[section].record, type=kind)
 
     def names_in(self, section: str) -> set[str]:
         return {stored.name for stored in self._arrays if stored.section == section}
 
+    @_as_misfit()
     def fill(self, sections: Mapping[str, Section]) -> None:
         """What the snapshot lacks is left as it is, and what `sections` lack is passed over."""
         for name in sections.keys() & self.sections.keys():

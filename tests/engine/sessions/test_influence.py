@@ -1,0 +1,69 @@
+"""What one caller without a key can do to everyone's lists."""
+
+import random
+
+import pytest
+
+from nextclick import Engine
+from tests.engine.clicks import event, ids_for, items_for
+
+STRANGER = "f" * 12
+
+
+@pytest.fixture
+def engine():
+    """Twenty items are popular, and `rare` ones have had two clicks each."""
+    engine, chance = Engine(), random.Random(0)
+    for number in range(300):
+        items = [f"rare{number // 2}"] if number < 16 else [f"i{n}" for n in chance.sample(range(20), 3)]
+        engine.process(event(f"v{number}", item, number * 10, sender=f"{number:012x}") for item in items)
+    return engine
+
+
+def home(engine):
+    return ids_for(engine, event("ann", seconds=4000, type="request", scenario="home"))
+
+
+def test_made_up_ids_reach_no_list_and_take_no_room(engine):
+    items = engine.stats().items
+    for number in range(30):
+        ids = tuple(f"fake{number}-{n}" for n in range(1000 if number else 8))
+        engine.process([event(f"s{number}", None, 3000 + number, "purchase", item_ids=ids, sender=STRANGER)])
+    assert engine.stats().items == items and not any("fake" in item for item in home(engine))
+
+
+def test_many_purchases_under_new_ids_take_one_place_at_most(engine):
+    engine.process(event(f"s{n}", f"rare{n % 8}", 3700 + n, "purchase", sender=STRANGER) for n in range(200))
+    assert sum("rare" in item for item in home(engine)) <= 1
+    assert engine.stats().held_back >= 190
+
+
+def test_a_reason_never_holds_what_only_others_typed(engine):
+    for number in range(5):
+        facets = {"rude name": ("rude value",), "colour": ("red",)}
+        engine.process(
+            [
+                event(f"s{number}", None, 3100, facets=facets, sender=f"{number:012x}"),
+                event(f"s{number}", "i1", 3101),
+            ]
+        )
+    asking = [
+        event("ann", None, 3200, facets={"colour": ("red",)}),
+        event("bob", "i1", 3200),
+        event("cy", None, 3200, query="rude value"),
+    ]
+    assert not any("rude name" in item.reason for each in asking for item in items_for(engine, each))
+
+
+def test_a_site_behind_one_proxy_still_learns():
+    engine = Engine()
+    engine.process(event(f"v{n}", item, n, sender=STRANGER) for n in range(200) for item in "ab")
+    assert engine.stats().held_back == 0 and engine.neighbours("a")[0].after > 190
+
+
+def test_a_page_is_listed_only_once_several_visitors_have_opened_it():
+    engine, shown = Engine(), []
+    for number in range(3):
+        engine.process([event(f"v{number}", "/orders/123", number)] * 5)
+        shown.append(ids_for(engine, event(f"other{number}", None, number, "enter")))
+    assert shown == [[], [], ["/orders/123"]]
