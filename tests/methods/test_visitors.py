@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 from pytest import approx
 
-from nextclick.events.contract import visitor_hash
+from nextclick.events.contract import user_visitor, visitor_hash
 from nextclick.methods import people
 from nextclick_models.methods import factors
 from tests.methods.shop import Shop, ids
@@ -79,8 +79,12 @@ def test_history_follows_a_user_across_devices_until_erased():
     assert not shop.scores("history", "phone", user_id="bob")
     assert not shop.scores("history", "laptop", user_id="ann", consent=False)
 
-    shop.engine.erase(visitor_hash("laptop"), shop.now)
-    assert shop.scores("history", "phone", user_id="ann").keys() == {"stove"}
+    shop.ask("laptop", type="sign_out")
+    assert not shop.scores("history", "laptop")
+    assert shop.scores("history", "tablet").keys() == {"tent", "stove"}
+
+    shop.engine.erase(visitor_hash(user_visitor("ann")), shop.now)
+    assert not shop.scores("history", "watch", user_id="ann")
 
 
 def test_an_erased_visitor_is_nobodys_neighbour():
@@ -96,7 +100,7 @@ def test_a_shared_device_does_not_pass_one_users_history_to_the_next():
     shop.sessions("ring", visitor="family", user_id="ann")
     shop.sessions("socks", visitor="family", user_id="bob")
     assert shop.scores("history", "bob's phone", user_id="bob").keys() == {"socks"}
-    assert not shop.scores("history", "ann's phone", user_id="ann")
+    assert shop.scores("history", "ann's phone", user_id="ann").keys() == {"ring"}
 
 
 def test_the_longest_idle_history_makes_room(monkeypatch):

@@ -1,4 +1,4 @@
-"""Returning visitors: each device's own history, and the visitors of the last 30 days who are most like it.
+"""Returning visitors: each person's own history, and the visitors of the last 30 days who are most like it.
 
 A neighbour's weight is the number of the visitor's main items that they share, over the root of the size of
 their history, which orders them as the cosine does. An item scores the weights of the neighbours who had it.
@@ -19,14 +19,15 @@ from nextclick_models.base.pool import (
     offer_row,
     take_shortlist,
 )
-from nextclick_models.base.rows import Rows, add, count_of
-from nextclick_models.base.steps import COUNTS
+from nextclick_models.base.rows import Rows, add, add_row, count_of
+from nextclick_models.base.steps import COUNTS, TEACHES
 
 MOST_PEOPLE = 200_000
-DEVICES = 4
+DEVICES = 6
 OWN, OF_NEIGHBOURS = OUTPUTS = range(2)  # and their reasons
 
-# Who takes a step. The first of `devices` is their own; `fresh` says that it is no longer its last owner's.
+# Who takes a step. The first of `devices` is their own history; `fresh` says that it is no longer its last
+# owner's. The others are from before they signed in, and move into their own at a step that teaches.
 WHO = record(devices=("u4", DEVICES), fresh="u4")
 
 _MAIN_ITEMS, _NEIGHBOURS = 12, 24
@@ -95,6 +96,13 @@ def run(
         person, now = devices[0], state.now
         if who[index].fresh:
             _forget(people, person)
+        for device in devices[1:]:
+            if state.flags & TEACHES and people.histories.heads[device].size:
+                add_row(people.histories, as_int(device), as_int(person), now)
+                for cell in people.histories.cells[device, : people.histories.heads[device].size]:
+                    add(people.viewers, as_int(cell.item), person, ONE, now)
+                people.last_seen[person] = now
+                _forget(people, device)
         if state.flags & COUNTS:
             people.last_seen[person] = now
             add(people.histories, as_int(person), state.item, np.float32(state.level), now)

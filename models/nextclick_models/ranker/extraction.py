@@ -84,6 +84,10 @@ def _extract_history(example: Record, pool: CandidatePool, state: Record) -> Non
         features[AT.since_seen, lane] = squash(
             max(state.time - state.seen_at[place], 0.0) / MINUTE
         ) * np.float32(0.5)
+        features[AT.is_last, lane], features[AT.level_reached, lane] = (
+            place == 0,
+            squash(state.levels[place] - 1),
+        )
         features[AT.runs, lane] = squash(state.runs[place] - 1) * np.float32(3)
         features[AT.interest, lane] = squash(state.levels[place] * state.hits[place] - 1) * np.float32(2)
         features[AT.sessions_with_item, lane] = squash(state.item_sessions[place] - 1) * np.float32(3)
@@ -110,7 +114,7 @@ def _extract_matches(example: Record, facts: Array, state: Record) -> None:
 
 @inner
 def _extract_likeness(example: Record, facts: Array, state: Record) -> None:
-    _use_zeroed(example, AT.shared_codes, AT.like_earlier_0 + _OWN_ATTRIBUTES)
+    _use_zeroed(example, AT.same_category, AT.like_earlier_0 + _OWN_ATTRIBUTES)
     features, last = example.features, facts[state.items[0]]
     for lane in range(example.size):
         candidate, shared = facts[example.items[lane]], 0
@@ -118,6 +122,7 @@ def _extract_likeness(example: Record, facts: Array, state: Record) -> None:
             shared += (last.codes[place] != 0) & (candidate.codes[place] == last.codes[place])
         for place in range(ATTRIBUTES, CODES):
             shared += (last.codes[place] != 0) & has_code(candidate, last.codes[place])
+        features[AT.same_category, lane] = (last.kind != 0) & (candidate.kind == last.kind)
         features[AT.shared_codes, lane] = squash(shared) * np.float32(4)
         if last.log_price and candidate.log_price:
             features[AT.price_gap, lane] = min(abs(last.log_price - candidate.log_price), np.float32(2))
@@ -156,8 +161,10 @@ def _extract_session(context: Array, state: Record, neighbours: Neighbours, stat
 
 
 @inner
-def _extract_text_likeness(example: Record, pool: CandidatePool) -> None:
-    _use(example, AT.text_like_last, AT.text_rank + 1)
+def _extract_text_likeness(example: Record, pool: CandidatePool, has_embeddings: bool) -> None:
+    _use(example, AT.text_like_last, AT.meaning_while_unclicked + has_embeddings)
+    # Embeddings are the best guide until an item has neighbours by clicks.
+    unclicked = max(ONE - np.float32(4) * example.context[CONTEXT_AT.last_row_slow], ZERO)
     features, best = example.features, np.float32(1e-6)
     for lane in range(example.size):
         evidence = pool.evidence[pool.shortlist[lane]]
@@ -166,6 +173,7 @@ def _extract_text_likeness(example: Record, pool: CandidatePool) -> None:
         best = max(best, evidence[pools.LIKE_LAST])
     for lane in range(example.size):
         features[AT.text_rank, lane] = features[AT.text_like_last, lane] / best
+        features[AT.meaning_while_unclicked, lane] = features[AT.text_like_last, lane] * unclicked
 
 
 @inner
@@ -279,7 +287,7 @@ def extract(
     if described:
         _extract_likeness(example, facts, state)
     if signals.text.counts[0].alive:
-        _extract_text_likeness(example, pool)
+        _extract_text_likeness(example, pool, signals.text.counts[0].vectors != 0)
         if state.word_count:
             _extract_query(example, pool, signals.text, specs, state)
     if len(bought):

@@ -48,6 +48,8 @@ FEATURES = {
     # The visitor's own history
     "in_session": (-0.5, -0.5, 0, 0, 1),
     "recency": (0, 0, 0, 0, 1),
+    "is_last": (0, 0, 0, 0, 0),
+    "level_reached": (0, 0, 0, 0, 0),
     "runs": (0, 0, 0, 0, 0),
     "interest": (0, 0, 0, 0, 0),
     "since_seen": (0, 0, 0, 0, 0),
@@ -55,6 +57,7 @@ FEATURES = {
     "sessions_with_item": (0, 0, 0, 0, 0),
     # Content. The catalog's first four attributes are weighed one by one.
     "search_matches": (3, 1, 0, 0, 0),
+    "same_category": (0.75, 0, 0, 0, 0),
     "shared_codes": (0.5, 0, 0, 0, 0.25),
     "price_gap": (-0.5, 0, 0, 0, 0),
     **{f"like_last_{attribute}": (0.25, 0, 0, 0, 0.25) for attribute in range(4)},
@@ -62,6 +65,7 @@ FEATURES = {
     "text_like_last": (3, 0, 1, 1, 1),
     "text_like_others": (1, 0, 1, 1, 0.5),
     "text_rank": (0, 0, 0, 0, 0),
+    "meaning_while_unclicked": (20, 0, 0, 0, 0),
     # How its text matches the query
     "has_every_word": (1, 4, 0, 0, 0),
     "query_share": (1, 4, 0, 0, 0),

@@ -237,7 +237,8 @@ def _follow(
 def propose(bought: Array, pool: CandidatePool) -> None:
     for each in bought:
         if not each.hidden:
-            offer(pool, each.item, each.share, BOUGHT_OFTEN if each.orders >= _OFTEN else BOUGHT_BEFORE, 0)
+            place = offer(pool, each.item, each.share, BOUGHT_BEFORE, 0)
+            pool.reasons[place] = BOUGHT_OFTEN if each.orders >= _OFTEN else BOUGHT_BEFORE
 
 
 @inner

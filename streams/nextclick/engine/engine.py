@@ -244,6 +244,7 @@ class Engine:
         sessions, current = self._state.sessions, preview_session(event)
         current.key = visitor_hash(event.visitor_id)
         current.user = sessions.user_after(event, current.key, None)[0]
+        current.session.user_id = sessions.users.by_device.get(current.key)
         found = sessions.open.get(event.visitor_id)
         if found and found.user == current.user and current.started - found.latest <= TIMEOUT:
             current.slot, current.started, current.searches = found.slot, found.started, found.searches

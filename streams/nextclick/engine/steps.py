@@ -5,6 +5,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from msgspec.structs import replace
 
 from nextclick.engine.search_terms import search_terms
 from nextclick.engine.sessions import profiles
@@ -95,9 +96,13 @@ class StepBuffer:
             self._terms += terms + words
             term_count, word_count = len(terms), len(words)
             flags = flags & ~TRAINS | SEARCH if terms else flags
-        if current.user and not flags & PASSING:
-            user_slot, is_new = self._model.visitors.of_user(current.user)
-            flags |= is_new
+        if current.user:
+            event = event if event.user_id else replace(event, user_id=session.user_id)  # for the sources
+            if not flags & PASSING:
+                user_slot, is_new = self._model.visitors.of_user(current.user)
+                flags |= is_new
+        elif kind == "sign_out":
+            event = replace(event, user_id=None)
         buyer = self._buyers.get(current.user or current.key, 0)
         level, first_listed, listed, moved = _LEVELS.get(kind), 0, 0, False
         if level is None or not (item_id or (event.item_ids and kind != "enter")):

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from nextclick.engine.model.model import Model
 from nextclick.engine.reasons import Reason
+from nextclick.engine.sessions.users import user_hash
 from nextclick.engine.sources import Batch, Source, rows_for
 from nextclick.engine.strategies import hybrid, one_table
 from nextclick.events.contract import Event, visitor_hash
@@ -16,7 +17,7 @@ from nextclick_models.base.pool import CandidatePool
 from nextclick_models.base.signal import Expired, Sizes
 from nextclick_models.base.steps import COUNTS, TEACHES
 from nextclick_models.methods import people
-from nextclick_models.methods.people import DEVICES, MOST_PEOPLE
+from nextclick_models.methods.people import MOST_PEOPLE
 
 
 class _SavedPeople(Struct, array_like=True):
@@ -26,7 +27,7 @@ class _SavedPeople(Struct, array_like=True):
 
 
 class People(Source):
-    """A history belongs to one device. Only an event that names a user joins their devices."""
+    """A history belongs to a device or, from their sign-in on, to a user."""
 
     name = "people"
     reasons = (
@@ -40,7 +41,8 @@ class People(Source):
         self._people_pool = CandidatePool.empty(MOST_PEOPLE + 1)
         self._numbers: OrderedDict[str, int] = OrderedDict()  # by visitor's hash, the longest idle first
         self._free: list[int] = []
-        self._devices: dict[str, list[int]] = {}  # by user's hash, the latest first
+        # Format 1 kept a user's history by device. Those are joined when the user next comes.
+        self._devices: dict[str, list[int]] = {}
         self._users: dict[int, str] = {}
 
     def run(self, batch: Batch, wanted: Array) -> Array:
@@ -59,27 +61,21 @@ class People(Source):
         return found_rows
 
     def _identify(self, event: Event, flags: int) -> tuple[list[int], bool]:
-        """The visitor's devices, the one in use first; and whether its history starts afresh."""
-        key, user = visitor_hash(event.visitor_id), event.user_id and visitor_hash(event.user_id)
-        own, fresh = self._numbers.get(key, 0), False
-        if user and self._users.get(own, user) != user:  # someone else has signed in on this device
-            if flags & TEACHES:
-                self._unlink(own)
-                fresh = True
-            else:
-                own = 0
-        if not own and flags & TEACHES and (user or flags & COUNTS):
-            own, fresh = self._admit(key), True
-        user = user or self._users.get(own)
-        others = [device for device in self._devices.get(user or "", ()) if device != own][: DEVICES - 1]
-        if own and flags & TEACHES:
+        """The person's own history, then any from before they signed in; and whether it starts afresh."""
+        device, user_id = visitor_hash(event.visitor_id), event.user_id or ""
+        key, teaches = user_hash(user_id) or device, flags & TEACHES
+        fresh = bool(key not in self._numbers and teaches and (user_id or flags & COUNTS))
+        own = self._admit(key) if fresh else self._numbers.get(key, 0)
+        if own and teaches:
             self._numbers.move_to_end(key)
-            if user:
-                for device in self._devices.get(user, ()):
-                    del self._users[device]
-                self._devices[user] = [own, *others]
-                self._users |= dict.fromkeys(self._devices[user], user)
-        return [own, *others], fresh
+        if not user_id:
+            return [own], fresh
+        earlier = dict.fromkeys(self._devices.get(visitor_hash(user_id), ()))
+        if key != device and (anonymous := self._numbers.get(device, 0)) not in self._users:
+            earlier[anonymous] = None
+        for each in earlier if teaches else ():
+            self._unlink(each)
+        return [own, *earlier], fresh
 
     def _admit(self, key: str) -> int:
         if len(self._numbers) == MOST_PEOPLE:

@@ -81,7 +81,8 @@ def test_one_call_erases_a_user_on_every_device_with_what_only_they_typed():
             event("phone", "tv", 2, "purchase"),
             event("laptop", "mat", 3, "dismiss", user_id="secret-user"),
             event("bob", seconds=4, query="tent"),
-            event("phone", seconds=5, query="tent"), event("bob", "tent", 6),
+            event("phone", seconds=5, query="tent"),
+            event("bob", "tent", 6),
         ]
     )
     key = visitor_hash(user_visitor("secret-user"))
