@@ -32,7 +32,7 @@ def test_the_engine_names_no_optional_strategy():
         path for path in SOURCE if "engine" in path.relative_to(ROOT).parts and path.name != "format_1.py"
     ]
     quoted = {word for path in paths for word in re.findall(r'"(\w+)"', path.read_text())}
-    assert quoted & set(STRATEGIES.paths) <= {"history"}  # also a built-in signal
+    assert quoted & set(STRATEGIES.paths) <= {"history", "bought_together"}  # also built-in sources
 
 
 def test_each_folder_of_tests_mirrors_a_package():

@@ -3,6 +3,7 @@
 import errno
 import importlib
 import pkgutil
+import signal
 import sys
 from typing import Annotated
 
@@ -42,6 +43,8 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    # Unlike the default, this unwinds, so that no half-written file stays. Servers set handlers of their own.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         build()(prog_name="nextclick")
     except NextclickError as error:

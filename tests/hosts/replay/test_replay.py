@@ -1,5 +1,8 @@
 import json
 import re
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import msgspec
@@ -151,3 +154,19 @@ def test_a_run_that_fails_leaves_older_outputs_as_they_were(run, log, monkeypatc
     assert run(f"replay {log} --out l.parquet --sessions s.jsonl --rejects r.parquet")[0] == 1
     assert sorted(path.name for path in Path().iterdir()) == ["l.parquet", "log.jsonl"]
     assert Path("l.parquet").read_text() == "older"
+
+
+def test_sigterm_leaves_no_file(tmp_path):
+    clicks = pl.DataFrame({"visitor_id": range(500_000)}).with_columns(
+        item_id=pl.lit("a"), timestamp=1777629600
+    )
+    clicks.write_parquet(tmp_path / "log.parquet")
+    outputs = "--out", "lists.parquet", "--sessions", "sessions.jsonl"
+    with subprocess.Popen(
+        [sys.executable, "-m", "nextclick", "replay", "log.parquet", *outputs], cwd=tmp_path
+    ) as process:
+        while process.poll() is None and len(list(tmp_path.glob(".*.partial"))) < 2:
+            time.sleep(0.01)
+        time.sleep(0.1)
+        process.terminate()
+    assert (process.returncode, [path.name for path in tmp_path.iterdir()]) == (143, ["log.parquet"])
