@@ -128,7 +128,7 @@ def _rehash(index: TextIndex) -> None:
 
 @inner
 def _post(index: TextIndex, hashed: int, posting: int) -> int:
-    """The term's number, or 0 if there is no room for it."""
+    """The term's number, or 0 if the document has it already or there is no room for it."""
     counts, number = index.counts[0], find_term(index, hashed)
     if not number:
         if counts.terms >= counts.buckets:
@@ -143,6 +143,8 @@ def _post(index: TextIndex, hashed: int, posting: int) -> int:
         bucket, term = (hashed >> 1) & (counts.buckets - 1), index.terms[number]
         term.hash, term.next, index.buckets[bucket] = hashed, index.buckets[bucket], number
     term = index.terms[number]
+    if term.size and index.postings.cells[term.start + term.size - 1].item >> 2 == posting >> 2:
+        return 0
     if not extend(index.postings, term):
         return 0
     index.postings.cells[term.start + term.size - 1].item = posting
@@ -199,7 +201,7 @@ def _add_document(index: TextIndex, item: int, hashes: Array, sizes: Array, vect
 def index_rows(
     index: TextIndex, items: Array, digests: Array, hashes: Array, sizes: Array, vectors: Array
 ) -> None:
-    """A row's `sizes` say how many `hashes` each field has; none comes twice. A digest of 0 removes it."""
+    """A row's `sizes` say how many `hashes` each field has. A digest of 0 removes it."""
     counts, end = index.counts[0], 0
     for row, item in enumerate(items):
         own, start = index.items[item], end

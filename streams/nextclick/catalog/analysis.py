@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import cache
+from functools import cache, lru_cache
 
 from Stemmer import Stemmer
 from xxhash import xxh32_intdigest
@@ -10,10 +10,12 @@ from xxhash import xxh32_intdigest
 from nextclick.errors import NextclickError
 from nextclick_models.signals.text_index import EXACT
 
+MOST_WORDS = 400  # that are indexed, of one field of a row
+
 _UNSPACED = "\u0e01-\u0e5b\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3"  # Thai, Japanese, Chinese, Korean
 _MARKS = "\u0300-\u036f\u0900-\u0963\u0981-\u0dff"  # which `\w` lacks
 _WORD = re.compile(f"[{_UNSPACED}]+|(?:[^\\W_{_UNSPACED}]|[{_MARKS}])+")
-_ASCII_WORD = re.compile("[a-z0-9]+")
+_ASCII_WORDS = str.maketrans({n: chr(n).lower() if chr(n).isalnum() else " " for n in range(128)})
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _LETTERS = str.maketrans({"ı": "i", "ł": "l", "ø": "o", "đ": "d", "æ": "ae", "œ": "oe"})
@@ -28,7 +30,7 @@ def words_of(text: str, singly: bool = False) -> list[str]:
     (['qualità', '2', 'man'], ['東京', '京タ', 'タワ', 'ワー'])
     """
     if text.isascii():
-        return _ASCII_WORD.findall(text.lower())
+        return text.translate(_ASCII_WORDS).split()
     found: list[str] = []
     for word in _WORD.findall(unicodedata.normalize("NFKC", text).casefold()):
         if _IS_UNSPACED(word) and len(word) > 1:
@@ -53,6 +55,7 @@ class Stems(dict[str, int]):
 
     def __init__(self, language: str) -> None:
         self._language = language
+        self.of_text = lru_cache(64)(self._of_text)  # variants repeat their text
         _stemmer(language)
 
     def __missing__(self, word: str) -> int:
@@ -62,6 +65,9 @@ class Stems(dict[str, int]):
         language = _BY_SCRIPT.get(unicodedata.name(word[0], "").partition(" ")[0], self._language)
         self[word] = term = term_of(folded(_stemmer(language).stemWord(folded(word))))
         return term
+
+    def _of_text(self, text: str) -> list[int]:
+        return list(map(self.__getitem__, words_of(text)[:MOST_WORDS]))
 
     def of_query(self, query: str, most: int) -> list[int]:
         words = list(dict.fromkeys(words_of(query)))

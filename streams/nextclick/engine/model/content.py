@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from functools import lru_cache
-from itertools import islice
 
 from nextclick.catalog.text import as_text, as_texts, code_of, normalise, ranged, words
 from nextclick.events.contract import CatalogRow
@@ -43,11 +42,13 @@ def _codes(row: CatalogRow, places: Mapping[str, int]) -> list[int]:
                 own[places[name]] = _attribute_code(name, each)
             else:
                 further.append(_attribute_code(name, each))
-    named = [_attribute_code("word", word) for word in _telling_words(row.title or "", 2)]
+    named = _word_codes(row.title or "", 2, CODES)
     if row.price is not None:
         further.insert(0, _attribute_code("price", row.price))
-    described = (_attribute_code("word", word) for text in prose for word in _telling_words(text, 4))
-    rest = dict.fromkeys([*named[:4], *further, *named[4:], *islice(described, CODES)])
+    rest = dict.fromkeys([*named[:4], *further, *named[4:]])
+    for text in prose:
+        if (room := CODES - ATTRIBUTES - len(rest)) > 0:
+            rest |= dict.fromkeys(_word_codes(text, 4, room))
     codes = own + [code for code in rest if code not in own]
     return (codes + [0] * CODES)[:CODES]
 
@@ -55,8 +56,11 @@ def _codes(row: CatalogRow, places: Mapping[str, int]) -> list[int]:
 @lru_cache(maxsize=1 << 16, typed=True)
 def _attribute_code(name: str, value: str | float | bool) -> int:
     name, text = normalise(name), as_text(value)
-    return code_of(name, text if name == "word" else ranged(name, text)) if text else 0
+    return code_of(name, ranged(name, text)) if text else 0
 
 
-def _telling_words(text: str, shortest: int) -> list[str]:
-    return [word for word in words(normalise(text)) if len(word) >= shortest]
+def _word_codes(text: str, shortest: int, most: int) -> list[int]:
+    return [
+        code_of("word", word)
+        for word in [each for each in words(normalise(text)) if len(each) >= shortest][:most]
+    ]

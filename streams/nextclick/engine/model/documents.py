@@ -7,13 +7,12 @@ from functools import cache, lru_cache
 import numpy as np
 from xxhash import xxh3_64
 
-from nextclick.catalog.analysis import Stems, folded, term_of, words_of
+from nextclick.catalog.analysis import MOST_WORDS, Stems, folded, term_of, words_of
 from nextclick.catalog.text import as_text
 from nextclick.events.contract import CatalogRow
 from nextclick_models.base.compiled import Array
 from nextclick_models.signals.text_index import DIMENSIONS, VECTOR, VECTOR_CODES, TextIndex, index_rows
 
-MOST_TERMS = 256  # of one field of a row
 _LONGEST_VALUE = 80  # a longer one is prose, and counts by its words alone
 _DIRECTIONS = 2048
 
@@ -23,8 +22,8 @@ def index_documents(index: TextIndex, stems: Stems, rows: Sequence[CatalogRow | 
     hashes, sizes, digests = array("I"), [], np.zeros(len(rows), np.uint64)
     vectors = _vectors([row.embedding if row else None for row in rows])
     for place, row in enumerate(rows):
-        fields = _fields(row, stems) if row else ((), (), (), ())
-        own = array("I", [term for field in fields for term in field])
+        fields = _fields(row, stems) if row else [[]] * 4
+        own = array("I", sum(fields, []))  # noqa: RUF017
         sizes.append([len(field) for field in fields])
         if row and (own or row.embedding):
             digest = xxh3_64(own.tobytes() + f"{sizes[-1]}{row.group}".encode())
@@ -35,7 +34,7 @@ def index_documents(index: TextIndex, stems: Stems, rows: Sequence[CatalogRow | 
 
 
 def _fields(row: CatalogRow, stems: Stems) -> list[list[int]]:
-    """The terms of the title, of whole values, of their words and of prose, each in its first field."""
+    """The terms of the title, of whole values, of their words and of prose, in the order of their weight."""
     title, values, short, prose = words_of(row.title or "", singly=True), list[int](), [], []
     for name, value in row.attributes.items():
         for each in value if isinstance(value, tuple) else (value,):
@@ -44,14 +43,9 @@ def _fields(row: CatalogRow, stems: Stems) -> list[list[int]]:
             elif not (isinstance(each, str) and each.startswith("http")):
                 values += _value_terms(name, each)
                 short += [each] if isinstance(each, str) else []
-    stem = stems.__getitem__
-    seen = dict.fromkeys([*map(stem, title), *map(_exact_term, title)])
-    fields, start = [list(seen)[:MOST_TERMS]], len(seen)
-    for terms in values, map(stem, words_of(" ".join(short))), map(stem, words_of(" ".join(prose))):
-        seen.update(dict.fromkeys(terms))
-        fields.append(list(seen)[start : start + MOST_TERMS])
-        start = len(seen)
-    return fields
+    title = title[:MOST_WORDS]
+    of_title = [*map(stems.__getitem__, title), *map(_exact_term, title)]
+    return [of_title, values[:MOST_WORDS], stems.of_text(" ".join(short)), stems.of_text(" ".join(prose))]
 
 
 @lru_cache(maxsize=1 << 16)
