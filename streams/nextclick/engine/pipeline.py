@@ -164,7 +164,8 @@ class Pipeline:
         model, changes_hands = self._model, current.change & (SIGNS_IN | LEAVES)
         teaches = current.key and event.type not in ("request", "impression")
         sweep = time >= model.sweep_at and (teaches or model.items.crowded)
-        if sweep or changes_hands or self._planner.crowded or len(self._steps.events) >= _CHUNK:
+        hands_over = changes_hands and self._state.has_to_hand_over(current)
+        if sweep or hands_over or self._planner.crowded or len(self._steps.events) >= _CHUNK:
             self._flush(output)
         if changes_hands:
             self._state.change_hands(current)

@@ -97,8 +97,14 @@ class State:
         for signal in self.signals().values():
             signal.sweep(expired)
 
+    def has_to_hand_over(self, current: OpenSession) -> bool:
+        """Whether `change_hands` will touch the models, so that no step may be waiting."""
+        return bool(
+            current.change & LEAVES or self.sessions.signed_out or current.key in self.model.buyers.numbers
+        )
+
     def change_hands(self, current: OpenSession) -> None:
-        """Someone has signed in on the session's device, or its user has left. No step may be waiting."""
+        """Someone has signed in on the session's device, or its user has left."""
         model, key, user = self.model, current.key, current.user
         for device in [*self.sessions.signed_out, *([key] if current.change & LEAVES else [])]:
             self._erase_history(device, model.visitors.remembered.pop(device, 0))
