@@ -53,6 +53,7 @@ class _Ranking(NamedTuple):
     pool: CandidatePool
     specs: ListSpecs
     state: Array  # scratch for one
+    example_state: Array  # scratch for one
     cart: Array  # scratch
 
 
@@ -66,7 +67,7 @@ def run(
     )
     rows = np.empty((len(OUTPUTS), count, width), CANDIDATE)
     popular = np.empty((count, eligible.widest(specs)), CANDIDATE)
-    scratch = np.empty(1, steps.SESSION_STATE), np.empty(orders.LARGEST_CART, np.uint32)
+    scratch = *np.empty((2, 1), steps.SESSION_STATE), np.empty(orders.LARGEST_CART, np.uint32)
     _run(_Ranking(signals, ranker, pool, specs, *scratch), batch, rows, popular)
     return dict(zip(OUTPUTS, rows, strict=True), popular=popular)
 
@@ -137,45 +138,37 @@ def _train(
     """Ranks each list that would have led to this event, and learns from what the event chose."""
     step, before, spec = batch.taken[index], batch.before[index], batch.any_list[0]
     chosen, totals = batch.taken[index : index + step.event_lines + 1], ranking.ranker.totals
-    placement = -1
-    if before.searches and before.since_search == 0:
-        placement, before.item = SEARCH_PAGE, 0
-    elif before.current:
-        placement, before.item = ITEM_PAGE if batch.after[index].flags & steps.MOVED else -1, before.items[0]
-    elif not before.searches and (before.size or len(bought) or as_int(step.time) % _STRANGERS_ONE_IN == 0):
-        placement, before.item, before.time = HOME, 0, step.time
-    if placement >= 0:
-        _rank(
-            ranking,
-            placement,
-            spec,
-            before,
-            listed[:0],
-            bought,
-            chosen if placement == HOME else chosen[:1],
-            none,
-            none,
-        )
-    before.item, before.time = 0, step.time
+    searched, no_list = before.searches and before.since_search == 0, listed[:0]
     if step.flags & steps.AFTER_RESULTS:
-        _rank(ranking, as_int(RESULTS), spec, before, listed[:SHORTLIST], bought, chosen[:1], none, none)
-    if step.flags & steps.ORDERS and len(listed) > 1:
-        for turn in range(min(len(chosen), _LINES_HIDDEN)):
-            hidden, size = (totals[CART].examples + as_int(step.time) + turn * 7) % len(chosen), 0
-            for item in listed:
-                if item != chosen[hidden].item and size < len(ranking.cart):
-                    ranking.cart[size], size = item, size + 1
-            _rank(
-                ranking,
-                as_int(CART),
-                spec,
-                before,
-                ranking.cart[:size],
-                bought,
-                chosen[hidden : hidden + 1],
-                none,
-                none,
-            )
+        results = _copy_of(before, ranking.example_state, as_int(0), step.time)
+        _rank(ranking, as_int(RESULTS), spec, results, listed[:SHORTLIST], bought, chosen[:1], none, none)
+    if searched:
+        before.item = 0
+        _rank(ranking, as_int(SEARCH_PAGE), spec, before, no_list, bought, chosen[:1], none, none)
+    if before.current and batch.after[index].flags & steps.MOVED:
+        page = _copy_of(before, ranking.example_state, as_int(before.items[0]), before.time)
+        if searched:  # the item's page was shown before the search
+            page.term_count = page.word_count = 0
+            page.since_search, page.flags = 1, page.flags & ~steps.SEARCH
+        _rank(ranking, as_int(ITEM_PAGE), spec, page, no_list, bought, chosen[:1], none, none)
+    before.item, before.time = 0, step.time
+    is_known = before.size or len(bought)
+    if not (before.current or before.searches) and (is_known or as_int(step.time) % _STRANGERS_ONE_IN == 0):
+        _rank(ranking, as_int(HOME), spec, before, no_list, bought, chosen, none, none)
+    is_order = step.flags & steps.ORDERS and len(listed) > 1
+    for turn in range(min(len(chosen), _LINES_HIDDEN) if is_order else 0):
+        hidden, size = chosen[(totals[CART].examples + as_int(step.time) + turn * 7) % len(chosen) :][:1], 0
+        for item in listed:
+            if item != hidden[0].item and size < len(ranking.cart):
+                ranking.cart[size], size = item, size + 1
+        _rank(ranking, as_int(CART), spec, before, ranking.cart[:size], bought, hidden, none, none)
+
+
+@inline
+def _copy_of(state: Record, scratch: Array, item: int, time: float) -> Record:
+    scratch[0] = state
+    scratch[0].item, scratch[0].time = item, time
+    return scratch[0]
 
 
 @inner
@@ -297,5 +290,5 @@ def _answer_from_one_signal(ranking: _Ranking, output: int, spec: Record, state:
 def merge_items(signals: Signals, item: int, product: int, now: float) -> None:
     """Adds what was counted for an item to the product that it has become a variant of."""
     popularity.merge(signals.popularity, item, product)
-    add_row(signals.neighbours.after, item, product, now)
-    add_row(signals.neighbours.before, item, product, now)
+    for rows in signals.neighbours:
+        add_row(rows, item, product, now)

@@ -16,12 +16,12 @@ from nextclick_models.base.specs import ListSpecs, is_eligible
 # Channels of evidence. Each has two columns: the shares of the slow and of the fast counts.
 AFTER, BEFORE, EARLIER_AFTER, EARLIER_BEFORE, SECOND_ORDER = range(0, 10, 2)
 QUERY_CLICKS, TERM_CLICKS, STEM_CLICKS, PAST_SEARCHES = range(10, 18, 2)
-POSTINGS, NEXT_VISIT = 18, 20
+POSTINGS, NEXT_VISIT, DIRECTLY_AFTER = 18, 20, 22
 # Further evidence, one column each. The last two are places from 1: among the purchases, and as given.
 LIKE_LAST, LIKE_OTHERS, ORDER_COSINES, ORDER_BEST, ORDER_VOTES, ORDER_SPREAD, BOUGHT_AT, GIVEN_AT = range(
-    22, 30
+    24, 32
 )
-COLUMNS = 30
+COLUMNS = 32
 
 POOL_SIZE = 4096  # more than all sources together can propose
 _BUCKETS = 256

@@ -279,6 +279,8 @@ def extract(
             signals.embeddings, state, example, with_last, with_earlier, features[AT.target_match]
         )
         _extract_history(example, pool, state)
+    if state.current:
+        _extract_evidence(example, pool, AT.directly_after_slow, AT.directly_after_fast + 1)
     described = state.current > 0 and facts[state.items[0]].described != 0
     if state.term_count or described:
         _extract_evidence(example, pool, AT.postings_slow, AT.postings_fast)

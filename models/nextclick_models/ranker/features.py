@@ -32,6 +32,8 @@ FEATURES = {
     "postings_fast": (0, 0, 0, 0, 0),
     "next_visit_slow": (0, 0, 1, 0, 0),
     "next_visit_fast": (0, 0, 0, 0, 0),
+    "directly_after_slow": (0.25, 0, 0, 0, 0),
+    "directly_after_fast": (0, 0, 0, 0, 0),
     # Popularity
     "clicks_5_minutes": (0, 0, 0, 0, 0),
     "clicks_hour": (0, 0, 0.25, 0, 0),

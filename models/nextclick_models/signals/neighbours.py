@@ -31,11 +31,12 @@ _FEWEST_ROWS = 3  # a session shorter than this borrows items from the visit bef
 class Neighbours(NamedTuple):
     after: Rows
     before: Rows
+    directly_after: Rows  # where pages link to few others, only those can come next
     next_visit: Rows  # what visitors began their next visit with
 
     @classmethod
     def empty(cls, max_items: int) -> "Neighbours":
-        return cls(Rows.empty(max_items, 32), Rows.empty(max_items, 24), Rows.empty(max_items, 12))
+        return cls(*(Rows.empty(max_items, width) for width in (32, 24, 20, 12)))
 
     def arrays(self, used: Sizes) -> dict[str, Array]:
         return {
@@ -60,6 +61,8 @@ def learn(neighbours: Neighbours, state: Record) -> None:
             earlier, weight = state.items[distance], depth / np.float32(distance)
             add(neighbours.after, as_int(earlier), state.item, weight, state.counted_at)
             add(neighbours.before, as_int(state.item), earlier, weight, state.counted_at)
+        if state.current > 1 and state.flags & MOVED:
+            add(neighbours.directly_after, as_int(state.items[1]), state.item, ONE, state.counted_at)
         if state.clicks == 1 and state.flags & MOVED:
             for place in range(1, min(state.size, _FEWEST_ROWS + 1)):
                 weight = ONE / np.float32(place)
@@ -89,6 +92,9 @@ def propose(neighbours: Neighbours, state: Record, pool: CandidatePool) -> None:
         after = pools.AFTER if latest else pools.EARLIER_AFTER
         before = pools.BEFORE if latest else pools.EARLIER_BEFORE
         offer_row(pool, neighbours.after, item, now, after, weight, ONE, reason, item)
+        if latest:
+            channel = as_int(pools.DIRECTLY_AFTER)
+            offer_row(pool, neighbours.directly_after, item, now, channel, ONE, np.float32(0.5), reason, item)
         if place < state.current or state.levels[place] < PURCHASE:  # what led to a purchase is settled
             offer_row(pool, neighbours.before, item, now, before, weight, np.float32(0.5), reason, item)
 

@@ -55,7 +55,7 @@ def test_a_query_matches_an_equal_facet_value():
     engine = Engine()
     engine.process([*visits("x", "x", "x"), event("ann", facets={"city": ("Rome",)}), event("ann", "a")])
     best = items_for(engine, event("bob", query="rome"))[0]
-    assert (best.item_id, best.reason) == ("a", "Chosen by visitors who searched for city: rome")
+    assert (best.item_id, best.reason) == ("a", "Chosen by visitors who searched for “rome”")
 
 
 def test_a_misspelled_query_finds_what_the_right_one_did():

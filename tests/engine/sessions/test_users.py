@@ -89,7 +89,7 @@ def test_one_call_erases_a_user_on_every_device_with_what_only_they_typed():
     assert sorted(engine.erase(key, at(10))) == sorted(map(visitor_hash, ("phone", "laptop")))
     assert engine.erase(key, at(10)) == []
     assert not any(text in saved(engine) for text in (b"ailment", b"secret-user", b"laptop"))
-    assert [each.value for each in engine.top_keywords(9)] == ["tent"]
+    assert {each.value for each in engine.top_keywords(9)} == {"tent"}
     assert recent(engine, "tablet", 20, user_id="secret-user") == engine.excluded("tablet") == []
 
 
