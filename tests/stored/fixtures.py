@@ -78,7 +78,10 @@ def assert_later_changes_hold(answers):
 
 def assert_totals_went_on(found, expected):
     """What was clicked in new lists depends on the ranker, so most totals need only have grown."""
-    for table in ("sessions", "traffic", "rejects", "erasures"):
+    for table in ("sessions", "rejects", "erasures"):
         assert found[table] == expected["totals"][table], table
+    # Four visitors only ask for lists, five each. Release 0.1 took those for visits.
+    hours, visits, events, *others = expected["totals"]["traffic"]
+    assert found["traffic"] == [hours, visits - 4, events - 20, *others]
     for table, stored in expected["stored_totals"].items():
         assert all(now >= then for now, then in zip(found[table], stored, strict=True)), table

@@ -21,7 +21,7 @@ _MOST_BYTES = 8 << 20
 _pack_condition, _pack_adjustment = packer(CONDITION).pack, packer(ADJUSTMENT).pack
 
 
-class _Table:
+class _GrowingRows:
     def __init__(self, dtype: np.dtype[np.generic]) -> None:
         self._dtype, self._bytes, self.used = dtype, bytearray(64 * dtype.itemsize), 0
         self.rows: Array = np.frombuffer(self._bytes, dtype)
@@ -41,8 +41,8 @@ class ConditionTables:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._conditions, self._adjustments = _Table(CONDITION), _Table(ADJUSTMENT)
-        self._ranges = _Table(np.dtype((np.int64, 2)))
+        self._conditions, self._adjustments = _GrowingRows(CONDITION), _GrowingRows(ADJUSTMENT)
+        self._ranges = _GrowingRows(np.dtype((np.int64, 2)))
         self._runs: dict[tuple[Condition, ...], Run] = {(): (0, 0)}
         self.crowded = False
 
