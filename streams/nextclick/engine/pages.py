@@ -9,8 +9,9 @@ from nextclick.events.contract import Event, Session, ShownList
 from nextclick.events.limits import BATCH_EVENTS
 from nextclick.rules.resolver import NAMES_ITS_PAGE
 
-# These may name another item than that of the page on which they happen.
-ON_A_PAGE = frozenset({"dismiss", "add_to_cart", "remove_from_cart", "price_check"})
+# These may name another item than that of the page on which they happen. A price check is more
+# often made in a list of results, after which the visitor may well go back to the item that they opened last.
+ON_A_PAGE = frozenset({"dismiss", "add_to_cart", "remove_from_cart"})
 MOST_ON_A_PAGE = 1000  # items; further lists are empty
 
 _CALL_SECONDS = 5
