@@ -3,12 +3,13 @@
 import json
 import signal
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
+from confluent_kafka import KafkaException
 from confluent_kafka.cimpl import NewTopic
 
-from nextclick.kafka.clients import connect
+from nextclick.kafka.clients import Unreachable, connect
 from nextclick.kafka.replication import replication_warnings
 from nextclick.kafka.topics import topic_configs
 from nextclick.settings import load_settings
@@ -42,6 +43,12 @@ def site_on(nodes, folder, partitions, **variables):
     return closing(Site(environment, folder, partitions, **variables))
 
 
+def warnings_of(site):
+    """None while the cluster still names a dead broker to ask."""
+    with suppress(KafkaException, Unreachable):
+        return list(replication_warnings(site.settings, connect(site.settings)))
+
+
 def test_three_brokers_keep_three_copies_and_each_may_die(tmp_path):
     with brokers(tmp_path, 3) as nodes:
         admin = connect(load_settings(environ={"NEXTCLICK_KAFKA": addresses(nodes)}))
@@ -56,10 +63,10 @@ def test_three_brokers_keep_three_copies_and_each_may_die(tmp_path):
                 for node in nodes:
                     await_answers(worker)
                     node.kill()
-                    eventually(lambda: "out of sync" in str([*replication_warnings(site.settings, admin)]))
+                    eventually(lambda: "out of sync" in str(warnings_of(site)))
                     await_answers(worker)
                     node.start()
-                    eventually(lambda: not [*replication_warnings(site.settings, admin)])
+                    eventually(lambda: warnings_of(site) == [])
             sent = assert_each_counted_once(site, events)
             eventually(lambda: worker.events_learned == len(sent))
             assert "In order" in site.run("status")
