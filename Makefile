@@ -11,10 +11,11 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(MAKE) --no-print-directory --jobs 2 warm bounds lint
-	$(BIN)/pytest $(PYTEST_OPTIONS) --ignore tests/soak
+	$(BIN)/pytest $(PYTEST_OPTIONS) --ignore tests/soak -m 'not soak'
 
 # Slow tests on real servers: several brokers, failovers, and long schedules of faults.
 soak: .venv/installed-dev
+	$(BIN)/pytest $(PYTEST_OPTIONS) --ignore tests/soak -m soak
 	$(BIN)/pytest tests/soak
 
 lint: .venv/installed-dev
@@ -30,8 +31,8 @@ warm: .venv/installed-dev
 
 # The models' tests again with every index checked. numba would not tell that code from the usual in its cache.
 bounds: .venv/installed-dev
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/bounds-checked $(BIN)/pytest --quiet \
-		tests/models tests/engine tests/rules tests/methods --ignore tests/methods/test_served.py
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/bounds-checked $(BIN)/pytest --quiet -m 'not soak' \
+		tests/models tests/engine tests/rules tests/methods --ignore-glob '*/test_served.py'
 
 install: .venv/installed
 

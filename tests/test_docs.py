@@ -92,7 +92,16 @@ def test_every_command_has_the_options_that_it_is_shown_with():
     assert len(shown) > 20
 
 
-@pytest.mark.parametrize("name", ["README.md", "files.md", "formats.md", "evaluation.md", "report.md"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "README.md",
+        "files.md",
+        "formats.md",
+        "report.md",
+        pytest.param("evaluation.md", marks=pytest.mark.soak),
+    ],
+)
 def test_commands_that_need_no_server_run(name, workplace):
     (page,) = (page for page in PAGES if page.name == name)
     runnable = [

@@ -4,6 +4,7 @@ import json
 import signal
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from confluent_kafka import TopicPartition
 
 from nextclick.events.contract import Reject, visitor_hash
@@ -22,6 +23,7 @@ def publish_among_aborted(site, sessions):
     site.publish(site.topics.sessions, DOOMED, abort=True)
 
 
+@pytest.mark.soak
 def test_agents_that_join_freeze_and_are_killed_among_aborted_transactions(site):
     sessions = random_visits(3000)
     publish_among_aborted(site, sessions[:2500])
@@ -110,6 +112,7 @@ def test_bad_records_are_passed_by_and_erasures_hold(site):
     assert 'nextclick_agents_skipped_total{agent="erasures"} 1.0' in metrics
 
 
+@pytest.mark.soak
 def test_a_gap_left_by_retention_stops_the_agents_until_it_is_skipped(site):
     sessions = [visit(step("view", "a"), start=NOON + timedelta(hours=hours)) for hours in range(3)]
     site.publish(site.topics.sessions, sessions[:1])

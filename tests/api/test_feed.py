@@ -44,6 +44,7 @@ def test_a_whole_feed_over_http(server):
     assert server.call("GET", "/v1/feed")["problem"] is None
 
 
+@pytest.mark.soak
 def test_a_server_follows_a_url_through_failures_and_a_restart(tmp_path):
     def problem():
         return server.call("GET", "/v1/feed")["problem"] or ""

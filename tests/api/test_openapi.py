@@ -3,11 +3,14 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.api.harness import Server
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
 
+@pytest.mark.soak
 def test_schemathesis_finds_no_server_error(tmp_path):
     with Server(tmp_path) as server:
         command = [

@@ -71,5 +71,5 @@ def test_a_variant_may_leave_its_group(engine):
 def test_with_a_catalog_only_its_items_are_listed(partial):
     engine = Engine(EngineSettings(partial_catalog=partial))
     engine.update_catalog(OTHERS)
-    engine.process(visits("tie /about", "tie /about"))
+    engine.process(visits(*["tie /about"] * 3))
     assert ("/about" in ids_for(engine, event("ann", "tie", 9))) == partial

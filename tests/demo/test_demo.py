@@ -199,6 +199,7 @@ def test_the_console_is_full_from_the_start(demo):
     assert_full(demo)
 
 
+@pytest.mark.soak
 def test_the_same_works_on_kafka_and_leaves_nothing_behind(page, tmp_path):
     with Demo(tmp_path, "--stack", "--port", 0, "--visitors", 200) as demo:
         assert_full(demo)

@@ -65,6 +65,7 @@ def catalog(items):
             f"item{number}",
             price=10.0 + 7 * number,
             available=number % 9 != 4,
+            published_at=MONDAY - timedelta(days=number),
             group=f"group{number // 2}" if number < 6 else None,
             attributes={
                 "category": ("tents", "stoves", "maps")[number % 3],

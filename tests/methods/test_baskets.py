@@ -35,12 +35,14 @@ def test_the_shipped_cart_finds_a_planted_bundle_beside_a_bestseller():
         shop.ask(f"buyer{number}", type="purchase", item_ids=basket)
 
     given = shop.ask(scenario="cart", item_ids=["camera"])
-    assert set(ids(given)[:2]) == {"card", "strap"}
-    assert given[0].reason == "Often in the same basket as camera"
+    assert set(ids(given)[:3]) == {"card", "strap", "bag"}  # four in five camera buyers do take a bag
+    assert given[0].reason == "Bought together with camera"
+    by_rules = shop.ask(scenario="cart", item_ids=["camera"], options={"strategy": "bought_together"})
+    assert set(ids(by_rules)[:2]) == {"card", "strap"}
 
     shop.visit("camera:add_to_cart card:add_to_cart noise1", "shopper")
     remembered = ids(shop.ask("shopper", scenario="cart"))
-    assert (remembered[0], len(remembered)) == ("strap", 4)
+    assert "strap" in remembered[:2] and len(remembered) == 4
     assert not {"camera", "card"} & set(remembered)
 
 

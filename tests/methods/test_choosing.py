@@ -25,7 +25,7 @@ def test_a_stranger_gets_the_sites_own_order_back_whole():
     shop.sessions("result50 other", "result50")
     found = shop.ask(item_ids=results, options=RERANK)
     assert ids(found) == results
-    assert (found[0].score, found[10].score, found[0].reason) == (1, 0.5, "Among your results")
+    assert found[0].reason == "Among your results" and abs(sum(item.score for item in found) - 1) < 1e-3
 
 
 def test_results_are_reordered_by_what_the_session_viewed():

@@ -5,6 +5,7 @@ from datetime import timedelta
 from math import sqrt
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
@@ -164,6 +165,7 @@ def test_the_cascade_runs_both_ways():
     assert found[:3] == [("first", "cosine"), ("third", "cosine"), ("fourth", "keywords")]
 
 
+@pytest.mark.soak
 def test_learned_beats_classic_by_classics_own_measures():
     site = TravelSite()
     results = evaluate(list(site.events(2500)), ["learned", "classic"], catalog=site.catalog()).results

@@ -24,7 +24,7 @@ EVENTS, CATALOG = traffic(), catalog(30)
 HALF, END = len(EVENTS) // 2, EVENTS[-1].timestamp
 
 every_strategy = pytest.mark.parametrize("name", [*STRATEGIES, *HYBRIDS, "followers"])
-# The ranker learns from the lists that it makes, and from every move.
+# The ranker learns from every move.
 every_strategy_that_only_counts = pytest.mark.parametrize(
     "name", [name for name in STRATEGIES if "learned" not in STRATEGIES[name].sources] + ["followers"]
 )
@@ -75,7 +75,7 @@ def test_a_restored_engine_goes_on_as_the_saved_one(make):
     assert lists(Engine.restore(file), EVENTS[HALF:]) == lists(engine, EVENTS[HALF:])
 
 
-@every_strategy_that_only_counts
+@every_strategy
 def test_a_worker_that_only_learned_answers_as_the_one_that_answered(make):
     answering, learning = make(), make()
     answering.process(EVENTS[:HALF])
@@ -111,7 +111,7 @@ def test_an_erased_visitor_is_a_stranger(make):
 @every_strategy
 def test_new_items_and_keywords_inherit_nothing_with_their_numbers(make):
     used, unused = make(rows=(), top=100), make(rows=(), top=100)
-    old = [replace(event, options=None) for event in traffic(items=9)]
+    old = [replace(event, options=None, user_id=None) for event in traffic(items=9)]
     used.process(old)
     model = used._state.model
     numbers = model.items.end, model.keywords.end
@@ -170,14 +170,16 @@ def test_lists_hold_only_eligible_items(make, name):
     engine.update_rules([RuleChange("no", Block(item_id="item3"))])
     never = {"item3", *(row.item_id for row in CATALOG if not row.available)}
     groups, done_with = {row.item_id: row.group for row in CATALOG}, defaultdict(set)
-    for event, items in zip(EVENTS, lists(engine, EVENTS), strict=True):
+    for event, answer in zip(EVENTS, engine.process(EVENTS).recommendations, strict=True):
+        items = answer.items
         own = {event.item_id, *(event.item_ids or ())}
+        visit = answer.session_id
         if event.type in ("purchase", "dismiss"):
-            done_with[event.visitor_id] |= own
+            done_with[event.user_id if event.type == "dismiss" else visit] |= own
         if strategy.reranks:
             assert set(ids(items)) <= own
             own = {event.item_id}
-        assert not set(ids(items)) & (never | own | done_with[event.visitor_id])
+        assert not set(ids(items)) & (never | own | done_with[event.user_id] | done_with[visit])
         assert len({groups.get(item_id) or item_id for item_id in ids(items)}) == len(items)
         assert all(first.score >= second.score >= 0 for first, second in pairwise(items))
         assert not any("{}" in item.reason or item.reason.endswith(" ") for item in items)
@@ -194,7 +196,7 @@ def test_bots_requests_and_events_without_consent_teach_nothing(make):
                 "visitor_id": f"noise{index % 9}",
                 "timestamp": event.timestamp,
             }
-            mixed.append(replace(other, item_ids=None, **disguise))
+            mixed.append(replace(other, item_ids=None, user_id=None, **disguise))
         mixed.append(event)
     answers = make().process(mixed).recommendations
     assert [each.items for each in answers if "noise" not in each.visitor_id] == lists(make(), EVENTS)

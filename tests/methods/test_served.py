@@ -57,11 +57,15 @@ def test_the_docs_requests_over_http(tmp_path):
         assert server.ask("cem", item_id="tent-1", scenario="next")["items"][0]["source"] == "paths"
         assert "not running" in server.ask("cem", type="request", options={"strategy": "factors"})["notice"]
 
-        examples = [msgspec.json.decode(block) for block in code_blocks("methods.md", "json")]
+        examples = [
+            msgspec.json.decode(block)
+            for page in ("ranking.md", "methods.md")
+            for block in code_blocks(page, "json")
+        ]
         cart, results, cheaper = [
             server.ask(each.pop("visitor_id"), **each) for each in examples if "visitor_id" in each
         ]
-        assert (cart["items"][0]["item_id"], cart["items"][0]["source"]) == ("tent-2", "bought_together")
+        assert (ids(cart)[0], len(ids(cart))) == ("tent-2", 4)
         assert sorted(ids(results)) == sorted(f"tent-{n}" for n in (7, 8, 9, 10, 11, 12))
         assert {item["source"] for item in cheaper["items"]} == {"critique"}
         assert all(int(item_id.removeprefix("tent-")) < 12 for item_id in ids(cheaper))

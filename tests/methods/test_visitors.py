@@ -75,7 +75,7 @@ def test_history_follows_a_user_across_devices_until_erased():
     shop.visit("stove", "tablet")
     shop.ask("tablet", type="enter", user_id="ann")  # what came before signing in is theirs too
     assert shop.scores("history", "phone", user_id="ann").keys() == {"tent", "stove"}
-    assert not shop.scores("history", "phone")
+    assert not shop.scores("history", "another phone")
     assert not shop.scores("history", "phone", user_id="bob")
     assert not shop.scores("history", "laptop", user_id="ann", consent=False)
 
@@ -84,6 +84,7 @@ def test_history_follows_a_user_across_devices_until_erased():
     assert shop.scores("history", "tablet").keys() == {"tent", "stove"}
 
     shop.engine.erase(visitor_hash(user_visitor("ann")), shop.now)
+    shop.now += timedelta(seconds=1)
     assert not shop.scores("history", "watch", user_id="ann")
 
 

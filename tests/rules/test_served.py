@@ -11,9 +11,9 @@ from tests.api.harness import Shelf, eventually, ids, new_id
 FILTERS = [{"attribute": "shelf", "facet": "aisle"}, {"attribute": "price", "relative": "higher"}]
 
 
-def dearer(server, shelf):
+def dearer(server, shelf, *further):
     """Of the shelf's twelve items, six are dearer than the sixth."""
-    server.call("PUT", f"/v1/scenarios/{shelf.name}", {"top": 3, "filters": FILTERS})
+    server.call("PUT", f"/v1/scenarios/{shelf.name}", {"top": 3, "filters": [*FILTERS, *further]})
     return {"type": "request", "item_id": shelf.items[5], "scenario": shelf.name, "page_id": "one"}
 
 
@@ -32,7 +32,8 @@ def test_a_page_with_no_key_gets_dearer_items_of_its_aisle_and_no_repeats(server
 
 def test_fallback_lists_obey_them_too(gateway):
     shelf = Shelf(gateway)
-    asked = dearer(gateway, shelf) | {"facets": {"aisle": (shelf.name,)}}
+    # A fallback draws on 300 items that pass the fixed filters, and other tests share this catalog.
+    asked = dearer(gateway, shelf, shelf.filter) | {"facets": {"aisle": (shelf.name,)}}
 
     async def fallbacks():
         async with connect(load_settings(environ=gateway.variables)) as backend:

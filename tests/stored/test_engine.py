@@ -75,16 +75,6 @@ def test_the_ranker_is_still_trained(engine, expected):
     assert hits > (ranker["trained"] + ranker["untrained"]) / 2 > ranker["untrained"]
 
 
-def test_ranked_lists_are_exactly_the_released_ones(engine, expected):
-    """Retire this test, and no other, when ranking changes on purpose."""
-    for recorded in [*expected["requests"].values(), expected["clicks"]]:
-        for found, wanted in zip(answers(engine, *recorded["events"]), recorded["lists"], strict=True):
-            items = [
-                item | {"score": pytest.approx(item["score"], rel=1e-3, abs=1e-5)} for item in wanted["items"]
-            ]
-            assert found == wanted | {"items": items}
-
-
 def test_open_sessions_go_on_and_close(engine, expected):
     sessions = plain(list(engine.open_sessions()))
     assert outline(sessions) == outline(expected["sessions"])

@@ -2,9 +2,11 @@
 
 import errno
 import importlib
+import os
 import pkgutil
 import signal
 import sys
+import threading
 from typing import Annotated
 
 import typer
@@ -42,9 +44,23 @@ def build() -> typer.Typer:
     return app
 
 
-def main() -> None:
-    # Unlike the default, this unwinds, so that no half-written file stays. Servers set handlers of their own.
+def _unwind_on_sigterm() -> None:
+    """So that no half-written file stays. Servers set handlers of their own."""
+
+    def try_again(unraisable: "sys.UnraisableHookArgs") -> None:
+        if (
+            unraisable.exc_type is SystemExit
+        ):  # it came inside one of the compiler's callbacks, which cannot raise
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGTERM)).start()
+        else:
+            sys.__unraisablehook__(unraisable)
+
+    sys.unraisablehook = try_again
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+
+
+def main() -> None:
+    _unwind_on_sigterm()
     try:
         build()(prog_name="nextclick")
     except NextclickError as error:

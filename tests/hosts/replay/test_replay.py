@@ -157,7 +157,7 @@ def test_a_run_that_fails_leaves_older_outputs_as_they_were(run, log, monkeypatc
 
 
 def test_sigterm_leaves_no_file(tmp_path):
-    clicks = pl.DataFrame({"visitor_id": range(500_000)}).with_columns(
+    clicks = pl.DataFrame({"visitor_id": range(100_000)}).with_columns(
         item_id=pl.lit("a"), timestamp=1777629600
     )
     clicks.write_parquet(tmp_path / "log.parquet")

@@ -27,6 +27,7 @@ def build(site, name, **history):
     return snapshots.load(snapshots.saved(MODEL, generation=name))[0]
 
 
+@pytest.mark.soak
 def test_workers_switch_and_switch_back_under_traffic_with_no_gap_or_double_count(make_site):
     site, events = make_site(partitions=2), traffic(500)
     bug = [view(f"buggy{n}", item, event_id=f"bug{n}{item}") for n in range(20) for item in ("x", "y")]
@@ -130,6 +131,7 @@ def test_a_resumed_backfill_learns_what_an_engine_given_the_sorted_log_does(make
     assert not snapshots.saved(UNFINISHED)
 
 
+@pytest.mark.soak
 def test_times_and_offsets_bound_what_is_learned(make_site):
     site = make_site(partitions=2)
     site.send_raw((f"v{n}", view(f"v{n}", f"item{n}", n), n % 2) for n in range(20))

@@ -71,6 +71,7 @@ def assert_moved(site, hidden_from_buyer, more_items=()):
     assert site.rejects(before + 1)[-1].reason == "visitor was erased"
 
 
+@pytest.mark.soak
 def test_the_first_worker_starts_with_what_a_killed_server_had(make_site, server, tmp_path):
     site, later = make_site(), datetime.now(UTC)
     assert "has no nextclick.db" in site.run("backfill", "--embedded", tmp_path, status=1)

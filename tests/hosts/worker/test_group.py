@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+import pytest
 from confluent_kafka import TopicPartition
 
 from nextclick.analytics.facts import analyse
@@ -79,6 +80,7 @@ def test_each_event_counts_once_while_workers_come_die_freeze_and_leave(make_sit
     replica.close()
 
 
+@pytest.mark.soak
 def test_each_event_counts_once_across_a_restart_of_kafka(make_site, servers):
     site, events = make_site(partitions=2), traffic(400)
     workers = [site.start_worker(wait=False), site.start_worker(wait=False)]

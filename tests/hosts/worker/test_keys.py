@@ -48,6 +48,7 @@ def test_an_existing_topic_is_rekeyed_once_across_a_restart(make_site, environme
     assert [each.origin.startswith(f"{source} partition 4") for each in site.rejects()] == [True]
 
 
+@pytest.mark.soak
 def test_another_partitioner_is_fine_but_two_are_reported_and_so_are_new_partitions(make_site):
     site, events = make_site(partitions=2), traffic(50)
     worker = site.start_worker()
@@ -68,6 +69,7 @@ def test_another_partitioner_is_fine_but_two_are_reported_and_so_are_new_partiti
     assert len({each.session_id for each in site.recommendations() if each.visitor_id == "ann"}) == 1
 
 
+@pytest.mark.soak
 def test_two_partitioners_under_two_workers_lose_and_double_nothing(make_site):
     site, events = make_site(partitions=2), traffic(400)
     workers = [site.start_worker(wait=False), site.start_worker(wait=False)]

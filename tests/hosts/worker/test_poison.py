@@ -127,6 +127,7 @@ def test_a_catalog_beyond_max_items_is_cut_short_and_reported(make_site):
     eventually(lambda: "engine.max_items" in site.run("status", status=1))
 
 
+@pytest.mark.soak
 def test_a_compacted_topic_made_again_is_a_named_gap_with_a_way_on(make_site):
     site = make_site(worker_snapshot_seconds=0.5)
     site.publisher.catalog(map(CatalogRow, ["old", "kept", "tent"])).result()

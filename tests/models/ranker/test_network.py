@@ -41,6 +41,6 @@ def test_the_first_features_are_the_pools_columns():
     channels = {
         name.removesuffix("_slow"): at
         for name, at in AT._asdict().items()
-        if at < pool.COLUMNS and at % 2 == 0
+        if at < pool.LIKE_LAST and at % 2 == 0
     }
     assert channels == {name: getattr(pool, name.upper()) for name in channels}
