@@ -113,16 +113,17 @@ def _extract_matches(example: Record, facts: Array, state: Record) -> None:
 
 
 @inner
-def _extract_likeness(example: Record, facts: Array, state: Record) -> None:
-    _use_zeroed(example, AT.same_category, AT.like_earlier_0 + _OWN_ATTRIBUTES)
+def _extract_likeness(example: Record, facts: Array, state: Record, has_title: bool) -> None:
+    _use_zeroed(example, AT.same_category_if_untitled, AT.like_earlier_0 + _OWN_ATTRIBUTES)
     features, last = example.features, facts[state.items[0]]
+    kind = last.kind * (not has_title)  # without words, a rare colour would make the nearest neighbour
     for lane in range(example.size):
         candidate, shared = facts[example.items[lane]], 0
         for place in range(_OWN_ATTRIBUTES, ATTRIBUTES):
             shared += (last.codes[place] != 0) & (candidate.codes[place] == last.codes[place])
         for place in range(ATTRIBUTES, CODES):
             shared += (last.codes[place] != 0) & has_code(candidate, last.codes[place])
-        features[AT.same_category, lane] = (last.kind != 0) & (candidate.kind == last.kind)
+        features[AT.same_category_if_untitled, lane] = (kind != 0) & (candidate.kind == kind)
         features[AT.shared_codes, lane] = squash(shared) * np.float32(4)
         if last.log_price and candidate.log_price:
             features[AT.price_gap, lane] = min(abs(last.log_price - candidate.log_price), np.float32(2))
@@ -287,7 +288,8 @@ def extract(
     if state.term_count:
         _extract_matches(example, facts, state)
     if described:
-        _extract_likeness(example, facts, state)
+        document = text.document_of(signals.text, specs, as_int(state.items[0]))
+        _extract_likeness(example, facts, state, signals.text.documents[document].title_size != 0)
     if signals.text.counts[0].alive:
         _extract_text_likeness(example, pool, signals.text.counts[0].vectors != 0)
         if state.word_count:

@@ -59,7 +59,7 @@ FEATURES = {
     "sessions_with_item": (0, 0, 0, 0, 0),
     # Content. The catalog's first four attributes are weighed one by one.
     "search_matches": (3, 1, 0, 0, 0),
-    "same_category": (0.75, 0, 0, 0, 0),
+    "same_category_if_untitled": (0.75, 0, 0, 0, 0),
     "shared_codes": (0.5, 0, 0, 0, 0.25),
     "price_gap": (-0.5, 0, 0, 0, 0),
     **{f"like_last_{attribute}": (0.25, 0, 0, 0, 0.25) for attribute in range(4)},
