@@ -4,13 +4,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST_OPTIONS ?= --numprocesses 2 --dist worksteal
 
-.PHONY: demo test lint warm bounds soak install lock check-deploy
+.PHONY: demo test lint warm servers bounds soak install lock check-deploy
 
 demo: .venv/installed
 	$(BIN)/nextclick demo
 
 test: .venv/installed-dev
-	$(MAKE) --no-print-directory --jobs 2 warm bounds lint
+	$(MAKE) --no-print-directory --jobs 3 bounds warm servers lint
 	$(BIN)/pytest $(PYTEST_OPTIONS) --ignore tests/soak -m 'not soak'
 
 # Slow tests on real servers: several brokers, failovers, and long schedules of faults.
@@ -29,9 +29,13 @@ warm: .venv/installed-dev
 	$(BIN)/python -m compileall -q models streams
 	$(BIN)/python deploy/warm.py
 
+# Fetches Kafka, Redis and PostgreSQL while the models compile.
+servers: .venv/installed-dev
+	$(BIN)/nextclick stack run -- true
+
 # The models' tests again with every index checked. numba would not tell that code from the usual in its cache.
 bounds: .venv/installed-dev
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/bounds-checked $(BIN)/pytest --quiet -m 'not soak' \
+	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=0 NUMBA_CACHE_DIR=.venv/bounds-checked $(BIN)/pytest --quiet -m 'not soak' \
 		tests/models tests/engine tests/rules tests/methods --ignore-glob '*/test_served.py'
 
 install: .venv/installed

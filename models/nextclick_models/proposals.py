@@ -86,13 +86,17 @@ def for_cart(
 ) -> None:
     purchases.propose(bought, pool)
     popularity.propose(signals.popularity, pool, state.now, pool.size[0] + SHORTLIST // 2)
+    before_orders = pool.size[0]
     orders.propose(signals.orders, cart, pool, state.now)
+    # In a large catalog, neighbours by text are dear, and serve only where orders say nothing.
+    is_large = signals.text.counts[0].alive > text.LARGE_CATALOG
+    seeds = as_int(pool.size[0] == before_orders) if is_large else _SEEDS
     for place in range(1, pool.size[0]):
         pool.prescore[place] = ZERO
     # In an example, the visit's own clicks have already put the hidden line in these rows.
     if not trains:
         neighbours.propose(signals.neighbours, state, pool)
-    for item in cart[:_SEEDS]:
+    for item in cart[:seeds]:
         text.propose_similar(
             signals.text, specs, as_int(item), np.float32(0.05), as_int(pools.LIKE_OTHERS), pool
         )

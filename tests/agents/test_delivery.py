@@ -52,6 +52,7 @@ def test_agents_that_join_freeze_and_are_killed_among_aborted_transactions(site)
     assert [second.wait(30), third.wait(30)] == [0, 0]
 
 
+@pytest.mark.soak
 def test_outages_of_postgres_and_kafka(site, servers):
     sessions = random_visits(500)
     agents = site.start()

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 SCRIPT = """
 import gc
 from datetime import UTC, datetime
@@ -39,6 +41,7 @@ assert compiled() == warm, sorted({each[:2] for each in compiled() - warm})
 """
 
 
+@pytest.mark.soak
 def test_a_site_that_runs_for_years_compiles_nothing_after_the_warm_up():
     done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -25,6 +25,7 @@ _IN_LIKENESS = tuple(map(np.float32, (1.0, 1.0, 0.5, 0.5)))
 _MATCHES = 32
 _SEARCH_WORK = 60_000  # for one search, in units of reading a posting
 _POSTINGS_READ = 16_000  # for one item's neighbours
+LARGE_CATALOG = 200_000  # beyond it each posting read misses the processor's cache, so a quarter are read
 _NEARLY_ALL = 0.9  # a term that so many items have is no likeness
 _VECTOR_SHARE = np.float32(0.75)
 
@@ -177,7 +178,7 @@ def _likeness(index: TextIndex, one: int, other: int) -> Float:
 @inner
 def _gather(index: TextIndex, specs: ListSpecs, document: int, count: int, by_length: bool) -> int:
     """Puts in `best` the other products that share most of `query`. Long lists are read near the document."""
-    left, touched = _POSTINGS_READ, 0
+    left, touched = _POSTINGS_READ // (4 if index.counts[0].alive > LARGE_CATALOG else 1), 0
     for place in range(count):
         postings = index.postings.cells[span(index.terms[index.query[place].term])]
         most = left // min(count - place, 4)

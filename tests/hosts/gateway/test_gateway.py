@@ -45,6 +45,7 @@ def topic_bytes(settings, topic):
     return b"\n".join((each.key() or b"") + (each.value() or b"") for each in messages)
 
 
+@pytest.mark.soak
 def test_with_no_worker_or_no_kafka_lists_are_popular(servers, environment, settings, tmp_path, visitor):
     variables = {**environment, "NEXTCLICK_SERVE_DEADLINE_MS": "100", "NEXTCLICK_WORKER_PARTITIONS": "1"}
     with Server(tmp_path, variables) as server, Redis.from_url(settings.redis) as redis:

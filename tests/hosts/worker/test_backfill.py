@@ -78,6 +78,7 @@ def test_history_on_a_new_site_is_learned_and_not_answered(make_site, environmen
     assert site.redis("visitor", "ann").recommendation is None
 
 
+@pytest.mark.soak
 def test_files_are_followed_by_the_clicks_that_came_after_them(make_site):
     site, events = make_site(), traffic(100)
     worker = site.start_worker()
@@ -90,6 +91,7 @@ def test_files_are_followed_by_the_clicks_that_came_after_them(make_site):
 
 
 @pytest.mark.parametrize("answered", [0, 300])
+@pytest.mark.soak
 def test_a_file_that_overlaps_the_waiting_clicks_is_learned_once(make_site, answered):
     site, events = make_site(partitions=2), traffic(100)
     if answered:

@@ -3,12 +3,15 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pytest
+
 from nextclick.events.contract import user_visitor, visitor_hash
 from nextclick.kafka.config_reader import read_erasures
 from nextclick.stores.redis_reader import StoredVisitor
 from tests.hosts.harness import eventually, view
 
 
+@pytest.mark.soak
 def test_a_users_devices_leave_redis_and_the_snapshots_with_no_more_traffic(make_site):
     site, typed = make_site(partitions=2, worker_snapshot_seconds=0.5), "zanzibarxq"
     worker, devices = site.start_worker(), ["phone", "laptop"]

@@ -30,6 +30,7 @@ def test_a_backlog_without_keys_still_gives_the_right_sessions(make_site):
     assert f"Messages on {site.topics.clicks} have no key" in site.run("status", status=1)
 
 
+@pytest.mark.soak
 def test_an_existing_topic_is_rekeyed_once_across_a_restart(make_site, environment):
     source, events = f"{environment['NEXTCLICK_PREFIX']}-tracker", traffic(200)
     site = make_site(partitions=2, worker_sources=json.dumps([source]))

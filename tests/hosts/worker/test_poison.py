@@ -44,6 +44,7 @@ main()
 """
 
 
+@pytest.mark.soak
 def test_junk_on_every_topic_stops_nothing(make_site, tmp_path):
     site = make_site(partitions=2, engine_partial_catalog="true", serve_deadline_ms=60_000)
     worker = site.start_worker()

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
+import pytest
 
 from nextclick import CatalogRow, Recommendation
 from nextclick.catalog.rows import flatten
@@ -110,6 +111,7 @@ def test_catalog_rules_and_erasures_take_effect_without_a_restart(make_site):
     assert "ann" not in {session.visitor_id for session in site.sessions()}
 
 
+@pytest.mark.soak
 def test_sessions_close_on_a_quiet_stream_even_after_a_restart(make_site):
     site = make_site()
     worker = site.start_worker()
@@ -177,6 +179,7 @@ def test_a_damaged_snapshot_falls_back_to_the_one_before(make_site):
     eventually(lambda: worker.events_learned == len(sent))
 
 
+@pytest.mark.soak
 def test_deleted_clicks_are_named_and_skipped_only_by_choice(make_site):
     site, events = make_site(), [view(f"v{n}", "tent", n, event_id=str(n)) for n in range(30)]
     site.send(events[:10])
