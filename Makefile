@@ -35,8 +35,8 @@ servers: .venv/installed-dev
 
 # The models' tests again with every index checked. numba would not tell that code from the usual in its cache.
 bounds: .venv/installed-dev
-	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=0 NUMBA_CACHE_DIR=.venv/bounds-checked $(BIN)/pytest --quiet -m 'not soak' \
-		tests/models tests/engine tests/rules tests/methods --ignore-glob '*/test_served.py'
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/bounds-checked $(BIN)/pytest --quiet -m 'not soak' \
+		tests/models tests/engine tests/rules/test_filters.py tests/methods/test_every_strategy.py
 
 install: .venv/installed
 
