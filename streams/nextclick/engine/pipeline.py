@@ -26,7 +26,6 @@ from nextclick_models.pipeline import StepBatch
 
 _CHUNK = 512  # steps whose arrays stay in the processor's cache
 _PRACTICE_ONE_IN = 8  # visitors
-_HOME_SCENARIO = "home"
 
 # The step, session, event, its number in the session, its plan, and whether it moved to another item.
 _Waiting = tuple[int, OpenSession, Event, int, Plan, bool]
@@ -138,7 +137,7 @@ class Pipeline:
             given = event.item_ids if event.type != "search" else None
             cart = [*(given or in_cart(current.session.profile)), *filter(None, [event.item_id])]
             steps.ask(current, event, time, CART if cart else HOME, cart)
-        elif spec.scenario == _HOME_SCENARIO:
+        elif spec.scenario == rulebook.HOME:
             steps.ask(current, event, time, HOME, ())
         steps.specs[-1] = self._constraints.packed(current, event, time, plan)
         return plan, moved

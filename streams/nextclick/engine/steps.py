@@ -39,7 +39,7 @@ _FIRST_ONLY = (
 )
 _pack_step = packer(steps.STEP).pack
 _QUARTER_HOUR = 900  # every time zone's midnight falls on one
-_VISITORS_TO_LIST_A_PAGE, _SENDERS_TO_LIST_AN_ITEM = 3, 2
+VISITORS_TO_LIST_A_PAGE, _SENDERS_TO_LIST_AN_ITEM = 3, 2
 
 
 class StepBuffer:
@@ -250,7 +250,7 @@ class StepBuffer:
     def _may_list(self, current: OpenSession, item_id: str, witness: str | None) -> bool:
         """An id that no catalog has may be made up, or a private page such as /orders/123."""
         if item_id[0] == "/":
-            return self._influence.is_confirmed(item_id, witness or current.person, _VISITORS_TO_LIST_A_PAGE)
+            return self._influence.is_confirmed(item_id, witness or current.person, VISITORS_TO_LIST_A_PAGE)
         return witness is None or self._influence.is_confirmed(item_id, witness, _SENDERS_TO_LIST_AN_ITEM)
 
     def _list_for_example(

@@ -3,11 +3,10 @@
 import numpy as np
 import polars as pl
 
+from nextclick.engine.steps import VISITORS_TO_LIST_A_PAGE
 from nextclick.evaluation.encoding import EncodedLog, Ints, Mask
 from nextclick.evaluation.products import NO_ITEM
 from nextclick.events.contract import FUNNEL
-
-_VISITORS_OF_A_PUBLIC_PAGE = 3
 
 
 class ListingRules:
@@ -59,7 +58,7 @@ def _public_from(encoded: EncodedLog) -> Ints:
         openings.filter(pl.col("item").is_in(pages))
         .group_by("item", "person")
         .agg(row.min())
-        .filter(row.rank("ordinal").over("item") == _VISITORS_OF_A_PUBLIC_PAGE)
+        .filter(row.rank("ordinal").over("item") == VISITORS_TO_LIST_A_PAGE)
     )
     rows[confirmed["item"].to_numpy()] = confirmed["row"].to_numpy()
     return rows

@@ -41,6 +41,11 @@ def user_visitor(user_id: str) -> str:
     return USER_PREFIX + user_id
 
 
+def user_hash(user_id: str) -> str:
+    """Empty if nobody is signed in."""
+    return user_id and visitor_hash(user_visitor(user_id))
+
+
 class FieldSpec(NamedTuple):
     """The one declaration of an input field. `nextclick.events.fields` says how each kind is read."""
 

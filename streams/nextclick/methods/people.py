@@ -8,10 +8,9 @@ from msgspec import Struct
 
 from nextclick.engine.model.model import Model
 from nextclick.engine.reasons import Reason
-from nextclick.engine.sessions.users import user_hash
 from nextclick.engine.sources import Batch, Source, rows_for
 from nextclick.engine.strategies import hybrid, one_table
-from nextclick.events.contract import Event, visitor_hash
+from nextclick.events.contract import Event, user_hash, visitor_hash
 from nextclick_models.base.compiled import Array, zero
 from nextclick_models.base.pool import CandidatePool
 from nextclick_models.base.signal import Expired, Sizes

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from xxhash import xxh3_64_intdigest
 
 from nextclick.errors import NextclickError
-from nextclick.events.contract import Event, user_visitor, visitor_hash
+from nextclick.events.contract import Event, user_hash
 from nextclick.events.rules import CONTROLS, Experiment, Rule, Variant
 from nextclick.rules.rulebook import scenario_named
 
@@ -34,7 +34,7 @@ def subject_of(event: Event) -> str | None:
     """Whom an experiment assigns, as far as the event alone tells: a signed-in user, or else the device."""
     if not event.consent:
         return None
-    return visitor_hash(user_visitor(event.user_id)) if event.user_id else event.visitor_id
+    return user_hash(event.user_id) if event.user_id else event.visitor_id
 
 
 def draw(salt: str, subject: str) -> float:

@@ -16,10 +16,11 @@ from nextclick.events.rules import (
 )
 from nextclick_models.base.specs import CAPS
 
+HOME = "home"
 CART = "cart"  # whatever its strategy, it never offers what is in the cart
 SHIPPED_SCENARIOS = {
     DEFAULT_SCENARIO: Scenario(name="Default"),
-    "home": Scenario(name="Home page", top=8),
+    HOME: Scenario(name="Home page", top=8),
     "item": Scenario(name="Item page"),
     SEARCH_SCENARIO: Scenario(name="Search results"),
     CART: Scenario(name="Cart", top=4),

@@ -14,6 +14,7 @@ from nextclick.analytics.experiment_sums import Activity, ExperimentSums
 from nextclick.events.contract import Session
 from nextclick.stores import tables
 from nextclick.stores.database import Row, insert, rows_with
+from nextclick.stores.retention import sessions_of
 from nextclick.stores.tables import key_text
 
 _visitors = tables.experiment_visitors.c
@@ -91,15 +92,8 @@ def _stored_since(connection: Connection, exposed: list[Enrolment], skipped: set
         for key in (each.visitor_hash, each.user_hash)
         if key and each.exposed_at
     }
-    sessions, users = tables.sessions.c, tables.session_users.c
-    own = select(sessions.visitor_hash, sessions.session_id, sessions.ended_at)
-    signed_in = select(users.user_hash, sessions.session_id, sessions.ended_at).join_from(
-        tables.session_users, tables.sessions, users.session_id == sessions.session_id
-    )
-    found = rows_with(connection, own, sessions.visitor_hash, since)
-    found += rows_with(
-        connection, signed_in, users.user_hash, {each.user_hash for each in exposed if each.user_hash}
-    )
+    sessions, users = tables.sessions.c, {each.user_hash for each in exposed if each.user_hash}
+    found = sessions_of(connection, since, users, sessions.ended_at)
     late = {session_id for key, session_id, ended_at in found if ended_at >= since[key]}
     late -= set(map(key_text, skipped))
     for row in rows_with(connection, select(sessions.document), sessions.session_id, late):

@@ -10,7 +10,7 @@ from nextclick.analytics.facts import TYPED, analyse
 from nextclick.events.contract import Session
 from nextclick.stores import tables
 from nextclick.stores.database import Row, chunks, insert, rows_with
-from nextclick.stores.retention import delete_sessions
+from nextclick.stores.retention import delete_sessions, sessions_of
 from nextclick.stores.rollups import keyword_rows, tally_rows_of
 
 
@@ -22,7 +22,7 @@ def erase(connection: Connection, given: Mapping[str, datetime], now: datetime) 
         return
     rows = [{"visitor_hash": key, "erased_at": at} for key, at in marks.items()]
     insert(connection, tables.erasures, rows, "replace")
-    for session_ids in chunks(_sessions_of(connection, marks)):
+    for session_ids in chunks(_erased_sessions(connection, marks)):
         _take_back_words(connection, session_ids, now)
         delete_sessions(connection, session_ids)
     visitors = tables.experiment_visitors
@@ -40,14 +40,9 @@ def erased_at(connection: Connection, keys: set[str]) -> dict[str, datetime]:
     return {row.visitor_hash: row.erased_at for row in rows}
 
 
-def _sessions_of(connection: Connection, marks: Mapping[str, datetime]) -> set[str]:
-    sessions, users = tables.sessions.c, tables.session_users.c
-    times = (sessions.session_id, sessions.started_at, sessions.stored_at)
-    signed_in = select(users.user_hash, *times).join_from(
-        tables.session_users, tables.sessions, users.session_id == sessions.session_id
-    )
-    found = rows_with(connection, select(sessions.visitor_hash, *times), sessions.visitor_hash, marks)
-    found += rows_with(connection, signed_in, users.user_hash, marks)
+def _erased_sessions(connection: Connection, marks: Mapping[str, datetime]) -> set[str]:
+    times = tables.sessions.c.started_at, tables.sessions.c.stored_at
+    found = sessions_of(connection, marks, marks, *times)
     # By `stored_at` too, for a device whose clock runs ahead.
     return {session_id for key, session_id, started, stored in found if min(started, stored) <= marks[key]}
 

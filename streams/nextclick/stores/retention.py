@@ -3,7 +3,7 @@
 Age counts from when a row was last written, not from its events, so a log from years ago can be studied too.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import Connection, Select, Table, delete, func, select, tuple_
 
 from nextclick.stores import tables
-from nextclick.stores.database import Database, chunks
+from nextclick.stores.database import Database, chunks, rows_with
 
 ROWS_PER_TRANSACTION = 5000
 KEYWORDS = 100_000
@@ -89,3 +89,17 @@ def _rarest(table: Table, keep: int) -> Select[Any]:
 def _delete_some(connection: Connection, table: Table, keys: Select[Any]) -> int:
     chosen = tuple_(*table.primary_key).in_(keys.limit(ROWS_PER_TRANSACTION))
     return connection.execute(delete(table).where(chosen)).rowcount
+
+
+def sessions_of(
+    connection: Connection, visitors: Iterable[str], users: Iterable[str], *columns: Any
+) -> list[Any]:
+    """The hash, session id and `columns` of these visitors' sessions, and of those that these users were in."""
+    own, linked = tables.sessions.c, tables.session_users.c
+    signed_in = select(linked.user_hash, own.session_id, *columns).join_from(
+        tables.session_users, tables.sessions, linked.session_id == own.session_id
+    )
+    found = rows_with(
+        connection, select(own.visitor_hash, own.session_id, *columns), own.visitor_hash, visitors
+    )
+    return found + rows_with(connection, signed_in, linked.user_hash, users)

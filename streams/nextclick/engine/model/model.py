@@ -16,7 +16,7 @@ from nextclick.engine.sessions.searches import QUERY, SPELLING, WORD
 from nextclick.engine.sessions.visitors import Buyers, Visitors
 from nextclick.errors import NextclickError
 from nextclick.events.contract import CatalogRow
-from nextclick.settings import EngineSettings
+from nextclick.settings import CATALOG_SHARE, EngineSettings
 from nextclick_models.base.arithmetic import DAY
 from nextclick_models.base.compiled import zero
 from nextclick_models.base.pool import CandidatePool
@@ -126,9 +126,10 @@ class Model:
     def put_row(self, row: CatalogRow) -> bool:
         """Whether it changes anything. If so, `index_rows` must follow."""
         catalog, capacity = self.catalog, self.items.capacity
-        if row.item_id not in catalog.packed and len(catalog) >= capacity * 0.85:
+        if row.item_id not in catalog.packed and len(catalog) >= capacity * CATALOG_SHARE:
             raise NextclickError(
-                f"The catalog may fill only 85% of engine.max_items ({capacity:,}). Raise that setting."
+                f"The catalog may fill only {CATALOG_SHARE:.0%} of engine.max_items ({capacity:,}). "
+                "Raise that setting."
             )
         if self.now and row.item_id not in self.items.numbers:
             catalog.added_at[row.item_id] = self.now

@@ -15,8 +15,17 @@ from nextclick.engine.sessions.orders import CountedLines
 from nextclick.engine.sessions.revenue import RevenueCheck
 from nextclick.engine.sessions.searches import Searches
 from nextclick.engine.sessions.trimming import MOST_STORED, trim
-from nextclick.engine.sessions.users import Users, user_hash
-from nextclick.events.contract import USER_PREFIX, CatalogRow, Event, Profile, Reject, Session, visitor_hash
+from nextclick.engine.sessions.users import Users
+from nextclick.events.contract import (
+    USER_PREFIX,
+    CatalogRow,
+    Event,
+    Profile,
+    Reject,
+    Session,
+    user_hash,
+    visitor_hash,
+)
 
 TIMEOUT = 1800.0000005  # exactly 30:00 continues a session, whatever the rounding of epoch seconds
 CLOCK_SLACK = 300.0

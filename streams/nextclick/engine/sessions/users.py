@@ -2,13 +2,9 @@
 
 from collections import OrderedDict
 
-from nextclick.events.contract import user_visitor, visitor_hash
+from nextclick.events.contract import user_hash
 
 MOST_LINKED = 500_000  # devices; beyond it the one that was longest unused is signed out
-
-
-def user_hash(user_id: str) -> str:
-    return user_id and visitor_hash(user_visitor(user_id))
 
 
 class Users:
