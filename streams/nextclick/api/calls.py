@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 from urllib.parse import parse_qsl
 
@@ -82,7 +83,7 @@ class Call:
     def header(self, name: bytes) -> str:
         return self.headers.get(name, b"").decode("latin-1")
 
-    @property
+    @cached_property
     def query(self) -> dict[str, str]:
         try:
             text = self.scope["query_string"].decode()

@@ -187,7 +187,11 @@ class Lists:
     def followed(self, made: Recommendation) -> ServedList:
         """A list that was made a moment ago, for an event that we may not have seen."""
         catalog = self._backend.catalog
-        items = [item for item in made.items if catalog.is_available(item.item_id, catalog.get(item.item_id))]
+        items = [
+            item
+            for item in made.items
+            if catalog.is_available(item.item_id, catalog.without_embedding(item.item_id))
+        ]
         return self._served(replace(made, items=items))
 
     def _stands(self, made: Recommendation, event: Event, on_page: set[str]) -> bool:

@@ -32,7 +32,8 @@ async def load_rules(backend: Backend, path: Path, data: Path) -> None:
             raise NextclickError(
                 f"The change of {change.id!r} in {path} lies in the future. Use starts_at for that."
             )
-    with _unless_loaded(path, data / "rules.loaded", bool(await backend.rule_history())) as new:
+    has_any = bool(backend.rules or await backend.rule_history())
+    with _unless_loaded(path, data / "rules.loaded", has_any) as new:
         last = {change.id: change for change in changes}.values()
         if new and (differing := [each for each in last if each.rule != backend.rules.get(each.id)]):
             await backend.change_rules(differing)

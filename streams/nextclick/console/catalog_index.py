@@ -62,10 +62,14 @@ class CatalogIndex:
 
     async def search(self, query: str, most: int) -> list[str]:
         """The items whose id and title hold every word. An item with that very id comes first."""
-        words, texts = sorted(_plain(query).split(), key=len)[-8:], self._texts + await self._only_clicked()
+        words, parts = sorted(_plain(query).split(), key=len)[-8:], (self._texts, await self._only_clicked())
         found = [query] if query in self._backend.catalog or (query, _plain(query)) in self._clicked else []
-        async for start in time_sliced(range(0, len(texts), _SEARCHED_AT_ONCE)):
-            matches = texts[start : start + _SEARCHED_AT_ONCE]
+        slices = (
+            texts[at : at + _SEARCHED_AT_ONCE]
+            for texts in parts
+            for at in range(0, len(texts), _SEARCHED_AT_ONCE)
+        )
+        async for matches in time_sliced(slices):
             for word in reversed(words):
                 matches = [each for each in matches if word in each[1]]
             found += islice((item_id for item_id, _ in matches if item_id != query), most - len(found))

@@ -35,7 +35,7 @@ async def put_rows(call: Call) -> Response:
     rows = await asyncio.to_thread(_read, await call.body())
     backend = call.site.backend
     for row, _ in rows:  # an item of the feed is still withdrawn when it leaves the feed
-        row.in_feed = bool((old := backend.catalog.get(row.item_id)) and old.in_feed)
+        row.in_feed = bool((old := backend.catalog.without_embedding(row.item_id)) and old.in_feed)
     await backend.change_catalog([row for row, _ in rows])
     return json(Updated(len(rows)))
 

@@ -47,7 +47,7 @@ class FeedDifference:
         held = [] if self._partial else list(catalog)
         for start in range(0, len(held), _LOOKED_UP_AT_ONCE):
             for item_id in held[start : start + _LOOKED_UP_AT_ONCE]:
-                if item_id not in places and (old := catalog.get(item_id)) and old.in_feed:
+                if item_id not in places and (old := catalog.without_embedding(item_id)) and old.in_feed:
                     self.withdrawn.append(item_id)
                     if old.published_at:
                         self._newest_withdrawn = max(
@@ -91,6 +91,6 @@ class FeedDifference:
         for block in read_spool(self._spool):
             for row in block:
                 row.in_feed = not self._partial or bool(
-                    (old := self._catalog.get(row.item_id)) and old.in_feed
+                    (old := self._catalog.without_embedding(row.item_id)) and old.in_feed
                 )
             yield block
