@@ -20,6 +20,7 @@ from nextclick.events import rules
 from nextclick.events.contract import Event
 from nextclick.hosts.backend import Unavailable
 from nextclick.simulator import TravelSite
+from nextclick.stores.database import DatabaseUnavailable
 from nextclick.stores.reader import EVER
 from tests.console.harness import NOW, Site
 
@@ -118,3 +119,12 @@ def test_a_missing_half_is_named_and_the_other_shown(site):
     site.reader, site.inspect = reader, unavailable
     sessions, warnings = asyncio.run(sessions_and_warnings())
     assert sessions == 1 and "being loaded" in warnings
+
+
+def test_an_experiment_never_passes_for_unused_because_sql_cannot_be_read(site, monkeypatch):
+    def fail(_):
+        raise DatabaseUnavailable("The database is down.")
+
+    monkeypatch.setattr(type(site.reader), "experiments", fail)
+    with pytest.raises(Unavailable, match="is down"):
+        asyncio.run(Figures(site, site.open_sessions).experiments())

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+from nextclick import NextclickError
 from nextclick.catalog.feeds.status import feed_status
 from nextclick.kafka.config_reader import read_control
 from tests.catalog.feeds.samples import published, shop
@@ -31,3 +32,11 @@ def test_send_publishes_only_what_changed(make_site, run, environment, monkeypat
         feed.body = shop("a", [0])
         assert (send(feed.url, status=1), "would withdraw 98 of 99" in problem()) == ([], True)
         assert (len(send(f"{feed.url} --force")), problem()) == (98, None)
+
+        def fail(*_):
+            raise NextclickError("Kafka went away")
+
+        feed.body = shop("a", [0, 1])
+        monkeypatch.setattr("nextclick.kafka.feed.publish_all", fail)
+        send(feed.url, status=1)
+        assert feed_status(read_control(site.settings, site.cluster).documents).loaded.digest == ""

@@ -63,6 +63,12 @@ def test_a_filter_takes_its_values_from_the_events_facet(engine):
     assert len(passing(engine, *here)) == 100
 
 
+def test_a_block_on_a_facet_hides_nothing_where_the_event_lacks_it(engine):
+    set_rules(engine, hide=Block(filters=(Filter("brand", facet="hide"),)))
+    assert len(passing(engine)) == 100
+    assert {n % 5 for n in passing(engine, facets={"hide": ("brand0",)})} == {1, 2, 3, 4}
+
+
 @pytest.mark.parametrize(
     ("facets", "wanted"),
     [

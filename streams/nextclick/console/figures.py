@@ -67,9 +67,13 @@ class Figures:
         return summary
 
     async def experiments(self) -> set[str]:
-        """The ids, as SQL holds them, of those that have a visitor."""
-        await self._wait_for(self.open.refresh_experiments())
-        return {*self.open.experiments, *await self.read(lambda sql: list(sql.experiments()), list[str]())}
+        """The ids, as SQL holds them, of those that have a visitor. It raises if a part is missing."""
+        reader = self._backend.reader
+        try:
+            await self.open.refresh_experiments(to_the_end=True)
+            return {*self.open.experiments, *(await asyncio.to_thread(reader.experiments) if reader else ())}
+        except DatabaseUnavailable as error:
+            raise Unavailable(str(error)) from None
 
     async def results(self, rules: Mapping[str, Experiment]) -> list[ExperimentResults]:
         await self._wait_for(self.open.refresh_experiments())

@@ -61,11 +61,14 @@ class ConditionTables:
     def add_adjustments(self, rules: Iterable[Block | Boost | Bury], context: Context) -> Run:
         packed = []
         for rule in rules:
+            wanted = conditions(rule.selection, context)
+            if not wanted and isinstance(rule, Block):  # the event lacks its facet
+                continue
             if isinstance(rule, Boost):
                 effect = attribute_code(rule.by) if rule.by else 0, math.log2(rule.factor)
             else:
                 effect = 0, BLOCKED if isinstance(rule, Block) else BURIED
-            packed.append(_pack_adjustment(*self.add(conditions(rule.selection, context)), *effect))
+            packed.append(_pack_adjustment(*self.add(wanted), *effect))
         self.crowded |= self._adjustments.used > _MOST_BYTES
         return self._adjustments.add(b"".join(packed))
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from tempfile import TemporaryFile
 
 from confluent_kafka import KafkaException
+from msgspec.structs import replace
 
 from nextclick.catalog.feeds.difference import FeedDifference
 from nextclick.catalog.feeds.download import name_of
@@ -48,6 +49,8 @@ def send_feed(
         except NextclickError as error:
             report(str(error), last)
             raise
+        if last:  # a write that fails halfway must not leave the catalog passing for the last feed
+            report(None, replace(last, digest=""))
         publish_all(publisher.remove_from_catalog, batched(difference.withdrawn))
         publish_all(publisher.catalog, batched(row for rows in difference.changed_rows() for row in rows))
     report(None, load := difference.load())

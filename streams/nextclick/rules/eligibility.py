@@ -58,7 +58,7 @@ class Eligibility:
             self._catalog.is_available(item_id, row)
             and (row is not None or self._partial_catalog or self.spec.reranks or not self._catalog)
             and _meets(self._required, item_id, row)
-            and not any(_meets(each, item_id, row) for each in self._blocked)
+            and not any(each and _meets(each, item_id, row) for each in self._blocked)
         )
 
     def choose(

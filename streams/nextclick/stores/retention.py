@@ -94,7 +94,7 @@ def _delete_some(connection: Connection, table: Table, keys: Select[Any]) -> int
 def sessions_of(
     connection: Connection, visitors: Iterable[str], users: Iterable[str], *columns: Any
 ) -> list[Any]:
-    """The hash, session id and `columns` of these visitors' sessions, and of those that these users were in."""
+    """The hash, session id and `columns` of these visitors' sessions, and of those these users were in."""
     own, linked = tables.sessions.c, tables.session_users.c
     signed_in = select(linked.user_hash, own.session_id, *columns).join_from(
         tables.session_users, tables.sessions, linked.session_id == own.session_id

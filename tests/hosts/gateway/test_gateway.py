@@ -79,6 +79,7 @@ def test_with_no_worker_or_no_kafka_lists_are_popular(servers, environment, sett
         page = {"visitor_id": visitor, "type": "request", "page_id": "page", "options": {"top": 2}}
         refused = server.anyone.post("/v1/events?recommend=all", json=[page, page])
         assert list(map(ids, refused.json()["lists"])) == [["a", "e"], ["h", "g"]]
+        assert server.admin.get("/v1/rule-history").status_code == 503
         servers.start()
         eventually(
             lambda: server.admin.put("/v1/catalog", json=[{"item_id": "e", "available": False}]).is_success

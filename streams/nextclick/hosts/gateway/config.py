@@ -20,7 +20,7 @@ from nextclick.events.contract import CatalogRow
 from nextclick.events.rules import Rule, RuleChange
 from nextclick.hosts.backend import Unavailable, parts
 from nextclick.hosts.gateway.exclusions import RecentExclusions
-from nextclick.kafka.clients import explain
+from nextclick.kafka.clients import Unreachable, explain
 from nextclick.kafka.cluster import Cluster, Offsets
 from nextclick.kafka.config_reader import UNREADABLE, ConfigReader, decode_rule_change
 from nextclick.kafka.reader import arrivals_of, read_range
@@ -173,13 +173,13 @@ class _TopicFeed:
                     self._topic_ids = reader.topic_ids
                     self._replaced += reader.replaced
                 return step(self._config_reader)
-            except KafkaException as error:
+            except (KafkaException, Unreachable) as error:
                 if self._config_reader:
                     self._positions = self._config_reader.positions
                     self._config_reader.close()
                 self._config_reader, self._has_caught_up = None, False
                 raise Unavailable(
-                    f"Cannot read the catalog and the rules from Kafka: {explain(error)}."
+                    f"Cannot read the catalog and the rules from Kafka: {explain(error).removesuffix('.')}."
                 ) from None
 
         result = await asyncio.wrap_future(self._thread.submit(reading))

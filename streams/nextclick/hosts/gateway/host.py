@@ -25,7 +25,7 @@ from nextclick.hosts.backend import Backend, Overwritten, Result, Stored, Unavai
 from nextclick.hosts.gateway.answers import Answers
 from nextclick.hosts.gateway.config import GatewayConfig, read_rule_history
 from nextclick.hosts.replica.read_replica import ReadReplica
-from nextclick.kafka.clients import explain
+from nextclick.kafka.clients import Unreachable, explain
 from nextclick.kafka.control import Document
 from nextclick.kafka.publisher import NotPublished, Publisher
 from nextclick.kafka.topics import ensure_topics
@@ -209,6 +209,8 @@ class Gateway(Backend):
     async def rule_history(self) -> list[RuleChange]:
         try:
             return await asyncio.to_thread(read_rule_history, self.settings)
+        except Unreachable as error:
+            raise Unavailable(str(error)) from None
         except KafkaException as error:
             raise Unavailable(f"Cannot read the rules from Kafka: {explain(error)}.") from None
 
