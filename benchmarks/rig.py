@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -28,6 +29,11 @@ PATIENCE_SECONDS = 300
 def first_events(log_path, count):
     with read_log([log_path]) as log:
         return list(islice(chain.from_iterable(log.events()), count))
+
+
+def spread(figures, form):
+    """The median, and the range."""
+    return f"{statistics.median(figures):{form}} ({min(figures):{form}} to {max(figures):{form}})"
 
 
 def wait_for(condition, pause=0.05):
@@ -83,6 +89,11 @@ class Rig:
         self.cluster = Cluster(self.settings)
         self.folder = folder
         self._stack = stack
+
+    def under(self, prefix):
+        """The same servers, with topics, keys and snapshots of its own."""
+        (folder := self.folder / prefix).mkdir()
+        return Rig({**self.environment, "NEXTCLICK_PREFIX": prefix}, folder, self._stack)
 
     def start(self, *command):
         log_path = self.folder / f"{time.monotonic_ns()}.log"
