@@ -53,7 +53,9 @@ def _member(
     scope = open_scope(specs, spec, as_int(placement.first_condition), as_int(placement.condition_count))
     tried = 0
     while tried < min(scope, _MEMBERS_TRIED):
-        for item in specs.scratch[: read_chunk(specs, (placement.turn + tried) % scope, scope)]:
+        for item in specs.scratch[
+            : read_chunk(specs, (as_int(spec.turn) * placement.rotates + tried) % scope, scope)
+        ]:
             is_product = specs.products[item] == item
             if not is_product and _may_place(specs, spec, viewed, placement, chosen, size, item):
                 return as_int(item)

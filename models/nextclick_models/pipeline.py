@@ -122,7 +122,7 @@ def _placement_of(step: Record, state: Record) -> int:
 def _learn(signals: Signals, step: Record, state: Record, listed: Array) -> None:
     neighbours.learn(signals.neighbours, state)
     embeddings.learn(signals.embeddings, state)
-    keywords.learn(signals.keywords.counts, state)
+    keywords.learn(signals.keywords, state)
     content.learn(signals.content, state)
     popularity.learn(signals.popularity, state)
     if step.flags & steps.ORDERS and step.flags & steps.TEACHES:

@@ -230,4 +230,4 @@ def test_hundreds_of_rules_all_hold_and_their_plan_is_made_once(engine):
     lists = engine.process([event(f"v{n}", seconds=9, query=f"big w{n}") for n in range(80)]).lists
     assert [shown.rule_ids for shown in lists] == [{f"b{n}": f"c{n}"} for n in range(80)]
     assert not any(item_id[0] == "t" for shown in lists for item_id in shown.item_ids)
-    assert not engine._pipeline._planner.crowded
+    assert not engine._pipeline._planner.tables.crowded

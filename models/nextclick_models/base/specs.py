@@ -36,6 +36,7 @@ LIST_SPEC = record(
     barred_count="u4",
     first_placement="u4",
     placement_count="u4",
+    turn="u4",  # drawn for each list
 )
 
 # An item meets it if it has a key of the attribute in one of the ranges or, if negated, has none.
@@ -46,13 +47,14 @@ ADJUSTMENT = record(first_condition="u4", condition_count="u4", by="u4", log_boo
 VERDICT = record(rule_set="u4", log_boost="f4")
 
 # An item that a rule wants at a position. Item 0 stands for one that meets the conditions: the best candidate
-# if `personal`, or else the one whose `turn` it is. Of placements with one positive `choice`, one is made.
+# if `personal`, or else the first, counted from the list's `turn` if it `rotates`.
+# Of placements with one positive `choice`, one is made.
 PLACEMENT = record(
     item="u4",
     first_condition="u4",
     condition_count="u4",
     personal="u4",
-    turn="u4",
+    rotates="u4",
     reason="u4",
     cause="u4",
     position="u2",

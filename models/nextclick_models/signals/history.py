@@ -7,26 +7,29 @@ from nextclick_models.base.arithmetic import as_int
 from nextclick_models.base.compiled import Array, Record, inner, kernel, zero
 from nextclick_models.base.signal import Expired, Sizes
 from nextclick_models.base.steps import MOVED, NEW_SESSION, RECENT_ITEMS, SESSION_STATE, TEACHES
+from nextclick_models.signals.visitor_store import VisitorStore, load, save
 
 MOST_RUNS = 3  # a session's later returns to one item teach nothing
 MOST_CLICKS_A_SEARCH = 10
 _LATENESS = 1800.0  # a click this late, or less, counts as of now
-_FIRST_CAPACITY = 600_000
+_FIRST_CAPACITY = 1 << 16
 
 
 class History:
     """A state for each visitor's slot below `end`. Slot 0 stays blank, for events that leave no trace."""
 
     def __init__(self) -> None:
-        self.states: Array = np.zeros(_FIRST_CAPACITY, SESSION_STATE)
-        self.end = 1
+        self.end, self.capacity = 1, _FIRST_CAPACITY
         self.clock: Array = np.zeros(1)  # the latest time that anything was learned
+        self._store = VisitorStore.empty(self.capacity)
+        self._scratch: Array = np.zeros(2, SESSION_STATE)  # the first stays blank
 
     def extend_to(self, end: int) -> None:
-        if end > len(self.states):
-            larger = np.zeros(end * 3 // 2, SESSION_STATE)
-            larger[: self.end] = self.states[: self.end]
-            self.states = larger
+        if end > self.capacity:
+            used, self.capacity = self._store.arrays(self.end, Sizes(0, 0)), end * 2
+            self._store = VisitorStore.empty(self.capacity)
+            for name, larger in self._store.arrays(self.end, Sizes(0, 0, restoring=True)).items():
+                larger[: len(used[name])].view(np.uint8)[:] = used[name].view(np.uint8)
         self.end = end
 
     def follow(self, taken: Array, terms: Array) -> tuple[Array, Array]:
@@ -35,19 +38,27 @@ class History:
         They are copied out, so that a batch looks just as its events would one by one.
         """
         before, after = np.empty((2, len(taken)), SESSION_STATE)
-        _follow(self.states, self.clock, taken, terms, before, after)
+        _follow(self._store, self._scratch, self.clock, taken, terms, before, after)
         return before, after
 
+    def put(self, slot: int, states: Array) -> None:
+        """Replaces the states from that slot on."""
+        _save_all(self._store, slot, states)
+
+    def forget_earlier_sessions(self, slot: int) -> None:
+        counters = self._store.counters[slot]
+        self._store.recent["size"][slot], counters["sessions"] = counters["current"], 0
+
     def arrays(self, used: Sizes) -> dict[str, Array]:
-        return {"clock": self.clock, "states": self.states[: self.end]}
+        return {"clock": self.clock, **self._store.arrays(self.end, used)}
 
     def sweep(self, expired: Expired) -> None:
-        keywords = self.states["keywords"][: self.end]
-        zero(keywords, expired.keywords[keywords])
-        _drop_recent_items(self.states[: self.end], expired.items)
+        _drop_expired(self._store, self._scratch, self.end, expired)
 
     def erase(self, key: str, slot: int) -> None:
-        zero(self.states, slot)
+        terms = self._store.terms[slot]
+        zero(self._store.term_cells.cells, slice(terms["start"], terms["start"] + terms["size"]))
+        self.put(slot, self._scratch[:1])
 
 
 @inner
@@ -160,18 +171,22 @@ def _apply(state: Record, step: Record, terms: Array) -> None:
 
 
 @kernel
-def _follow(visitors: Array, clock: Array, taken: Array, terms: Array, before: Array, after: Array) -> None:
+def _follow(
+    store: VisitorStore, scratch: Array, clock: Array, taken: Array, terms: Array, before: Array, after: Array
+) -> None:
     for index in range(len(taken)):
-        step, state = taken[index], after[index]
-        after[index] = after[index - 1] if step.flags & steps.CONTINUES else visitors[step.slot]
+        step, state, user = taken[index], after[index], scratch[1]
+        after[index] = after[index - 1] if step.flags & steps.CONTINUES else scratch[0]
+        if not step.flags & steps.CONTINUES:
+            load(store, as_int(step.slot), state)
         if step.flags & steps.ONLY_ASKS:
             state.item, state.level = step.item, 0
             state.flags = step.flags
             continue
-        user = visitors[step.user_slot]
         _begin(state, step)
-        if step.flags & steps.NEW_USER:
-            user.size = user.current = user.term_count = 0
+        if step.user_slot:
+            scratch[1] = scratch[0]
+            load(store, as_int(0 if step.flags & steps.NEW_USER else step.user_slot), user)
         if step.flags & steps.JOINS_USER:
             _take_in(state, user)
             state.sessions = max(state.sessions, state.size > state.current)
@@ -182,15 +197,27 @@ def _follow(visitors: Array, clock: Array, taken: Array, terms: Array, before: A
             before[index] = state
         _apply(state, step, terms)
         if not step.flags & steps.PASSING:
-            visitors[step.slot] = state
+            save(store, as_int(step.slot), state)
             if step.user_slot:
                 _take_in(user, state)
+                save(store, as_int(step.user_slot), user)
 
 
 @kernel
-def _drop_recent_items(visitors: Array, expired: Array) -> None:
-    for slot in range(len(visitors)):
-        visitor = visitors[slot]
-        for place in range(as_int(visitor.size) - 1, -1, -1):
-            if expired[visitor.items[place]]:
-                _remove(visitor, place)
+def _save_all(store: VisitorStore, first: int, states: Array) -> None:
+    for index in range(len(states)):
+        save(store, first + index, states[index])
+
+
+@kernel
+def _drop_expired(store: VisitorStore, scratch: Array, end: int, expired: Expired) -> None:
+    state = scratch[1]
+    for slot in range(end):
+        load(store, slot, state)
+        for place in range(as_int(state.size) - 1, -1, -1):
+            if expired.items[state.items[place]]:
+                _remove(state, place)
+        for term in range(state.term_count):
+            if expired.keywords[state.keywords[term]]:
+                state.keywords[term] = 0
+        save(store, slot, state)

@@ -11,7 +11,7 @@ from nextclick_models.base.compiled import Array, Record, inline, inner, zero
 from nextclick_models.base.pool import CandidatePool, offer, offer_row
 from nextclick_models.base.rows import Rows, add, decays
 from nextclick_models.base.signal import Expired, Sizes
-from nextclick_models.base.steps import COUNTS_FOR_SEARCH, EARLIER, EQUAL_FACET, QUERY, STEM
+from nextclick_models.base.steps import COUNTS_FOR_SEARCH, EARLIER, EQUAL_FACET, QUERY, SEARCH, STEM, TEACHES
 
 MAX_KEYWORDS = 250_000
 
@@ -40,7 +40,11 @@ class Keywords(NamedTuple):
 
 
 @inner
-def learn(counts: Rows, state: Record) -> None:
+def learn(keywords: Keywords, state: Record) -> None:
+    counts, used_at = keywords.counts, keywords.used_at
+    if state.flags & SEARCH and state.flags & TEACHES:
+        for keyword in state.keywords[: state.term_count]:
+            used_at[keyword] = max(used_at[keyword], state.time)
     if state.flags & COUNTS_FOR_SEARCH:
         for term in range(state.term_count):
             if state.kinds[term] > EQUAL_FACET and state.keywords[term]:

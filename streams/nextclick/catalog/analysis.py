@@ -56,6 +56,7 @@ class Stems(dict[str, int]):
     def __init__(self, language: str) -> None:
         self._language = language
         self.of_text = lru_cache(64)(self._of_text)  # variants repeat their text
+        self.of_query = lru_cache(4096)(self._of_query)
         _stemmer(language)
 
     def __missing__(self, word: str) -> int:
@@ -69,7 +70,7 @@ class Stems(dict[str, int]):
     def _of_text(self, text: str) -> list[int]:
         return list(map(self.__getitem__, words_of(text)[:MOST_WORDS]))
 
-    def of_query(self, query: str, most: int) -> list[int]:
+    def _of_query(self, query: str, most: int) -> list[int]:
         words = list(dict.fromkeys(words_of(query)))
         exact = (term_of(folded(word), exact=True) for word in words)
         return list(dict.fromkeys([*map(self.__getitem__, words), *exact]))[:most]

@@ -136,10 +136,16 @@ def conditions(selection: Iterable[Filter], context: Context) -> tuple[Condition
     return tuple(found)
 
 
-def facet_conditions(facets: Facets, names: Collection[str]) -> tuple[Condition, ...]:
+def facet_conditions(facets: Facets, names: frozenset[str]) -> tuple[Condition, ...]:
     """For the facets that name one of these attributes, or an end of its range as `price_max` does."""
-    named = ((*_split(facet, names), values) for facet, values in facets.items())
-    return tuple(_chosen(name, end, values) for name, end, values in named if name)
+    found = [_facet_condition(facet, tuple(values), names) for facet, values in facets.items()]
+    return tuple(filter(None, found))
+
+
+@lru_cache(maxsize=4096)
+def _facet_condition(facet: str, values: tuple[str, ...], names: frozenset[str]) -> Condition | None:
+    name, end = _split(facet, names)
+    return _chosen(name, end, values) if name else None
 
 
 def one_of(name: str, values: Iterable[Value]) -> Condition:

@@ -20,6 +20,7 @@ from nextclick.analytics.summary import Summary
 from nextclick.console.background import SingleFlight, time_sliced
 from nextclick.engine.engine import Engine
 from nextclick.engine.sessions.experiments import experiments_during
+from nextclick.engine.sessions.open_session import OpenSession
 from nextclick.events.contract import Session
 from nextclick.events.counting import is_action
 from nextclick.events.rules import Experiment
@@ -83,7 +84,7 @@ class OpenSessions:
         self.experiments = await asyncio.to_thread(_experiments, sessions, rules, self._backend.database)
 
     async def _update(self) -> None:
-        sessions = await self._backend.inspect(lambda engine: list(engine.open_sessions()))
+        sessions = await self._backend.inspect(Engine.packed_sessions)
         gone, changed = set(self.counted), []
         async for start in time_sliced(range(0, len(sessions), _COPIED_AT_ONCE)):
             for session in sessions[start : start + _COPIED_AT_ONCE]:
@@ -93,9 +94,9 @@ class OpenSessions:
                     changed.append(session)
         for start in range(0, len(changed), _COPIED_AT_ONCE):
             copies = await self._backend.inspect(partial(_copies, changed[start : start + _COPIED_AT_ONCE]))
-            async for session in time_sliced(copies):
-                self._drop(session.session_id)
-                self.counted[session.session_id] = counted = _count(session)
+            async for copy in time_sliced(copies):
+                self._drop(copy.session_id)
+                self.counted[copy.session_id] = counted = _count(copy)
                 self._add(counted, 1)
             await asyncio.sleep(0)
         self.open_count = sum(part.total().sessions for part in self.hours.values())
@@ -148,14 +149,8 @@ def open_sessions_of(backend: Backend) -> OpenSessions:
     return _shared.get(backend) or _shared.setdefault(backend, OpenSessions(backend))
 
 
-def copy_of(session: Session) -> Session:
-    """The engine goes on changing an open session, though never an event or a list that is in it."""
-    profile = replace(session.profile, items=dict(session.profile.items))
-    return replace(session, events=session.events[:], lists=session.lists[:], profile=profile)
-
-
-def _copies(sessions: Sequence[Session], _engine: Engine) -> list[Session]:
-    return [copy_of(session) for session in sessions]
+def _copies(sessions: Sequence[OpenSession], _engine: Engine) -> list[Session]:
+    return [each.session() for each in sessions]
 
 
 def _count(session: Session) -> SessionCounts:

@@ -9,7 +9,6 @@ from nextclick.analytics.definitions import believed_events, is_visit
 from nextclick.analytics.facts import steps_reported
 from nextclick.analytics.outcomes import ListOutcome, list_outcomes
 from nextclick.console.call import NotFound, PageCall
-from nextclick.console.open_sessions import copy_of
 from nextclick.console.paging import page_from, page_of, page_start
 from nextclick.engine.sessions.totals import answers, whole_ledger
 from nextclick.errors import NextclickError
@@ -74,9 +73,7 @@ async def session(call: PageCall) -> Response:
 
 async def _open(call: PageCall, visitors: list[str]) -> list[Session]:
     try:
-        return await call.backend.inspect(
-            lambda engine: [copy_of(found) for found in map(engine.session, visitors) if found]
-        )
+        return await call.backend.inspect(lambda engine: list(filter(None, map(engine.session, visitors))))
     except NextclickError as error:
         call.figures.warn(f"Open sessions are not up to date. {error}")
         return []

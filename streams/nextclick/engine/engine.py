@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import compress
+from operator import attrgetter
 from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
@@ -15,7 +16,8 @@ from nextclick.catalog.rows import parse_row
 from nextclick.engine.model import inspection
 from nextclick.engine.output import Output
 from nextclick.engine.pipeline import Pipeline
-from nextclick.engine.sessions.tracker import TIMEOUT, Admitted, OpenSession, preview_session
+from nextclick.engine.sessions.open_session import TIMEOUT, OpenSession
+from nextclick.engine.sessions.tracker import Admitted, preview_session
 from nextclick.engine.snapshot import sections
 from nextclick.engine.snapshot.reader import SnapshotReader
 from nextclick.engine.state import State
@@ -24,6 +26,7 @@ from nextclick.errors import NextclickError
 from nextclick.events.contract import (
     CatalogRow,
     Event,
+    Profile,
     Recommendation,
     RecommendedItem,
     Reject,
@@ -43,6 +46,7 @@ from nextclick_models.signals.purchases import hidden_items
 Given = Event | Mapping[str, Any] | bytes | str
 
 _encode = msgspec.msgpack.Encoder(order="deterministic").encode
+_options_of = attrgetter("options")
 
 
 class Stats(NamedTuple):
@@ -199,9 +203,18 @@ class Engine:
         self._start(self._state)
 
     def session(self, visitor_id: str) -> Session | None:
-        """The visitor's open session. It goes on changing: copy it to keep it."""
+        """The visitor's open session, as it is now."""
         current = self._state.sessions.open.get(visitor_id)
-        return current.session if current else None
+        return current.session() if current else None
+
+    def profile(self, visitor_id: str) -> Profile | None:
+        """That of the open session. It goes on changing: copy it to keep it."""
+        current = self._state.sessions.open.get(visitor_id)
+        return current.profile if current else None
+
+    def last_item(self, visitor_id: str) -> str | None:
+        current = self._state.sessions.open.get(visitor_id)
+        return current.page_item or current.last_item if current else None
 
     def partition_of(self, visitor_id: str) -> int | None:
         current = self._state.sessions.open.get(visitor_id)
@@ -209,8 +222,17 @@ class Engine:
 
     def open_sessions(self, partition: int | None = None) -> Iterator[Session]:
         return (
-            each.session for each in self._state.sessions.open.values() if partition in (None, each.partition)
+            each.session()
+            for each in self._state.sessions.open.values()
+            if partition in (None, each.partition)
         )
+
+    def packed_sessions(self) -> list[OpenSession]:
+        """The open ones, which go on changing. Their ids and counts cost nothing to read."""
+        return list(self._state.sessions.open.values())
+
+    def open_count(self, partition: int) -> int:
+        return self._state.sessions.count(partition)
 
     def excluded(self, visitor_id: str) -> list[str]:
         """The items that the visitor dismissed, or bought and is not shown. A group goes by a variant."""
@@ -244,11 +266,11 @@ class Engine:
         sessions, current = self._state.sessions, preview_session(event)
         current.key = visitor_hash(event.visitor_id)
         current.user = sessions.user_after(event, current.key, None)[0]
-        current.session.user_id = sessions.users.by_device.get(current.key)
+        current.user_id = sessions.users.by_device.get(current.key)
         found = sessions.open.get(event.visitor_id)
         if found and found.user == current.user and current.started - found.latest <= TIMEOUT:
             current.slot, current.started, current.searches = found.slot, found.started, found.searches
-            current.session.profile = found.session.profile
+            current.profile = found.profile
         return current
 
     def popular(self, count: int, scenario: str | None = None) -> list[RecommendedItem]:
@@ -303,14 +325,20 @@ class Engine:
         """The events that are sound and not redeliveries, each with its session."""
         events: list[Any] = list(records(given))
         times = [math.inf] * len(events) if arrivals is None else arrivals
-        if any(not isinstance(each, Event) or each.options for each in events):
+        if not {*map(type, events)} <= {Event} or any(map(_options_of, events)):
             events = [self._check(each, index) for index, each in enumerate(events, 1)]
             output.rejects += [each for each in events if isinstance(each, Reject)]
         sound: Iterable[tuple[int, Event, float]] = zip(range(len(events)), events, times, strict=True)
         if output.rejects:
             sound = [each for each in sound if isinstance(each[1], Event)]
             events = [each[1] for each in sound]
-        prints = [_fingerprint(event) if event.event_id else 0 for event in events]
+        # A retry may come from another network.
+        prints = [
+            xxh3_64_intdigest(_encode(replace(event, sender=None) if event.sender else event))
+            if event.event_id
+            else 0
+            for event in events
+        ]
         if any(prints):
             tables, repeated = self._state.fingerprints, np.empty(len(prints), np.bool_)
             if partition not in tables:
@@ -330,8 +358,3 @@ class Engine:
                 original = msgspec.json.encode(event).decode()
                 return Reject("options.strategy is unknown", "engine", original, str(error))
         return event
-
-
-def _fingerprint(event: Event) -> int:
-    """A retry may come from another network."""
-    return xxh3_64_intdigest(_encode(replace(event, sender=None) if event.sender else event))

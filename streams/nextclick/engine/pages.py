@@ -1,11 +1,10 @@
 """What a list knows of its page: the item in view, and what the page's other lists hold."""
 
 from collections import OrderedDict
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from nextclick.engine.sessions.tracker import OpenSession
-from nextclick.events.contract import Event, Session, ShownList
+from nextclick.engine.sessions.open_session import OpenSession
+from nextclick.events.contract import Event
 from nextclick.events.limits import BATCH_EVENTS
 from nextclick.rules.resolver import NAMES_ITS_PAGE
 
@@ -26,57 +25,41 @@ class PageSoFar(NamedTuple):
 class PageMemory:
     """A visitor's pages are read from their session, so they cost no memory and move with it.
 
-    An event without consent has a session to itself. Only its page's item ids are held, for one call.
+    An event without consent has a session to itself. Those of a page are held for one call.
     """
 
     def __init__(self) -> None:
         self.waiting: set[tuple[str, str]] = set()  # visitors and pages with a list that is not yet made
-        self._calls: OrderedDict[tuple[str, str], tuple[float, list[str], list[list[ShownList]]]] = (
-            OrderedDict()
-        )
+        self._calls: OrderedDict[tuple[str, str], tuple[float, list[OpenSession]]] = OrderedDict()
 
     def is_waiting(self, event: Event) -> bool:
         return (event.visitor_id, event.page_id) in self.waiting
 
     def add(self, current: OpenSession, event: Event, time: float) -> PageSoFar:
-        """The event is the last of its session. Its page must not be waiting."""
-        if not event.page_id:
-            return PageSoFar(_own_item(current.session, event), [])
-        key = event.visitor_id, event.page_id
-        self.waiting.add(key)
-        if current.key:
-            events = [each for each in current.session.events if each.page_id == event.page_id]
-            own_items, earlier = list(_named(events)), {each.event_id for each in events[:-1]}
-            lists = [shown for shown in current.session.lists if shown.event_id in earlier] if earlier else []
-        else:
-            own_items, outputs = self._call(key, time)
-            own_items += _named([event])
-            lists = [shown for output in outputs for shown in output]
-            outputs.append(current.session.lists)
-        own_items = [*_named([event]), *own_items] or _own_item(current.session, event)
-        return PageSoFar(own_items, [item_id for shown in lists for item_id in shown.item_ids])
+        """The event has taken its steps, and is not yet in the log. Its page must not be waiting."""
+        own_items, listed = _named(event), list[str]()
+        if event.page_id:
+            self.waiting.add(key := (event.visitor_id, event.page_id))
+            for session in [current] if current.key else self._call(key, time, current):
+                for earlier, item_ids in session.on_page(event.page_id):
+                    own_items += _named(earlier)
+                    listed += item_ids
+        if not own_items and event.type in ON_A_PAGE and current.page_item:
+            own_items = [current.page_item]
+        return PageSoFar(own_items, listed)
 
-    def _call(self, key: tuple[str, str], time: float) -> tuple[list[str], list[list[ShownList]]]:
-        """The page's own items, and where each of its lists is put when made."""
+    def _call(self, key: tuple[str, str], time: float, current: OpenSession) -> list[OpenSession]:
+        """The sessions of the page's events, now with this one."""
         calls = self._calls
         while calls and (
             len(calls) > _MOST_CALLS or abs(time - next(iter(calls.values()))[0]) > _CALL_SECONDS
         ):
             calls.popitem(last=False)
-        if key not in calls or len(calls[key][2]) >= BATCH_EVENTS:
-            calls[key] = time, [], []
-        return calls[key][1:]
+        if key not in calls or len(calls[key][1]) >= BATCH_EVENTS:
+            calls[key] = time, []
+        calls[key][1].append(current)
+        return calls[key][1]
 
 
-def _named(events: list[Event]) -> Iterator[str]:
-    return (event.item_id for event in events if event.item_id and event.type in NAMES_ITS_PAGE)
-
-
-def _own_item(session: Session, event: Event) -> list[str]:
-    """With no page_id to go by, an action belongs to the page that was opened last."""
-    for each in reversed(session.events) if event.type in ON_A_PAGE else (event,):
-        if each.type in NAMES_ITS_PAGE and each.item_id:
-            return [each.item_id]
-        if each.type in ("enter", "search"):
-            break
-    return []
+def _named(event: Event) -> list[str]:
+    return [event.item_id] if event.item_id and event.type in NAMES_ITS_PAGE else []

@@ -12,6 +12,7 @@ from nextclick.engine.state import State
 from nextclick.engine.strategies import Strategy, find_strategy
 from nextclick.events.rules import Block, Boost, Bury
 from nextclick.rules.resolver import ListSpec, RuleSet
+from nextclick.rules.rulebook import CART, HOME
 from nextclick_models.base.compiled import packer
 from nextclick_models.base.specs import LIST_SPEC, UNAVAILABLE
 from nextclick_models.pipeline import OUTPUTS
@@ -46,10 +47,13 @@ class Plan:
         self, spec: ListSpec, rules: PlannedRules, head: bytes, top: int, conditions: Run | None
     ) -> None:
         self.spec, self.rules, self.head, self.top, self.conditions = spec, rules, head, top, conditions
-        self.packed = head + TAIL.pack(top, *(conditions or (0, 0)), *[0] * 6)
+        self.packed = head + TAIL.pack(top, *(conditions or (0, 0)), *[0] * 7)
         self.is_annotated = bool(spec.rules.promotions or spec.experiment or spec.notice)
         self.compares = rules.compare or any(test.relative for test in spec.required)  # with the item in view
-        self.varies = conditions is None or bool(rules.varying or spec.rules.promotions or spec.reranks)
+        self.varies = conditions is None or bool(
+            rules.varying or spec.rules.promotions or spec.reranks or spec.skips_cart
+        )
+        self.has_own_step = spec.reranks or spec.scenario in (CART, HOME)
 
 
 class Planner:
@@ -67,12 +71,8 @@ class Planner:
         self._made_for = self._model_state()
 
     @property
-    def crowded(self) -> bool:
-        return self.tables.crowded
-
-    @property
     def is_stale(self) -> bool:
-        return self.crowded or self._made_for != self._model_state()
+        return self.tables.crowded or self._made_for != self._model_state()
 
     def _model_state(self) -> object:
         """All that plans take from the model. A change of rows is not among it."""

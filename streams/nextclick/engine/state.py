@@ -8,7 +8,8 @@ from msgspec import Struct
 from nextclick.engine.model.model import Model
 from nextclick.engine.reasons import BUILT_IN
 from nextclick.engine.sessions.influence import Influence
-from nextclick.engine.sessions.tracker import JOINS, LEAVES, OpenSession, SessionTracker
+from nextclick.engine.sessions.open_session import OpenSession
+from nextclick.engine.sessions.tracker import JOINS, LEAVES, SessionTracker
 from nextclick.engine.sessions.visitors import OF_USER, Exclusions
 from nextclick.engine.sources import Source
 from nextclick.engine.strategies import register_sources, sources_in_use
@@ -141,8 +142,7 @@ class State:
         sessions, model = self.sessions, self.model
         slot, current = model.visitors.remembered.pop(key, 0), sessions.by_key.get(key)
         if current and current.started > time:  # they have come back since: only this visit stays
-            state = model.history.states[current.slot]
-            state["size"], state["sessions"] = state["current"], 0
+            model.history.forget_earlier_sessions(current.slot)
         else:
             sessions.users.link(key, "")
             slot = sessions.remove(current).slot if current else slot
@@ -159,7 +159,7 @@ class State:
         for key, time in self.sessions.erased.items():
             other.erase(key, time)
         for current in self.sessions.open.values():
-            twin = other.sessions.open.pop(current.session.visitor_id, None)
+            twin = other.sessions.open.pop(current.visitor_id, None)
             current.slot = twin.slot if twin else 0
         for left in other.sessions.open.values():
             if left.slot:

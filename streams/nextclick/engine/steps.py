@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from nextclick.engine.search_terms import search_terms
 from nextclick.engine.sessions import profiles
-from nextclick.engine.sessions.tracker import OpenSession
+from nextclick.engine.sessions.open_session import OpenSession
 from nextclick.engine.sessions.visitors import OF_USER
 from nextclick.engine.sources import Batch
 from nextclick.engine.state import State
 from nextclick.events.contract import FUNNEL, Event
+from nextclick.rules.resolver import NAMES_ITS_PAGE
 from nextclick_models.base import steps
 from nextclick_models.base.compiled import joined, packer
 from nextclick_models.base.specs import LIST_SPEC, ListSpecs
@@ -61,13 +62,13 @@ class StepBuffer:
         self._terms: list[bytes] = []
         self._listed: list[int] = []
 
-    def add(self, current: OpenSession, event: Event, time: float, spec: bytes, flags: int) -> bool:
-        """Gives the event's last step the packed `spec`, and says whether it is a move to another item.
-
-        `flags` may allow it to train the rankers. Every click comes through here, so whatever most clicks
-        lack is handled elsewhere.
-        """
-        kind, item_id, session = event.type, event.item_id, current.session
+    def add(self, current: OpenSession, event: Event, time: float, flags: int) -> bool:
+        """Says whether the event is a move to another item. `flags` may allow it to train the rankers."""
+        kind, item_id = event.type, event.item_id
+        if item_id and kind in NAMES_ITS_PAGE:
+            current.page_item = item_id = self._own_copy(item_id)
+        elif kind in ("enter", "search"):
+            current.page_item = None
         if not current.slot or kind == "request" or current.change:
             flags = self._begin(current, kind, time, flags)
         if not self._day_from <= time < self._day_until:
@@ -79,12 +80,12 @@ class StepBuffer:
         else:
             referrer = None
         witness = None  # a bounded sender, whose word alone brings in no item or keyword
-        if flags & PASSING or session.bot:
+        if flags & PASSING or current.bot:
             flags = flags & ~TRAINS | self._day_flag
         elif event.sender:
             teaches, bounded = self._influence.judge(event, time)
             witness = event.sender if bounded else None
-            session.held_back = not teaches and (session.held_back or not current.moves)
+            current.held_back = not teaches and (current.held_back or not current.moves)
             flags = (flags | TEACHES if teaches else flags & ~TRAINS) | self._day_flag
         else:
             self._influence.traffic += 1
@@ -92,12 +93,12 @@ class StepBuffer:
         first_term = term_count = word_count = user_slot = item = 0
         if event.query or event.facets or referrer:
             first_term = len(self._terms)
-            terms, words = search_terms(self._state, current, event, referrer, time, flags, witness)
+            terms, words = search_terms(self._state, current, event, referrer, flags, witness)
             self._terms += terms + words
             term_count, word_count = len(terms), len(words)
             flags = flags & ~TRAINS | SEARCH if terms else flags
         if current.user:
-            event = event if event.user_id else replace(event, user_id=session.user_id)  # for the sources
+            event = event if event.user_id else replace(event, user_id=current.user_id)  # for the sources
             if not flags & PASSING:
                 user_slot, is_new = self._model.visitors.of_user(current.user)
                 flags |= is_new
@@ -107,7 +108,7 @@ class StepBuffer:
         level, first_listed, listed, moved = _LEVELS.get(kind), 0, 0, False
         if level is None or not (item_id or (event.item_ids and kind != "enter")):
             if kind == "remove_from_cart":
-                profiles.take_from_cart(session.profile, event.item_ids or [item_id or ""])
+                profiles.take_from_cart(current.profile, event.item_ids or [item_id or ""])
             flags, level, item_id = flags & ~TRAINS, level if kind in FUNNEL else 0, None
         elif event.item_ids or kind != "view" or current.results:
             # Each item takes a step, and the first of them has what an example needs.
@@ -138,15 +139,19 @@ class StepBuffer:
             item, own = self._note_item(current, item_id or "", kind, level, flags, witness)
             flags = flags | own if item else flags & ~TRAINS | own
         if level and item_id is not None and kind != "request":
-            session.profile.clicks += 1
+            current.profile.clicks += 1
             if item_id != current.last_item:
                 current.last_item, moved = item_id, True
                 current.moves += 1
                 if current.moves >= profiles.HURRIED_MOVES:
                     profiles.check_pace(current)
-        common = time, current.slot, item, flags, level or 0, user_slot, buyer, 0
-        self._steps.append(_pack_step(*common, term_count, word_count, first_term, first_listed, listed, 0))
-        self.specs.append(spec)
+        self._steps.append(
+            _pack_step(
+                time, current.slot, item, flags, level or 0, user_slot, buyer, 0,
+                term_count, word_count, first_term, first_listed, listed, 0,
+            )
+        )  # fmt: skip
+        self.specs.append(NO_LIST)
         self.events.append(event)
         return moved
 
@@ -156,7 +161,7 @@ class StepBuffer:
         """After `add`, a step that leaves no trace and takes the list of a cart, results or home page."""
         first, model = len(self._listed), self._model
         if placement == steps.RESULTS:  # even an item that nobody has clicked comes back
-            self._listed += filter(None, map(model.item_number, dict.fromkeys(item_ids)))
+            self._listed += filter(None, model.result_numbers(item_ids))
         else:
             self._listed += list(dict.fromkeys(filter(None, map(self._product_number, item_ids))))[
                 -LARGEST_CART:
@@ -175,7 +180,7 @@ class StepBuffer:
         if current.slot:
             if self._state.wants_closings:
                 self._find_day(current.started)
-                teaches = 0 if current.session.bot or current.session.held_back else TEACHES
+                teaches = 0 if current.bot or current.held_back else TEACHES
                 self._add_bare(current.slot, time, steps.CLOSES | PASSING | teaches | self._day_flag)
             self._model.visitors.release(current.key, current.slot)
 
@@ -230,7 +235,7 @@ class StepBuffer:
         self, current: OpenSession, item_id: str, kind: str, level: int, flags: int, witness: str | None
     ) -> tuple[int, int]:
         """The item's number, and the flags that it adds to its step."""
-        item, interest = self._product_number(item_id), current.session.profile.items
+        item, interest = self._product_number(item_id), current.profile.items
         if kind == "request":
             return item, 0
         if kind == "dismiss":
@@ -241,11 +246,17 @@ class StepBuffer:
         if not item and flags & TEACHES and self._may_list(current, item_id, witness):
             item = self._model.item_number(item_id)
         if item_id in interest:
-            interest[item_id] = max(level, interest[item_id])
+            if level > interest[item_id]:
+                interest[item_id] = level
         elif len(interest) < profiles.MOST_ITEMS:
             interest[item_id] = level
             return item, 0
         return item, steps.SEEN_BEFORE
+
+    def _own_copy(self, item_id: str) -> str:
+        """Sessions share the vocabulary's copy of an id."""
+        items = self._model.items
+        return items.keys.item(number) if (number := items.numbers.get(item_id)) else item_id
 
     def _may_list(self, current: OpenSession, item_id: str, witness: str | None) -> bool:
         """An id that no catalog has may be made up, or a private page such as /orders/123."""
@@ -262,14 +273,15 @@ class StepBuffer:
             return first, 0, flags & ~TRAINS
         current.results = None
         if kind == "purchase" and flags & TEACHES:
-            interest, now = current.session.profile.items, set(item_ids)
+            interest, now = current.profile.items, set(item_ids)
             earlier = [each for each, step in interest.items() if step == steps.PURCHASE and each not in now]
             self._listed += items + [
                 each for each in map(self._product_number, earlier[-LARGEST_CART:]) if each
             ]
             flags |= steps.ORDERS
         elif results and item_ids[0] in results:
-            self._listed += filter(None, map(self._product_number, results))
+            numbers, products = self._model.result_numbers(results), self._model.variants.products
+            self._listed += [products.item(number) or number for number in numbers if number]
             flags |= steps.AFTER_RESULTS
         return first, len(self._listed) - first, flags
 

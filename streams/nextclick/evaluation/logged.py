@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nextclick.engine.sessions.tracker import TIMEOUT
+from nextclick.engine.sessions.open_session import TIMEOUT
 from nextclick.errors import NextclickError
 from nextclick.evaluation.counting import ABOUT_LISTS, CountedLog
 from nextclick.evaluation.encoding import EncodedLog, Mask

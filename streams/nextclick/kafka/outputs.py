@@ -6,8 +6,9 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from nextclick.engine.output import Output
 from nextclick.engine.sessions.trimming import halved
-from nextclick.events.contract import Recommendation, Reject, Session
+from nextclick.events.contract import Reject, Session
 from nextclick.kafka.clients import MAX_RECORD_BYTES
 
 Record = TypeVar("Record")
@@ -17,8 +18,12 @@ MOST_HALVINGS = 100
 _encoder = msgspec.json.Encoder()
 
 
-def encode_recommendations(recommendations: Sequence[Recommendation]) -> list[bytes]:
-    return _encode(recommendations, lambda each: replace(each, items=each.items[: len(each.items) // 2]))
+def encode_recommendations(output: Output) -> list[bytes]:
+    if max(map(len, output.recommendations_json), default=0) <= MAX_RECORD_BYTES:
+        return output.recommendations_json
+    return _encode(
+        output.recommendations, lambda each: replace(each, items=each.items[: len(each.items) // 2])
+    )
 
 
 def encode_sessions(sessions: Sequence[Session]) -> list[bytes]:

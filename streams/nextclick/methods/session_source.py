@@ -18,7 +18,7 @@ class SessionSource(Source):
 
     @property
     def records(self) -> Array:
-        size, old = len(self.model.history.states) + 1, self._records
+        size, old = self.model.history.capacity + 1, self._records
         if len(old) < size:
             self._records = np.zeros(size, self.record)
             self._records[: len(old)] = old

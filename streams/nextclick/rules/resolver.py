@@ -71,7 +71,7 @@ class ListSpec(NamedTuple):
 
     def conditions(self, catalog: Catalog, context: Context) -> tuple[Condition, ...]:
         """All that an item of this list must meet."""
-        found = conditions(self.required, context)
+        found = conditions(self.required, context) if self.required else ()
         if self.matches_facets and context.facets:
             found += facet_conditions(context.facets, catalog.facet_names)
         return found
@@ -116,7 +116,7 @@ class Resolver(Generic[Prepared]):
             self._move_to(time)
         name = scenario or DEFAULT_SCENARIO
         arm = self._arm(name, options, subject) if self._experiments and subject else None
-        return self._prepared_for(name, options, arm)
+        return self._prepared.get((name, options, arm)) or self._prepare_new(name, options, arm)
 
     def resolve_again(self, made: Recommendation, options: ListOptions | None, time: float) -> Prepared:
         """For a list that was made already, in the variant that it names."""
@@ -125,16 +125,16 @@ class Resolver(Generic[Prepared]):
         rule = self._experiments.get(made.experiment or "")
         variants = (each for each in (rule.variants if rule else ()) if each.name == made.variant)
         arm = next((_Arm(made.experiment or "", each) for each in variants), None)
-        return self._prepared_for(made.scenario, options, arm)
+        return self._prepared.get((made.scenario, options, arm)) or self._prepare_new(
+            made.scenario, options, arm
+        )
 
-    def _prepared_for(self, name: str, options: ListOptions | None, arm: _Arm | None) -> Prepared:
-        found = self._prepared.get((name, options, arm))
-        if found is None:
-            found = self._prepare(self._specify(name, options or ListOptions(), arm))
-            if len(self._prepared) >= _MOST_KEPT:
-                self.forget()
-            self._prepared[name, options, arm] = found
-        return found
+    def _prepare_new(self, name: str, options: ListOptions | None, arm: _Arm | None) -> Prepared:
+        prepared = self._prepare(self._specify(name, options or ListOptions(), arm))
+        if len(self._prepared) >= _MOST_KEPT:
+            self.forget()
+        self._prepared[name, options, arm] = prepared
+        return prepared
 
     def _move_to(self, time: float) -> None:
         """Finds the rules in force, and from when until when they stay the same."""

@@ -1,7 +1,7 @@
 """The built-in signals, with the ids and the catalog that their numbers stand for."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from nextclick_models.signals.history import History
 from nextclick_models.signals.keywords import MAX_KEYWORDS
 from nextclick_models.signals.signals import Signals
 
+STAND_IN = "\0\0"  # before a place among the item ids
 IDLE_LIMIT = 90 * DAY
 SWEEP_EVERY = 7 * DAY
 _MOST_FACET_NAMES = 64
@@ -81,30 +82,33 @@ class Model:
             self.sweep_at = -math.inf
         return number
 
-    def use_keyword(self, parameter: str, value: str, time: float, person: str) -> int:
-        number, signal = self.keywords.numbers.get((parameter, value)), self.signals.keywords
-        if number is None:
-            typed = parameter in (QUERY, WORD, SPELLING)
-            # A range is ours, and may not be what this visitor or the others asked for.
-            label = (
-                f"“{value}”"
-                if typed
-                else f"a similar {parameter}"
-                if "–" in value
-                else f"{parameter}: {value}"
-            )
-            number = self.keywords.add((parameter, value), label)
-            if not typed and parameter not in self.facet_names and len(self.facet_names) < _MOST_FACET_NAMES:
-                self.facet_names.append(parameter)
-            if self.keywords.crowded:
-                self.sweep_at = -math.inf
-            signal.typed_by[number] = _short_hash(person)
-            self.typed_alone.setdefault(person, []).append(number)
-        elif (typist := signal.typed_by.item(number)) and typist != _short_hash(person):
-            signal.typed_by[number] = 0
-        if time > signal.used_at.item(number):
-            signal.used_at[number] = time
+    def result_numbers(self, item_ids: Iterable[str]) -> list[int]:
+        """An unknown id gets a number that stands for its place alone, so that no stranger's id is kept."""
+        known = self.items.numbers
+        return [
+            known.get(each) or self.variants.product_number(each) or self.item_number(f"{STAND_IN}{place}")
+            for place, each in enumerate(item_ids)
+        ]
+
+    def add_keyword(self, parameter: str, value: str, person: str) -> int:
+        """Its number, or 0 if there is no room."""
+        if is_typed := parameter in (QUERY, WORD, SPELLING):
+            label = f"“{value}”"
+        else:  # a range is ours, and may not be what this visitor or the others asked for
+            label = f"a similar {parameter}" if "–" in value else f"{parameter}: {value}"
+        number = self.keywords.add((parameter, value), label)
+        if not is_typed and parameter not in self.facet_names and len(self.facet_names) < _MOST_FACET_NAMES:
+            self.facet_names.append(parameter)
+        if self.keywords.crowded:
+            self.sweep_at = -math.inf
+        self.signals.keywords.typed_by[number] = _short_hash(person)
+        self.typed_alone.setdefault(person, []).append(number)
         return number
+
+    def note_typist(self, keyword: int, person: str) -> None:
+        typed_by = self.signals.keywords.typed_by
+        if (typist := typed_by.item(keyword)) and typist != _short_hash(person):
+            typed_by[keyword] = 0
 
     def forget_typed(self, person: str) -> None:
         """What nobody else has searched for. Its numbers stay taken until the next sweep frees them."""

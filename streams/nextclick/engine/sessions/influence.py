@@ -75,12 +75,14 @@ class Influence:
         ]
         # Each item counts once at each step, and a deeper step costs more since it weighs more.
         cost = max(len(named), 1) * step
-        repeats = any(each in sender.named for each in named)
+        repeats = not sender.named.keys().isdisjoint(named)
         if repeats or sender.taught + cost > _ALLOWANCE + _SHARE_OF_OTHERS * others:
             self.held_back += 1
             return False, True
         sender.taught += cost
-        sender.named = dict.fromkeys([*sender.named, *named][-_MOST_NAMED:])
+        sender.named |= dict.fromkeys(named)
+        while len(sender.named) > _MOST_NAMED:
+            del sender.named[next(iter(sender.named))]
         return True, True
 
     def is_confirmed(self, name: str, witness: str, needed: int) -> bool:

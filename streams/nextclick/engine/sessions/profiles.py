@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from nextclick.engine.sessions.open_session import OpenSession
 from nextclick.engine.sessions.searches import QUERY, WORD, Search, Searches
-from nextclick.engine.sessions.tracker import OpenSession
 from nextclick.events.bots import is_bot
 from nextclick.events.contract import FUNNEL, Event, Profile
 
@@ -26,7 +26,7 @@ def new_search(current: OpenSession, event: Event, referrer: str | None) -> Sear
 
 
 def note_search(current: OpenSession, search: Search) -> None:
-    profile = current.session.profile
+    profile = current.profile
     current.searches = (current.searches or Searches()).after(search)
     profile.keywords = current.searches.weighted()
     profile.searches += 1
@@ -50,13 +50,12 @@ def check_pace(current: OpenSession) -> None:
     """A move is a search, or a click on another item than the last."""
     moves, seconds = current.moves, current.latest - current.started
     if moves > _MOST_MOVES or (moves >= HURRIED_MOVES and moves > _MOVES_A_SECOND * seconds):
-        current.session.bot = True
+        current.bot = True
 
 
 def note_origin(current: OpenSession, event: Event) -> None:
-    session = current.session
     if event.referrer:
         current.last_referrer = event.referrer
-        session.profile.referrer = session.profile.referrer or event.referrer
+        current.profile.referrer = current.profile.referrer or event.referrer
     if event.user_agent and is_bot(event.user_agent):
-        session.bot = True
+        current.bot = True

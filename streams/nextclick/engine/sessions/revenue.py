@@ -9,7 +9,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
-from nextclick.events.contract import CatalogRow, Event, Session
+from nextclick.engine.sessions.open_session import OpenSession
+from nextclick.events.contract import CatalogRow, Event
 from nextclick.events.counting import LARGEST_VALUE, items_of, kind_of, revenue_by_item, revenue_of
 
 # In a day, one sender is believed for so many orders, and for as much as so many large orders are worth.
@@ -41,36 +42,41 @@ class RevenueCheck(Struct):
     amounts: dict[str, float] = field(default_factory=dict)
     older_amounts: dict[str, float] = field(default_factory=dict)
 
-    def check(self, session: Session, time: float, catalog: Mapping[str, CatalogRow]) -> None:
-        """Call it when the session's latest event is a purchase or a refund that is not a repeat."""
-        event = session.events[-1]
-        if session.bot or not abs(revenue_of(event)) <= LARGEST_VALUE:
-            return
+    def check(
+        self, current: OpenSession, event: Event, time: float, catalog: Mapping[str, CatalogRow]
+    ) -> Event:
+        """Takes the session's latest event, a new purchase or refund. Gives it with its true value."""
+        if current.bot or not abs(revenue_of(event)) <= LARGEST_VALUE:
+            return event
         if event.type == "refund" and event.order_id:
-            session.events[-1] = event = replace(event, value=self._refunded(event, event.order_id))
+            event = replace(event, value=self._refunded(event, event.order_id))
         if time // _DAY > self.day:
             self.day, self.orders, self.senders = time // _DAY, 0, {}
         rows = filter(None, map(catalog.get, items_of(event)))
         prices = {row.item_id: row.price for row in rows if row.price is not None}
         revenue, telling = revenue_of(event), event.sender not in self.senders
-        believed = not event.sender or self._believe(event.sender, session, max([0, *prices.values()]))
+        believed = not event.sender or self._believe(event.sender, current, event, max([0, *prices.values()]))
         if telling and revenue > 0:
             self.sample = [*self.sample[1 - _SAMPLE :], revenue]
         if not believed:
-            session.implausible = [*(session.implausible or ()), session.event_count]
-            return
+            current.details().implausible = [*(current.details().implausible or ()), current.event_count]
+            return event
         self.orders += kind_of(event) == "purchase"
-        known = session.prices or {}
-        if prices and len(items_of(event)) > 1 and len(known) < _MOST_PRICES:
-            session.prices = prices | known
+        if (
+            prices
+            and len(items_of(event)) > 1
+            and len(known := current.details().prices or {}) < _MOST_PRICES
+        ):
+            current.details().prices = prices | known
         if event.order_id and revenue:
             self._remember(event, event.order_id, prices)
+        return event
 
-    def _believe(self, sender: str, session: Session, dearest: float) -> bool:
+    def _believe(self, sender: str, current: OpenSession, event: Event, dearest: float) -> bool:
         if sender not in self.senders and len(self.senders) >= _MOST_SENDERS:
             self.senders = {}
-        event, claims = session.events[-1], self.senders.setdefault(sender, Claims())
-        order = _key(session.session_id, event.order_id or str(session.event_count))
+        claims = self.senders.setdefault(sender, Claims())
+        order = _key(current.session_id, event.order_id or str(current.event_count))
         orders, value = claims.orders + (order != claims.last), claims.value + abs(revenue_of(event))
         allowed = ORDERS_A_DAY + SHARE_OF_A_DAY * self.orders
         if orders > allowed or value > allowed * self._large_order(dearest) + dearest:

@@ -1,7 +1,8 @@
 """A session's searches, and the weighted keywords that follow from them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from operator import attrgetter
 from typing import TypeVar
 from urllib.parse import parse_qsl
 
@@ -20,6 +21,7 @@ _REFERRER_TERMS = ("q", "query", "utm_term")
 _MOST_WORDS = 8
 _MOST_PARAMETERS = _MOST_VALUES = 32
 _PROFILE_KEYWORDS = 32
+_weight = attrgetter("weight")
 
 
 class Search(Struct, frozen=True, gc=False):
@@ -31,12 +33,7 @@ class Search(Struct, frozen=True, gc=False):
     @classmethod
     def of(cls, event: Event, referrer: str | None) -> "Search | None":
         query = normalise(event.query or (referrer and _search_term(referrer)) or "")
-        pairs = (
-            (normalise(name), as_text(value))
-            for name, values in (event.facets or {}).items()
-            for value in values
-        )
-        facets = tuple(sorted({pair for pair in pairs if all(pair)}))
+        facets = _normalised(*event.facets.items()) if event.facets else ()
         return cls(query, facets) if query or facets else None
 
     def keywords(self) -> dict[tuple[str, str], int]:
@@ -50,6 +47,11 @@ class Search(Struct, frozen=True, gc=False):
             yield "".join(sorted(set(letters) - set("aeiouy")))
             yield f"{letters[:5]}*"
             yield f"*{letters[-5:]}"
+
+
+def _normalised(*facets: tuple[str, Iterable[str]]) -> tuple[tuple[str, str], ...]:
+    pairs = {(normalise(name), as_text(value)) for name, values in facets for value in values}
+    return tuple(sorted(filter(all, pairs)))
 
 
 @lru_cache(maxsize=1 << 12)
@@ -87,13 +89,13 @@ class Searches(Struct, gc=False):
 
     def weighted(self) -> tuple[Keyword, ...]:
         """The heaviest first. They add up to 1, less any that are cut off."""
-        total = sum(sum(shares.values()) for shares in self.uses.values())
+        total = sum(map(sum, map(dict.values, self.uses.values())))
         keywords = [
             Keyword(parameter, value, share / total)
             for parameter, shares in self.uses.items()
             for value, share in shares.items()
         ]
-        return tuple(sorted(keywords, key=lambda keyword: -keyword.weight)[:_PROFILE_KEYWORDS])
+        return tuple(sorted(keywords, key=_weight, reverse=True)[:_PROFILE_KEYWORDS])
 
 
 def _latest(entries: dict[str, V], most: int) -> dict[str, V]:

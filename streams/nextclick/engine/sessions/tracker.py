@@ -4,30 +4,20 @@ import math
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
-from heapq import heappop, heappush, heapreplace
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
+from nextclick.engine.sessions.idle_queue import IdleQueue
+from nextclick.engine.sessions.open_session import TIMEOUT, OpenSession
 from nextclick.engine.sessions.orders import CountedLines
 from nextclick.engine.sessions.revenue import RevenueCheck
-from nextclick.engine.sessions.searches import Searches
 from nextclick.engine.sessions.trimming import MOST_STORED, trim
 from nextclick.engine.sessions.users import Users
-from nextclick.events.contract import (
-    USER_PREFIX,
-    CatalogRow,
-    Event,
-    Profile,
-    Reject,
-    Session,
-    user_hash,
-    visitor_hash,
-)
+from nextclick.events.contract import USER_PREFIX, CatalogRow, Event, Profile, Reject, user_hash, visitor_hash
 
-TIMEOUT = 1800.0000005  # exactly 30:00 continues a session, whatever the rounding of epoch seconds
 CLOCK_SLACK = 300.0
 MOST_ERASED = 500_000  # beyond it the oldest mark goes
 MOST_OPEN = 500_000  # in one partition; beyond it the longest idle closes early
@@ -43,30 +33,6 @@ _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 JOINS = 1  # a user's visit begins
 SIGNS_IN = 2  # a stranger turns out to be a user
 LEAVES = 4  # the last user has gone
-
-
-class OpenSession(Struct, array_like=True, gc=False):
-    """An open session, and what the engine needs to continue it."""
-
-    session: Session
-    key: str  # the visitor's hash; empty for an event without consent, of which nothing is kept
-    partition: int
-    started: float
-    latest: float
-    deadline: float = 0.0
-    slot: int = 0  # of the visitor's state in the models; 0 until the first step
-    moves: int = 0
-    last_item: str | None = None
-    last_referrer: str | None = None
-    searches: Searches | None = None
-    user: str = ""  # the hash of the user who is signed in on the device
-    change: int = 0  # of who uses the device, until the engine has followed it
-    results: tuple[str, ...] | None = None  # the page of results that its next click may be on
-
-    @property
-    def person(self) -> str:
-        """Whose history, purchases and dismissals apply."""
-        return self.user or self.key
 
 
 class Clock(Struct, array_like=True):
@@ -87,11 +53,9 @@ class SessionTracker:
         self.by_key: dict[str, OpenSession] = {}
         self.erased: OrderedDict[str, float] = OrderedDict()
         self.users, self.counted_lines, self.revenue = Users(), CountedLines(), RevenueCheck()
-        self._too_long: dict[int, Session] = {}
+        self._too_long: dict[int, OpenSession] = {}
         self.signed_out: list[str] = []  # devices whose link was dropped for lack of room
-        # By partition. An entry is left alone when its session goes on or goes away, and put right when due.
-        self._deadlines: dict[int, list[tuple[float, str, str]]] = {}
-        self._counts: dict[int, int] = {}
+        self._queues: dict[int, IdleQueue] = {}  # by partition
 
     def load(
         self, sessions: Iterable[OpenSession], clocks: dict[int, Clock], erased: dict[str, float]
@@ -103,8 +67,8 @@ class SessionTracker:
             self.add(current)
 
     def clock(self, partition: int) -> Clock:
-        if partition not in self._deadlines:
-            self._deadlines[partition], self._counts[partition] = [], 0
+        if partition not in self._queues:
+            self._queues[partition] = IdleQueue(partition, self.open)
         return self.clocks.setdefault(partition, Clock())
 
     def admit(
@@ -116,30 +80,24 @@ class SessionTracker:
     ) -> Iterator[Admitted]:
         """Takes events with their positions and arrival times. It yields the earlier of the two times."""
         clock, open_sessions = self.clock(partition), self.open
-        deadlines = self._deadlines[partition]
+        queue = self._queues[partition]
         for position, event, arrival in events:
             stamp = event.timestamp
-            if stamp is not None and stamp.tzinfo is None:
-                stamp = stamp.replace(tzinfo=UTC)
-                event = replace(event, timestamp=stamp)
-            time = math.inf if stamp is None else stamp.timestamp()
-            if time > arrival + CLOCK_SLACK:
-                time, stamp = arrival, datetime.fromtimestamp(arrival, UTC)
-                event = replace(event, timestamp=stamp)
-            if stamp is None or time > _FAR_FUTURE:
-                reason = "timestamp is missing" if stamp is None else "timestamp is in the future"
-                detail = "Give the event a true timestamp, or pass `arrivals`."
-                rejects.append(Reject(reason, "engine", msgspec.json.encode(event).decode(), detail))
-                continue
+            time = stamp.timestamp() if stamp and stamp.tzinfo else math.inf
+            if time > arrival + CLOCK_SLACK or time > _FAR_FUTURE:
+                event, time = _dated(event, arrival)
+                if time > _FAR_FUTURE:
+                    rejects.append(_undated(event))
+                    continue
             moment = time if time < arrival else arrival
             if not event.consent:
                 clock.without_consent += 1
-                current = _new(-clock.without_consent - (partition << 40), event, stamp, "", partition, time)
+                current = _new(-clock.without_consent - (partition << 40), event, "", partition, time, time)
             else:
                 if moment > clock.time and event.type != "request":
                     clock.time = moment
-                    if deadlines and deadlines[0][0] < moment:
-                        yield from self._close_before(partition, moment)
+                    if queue.earliest < moment - TIMEOUT:
+                        yield from self._close_before(queue, moment)
                 if arrival < clock.time - TIMEOUT or clock.ahead_since:
                     self._check_clock(clock, partition, arrival)
                 found = open_sessions.get(event.visitor_id)
@@ -150,7 +108,9 @@ class SessionTracker:
                 user, change = found.user if found else "", 0
                 if event.user_id or found is None or event.type == "sign_out":
                     user, change = self.user_after(event, key, found)
-                if self.erased and moment <= max(self.erased.get(each, -math.inf) for each in (key, user)):
+                if self.erased and moment <= max(
+                    self.erased.get(key, -math.inf), self.erased.get(user, -math.inf)
+                ):
                     rejects.append(Reject("visitor was erased", "engine", ""))
                     continue
                 if change and user != key:
@@ -161,57 +121,56 @@ class SessionTracker:
                     clock.closed_early += 1
                     yield self.remove(found), None, moment, -1
                     found = None
-                deadline = (time if time > clock.time else clock.time) + TIMEOUT
+                active_at = time if time > clock.time else clock.time
                 if found is None:
-                    if self._counts[partition] >= MOST_OPEN:
+                    if queue.count >= MOST_OPEN:
                         clock.closed_early += 1
-                        yield next(self._close_before(partition, math.inf))
+                        yield next(self._close_before(queue, math.inf))
                     # Only an event this late can repeat the start of a session that has closed.
-                    late = round(clock.time * 1e6) if deadline - time > 2 * TIMEOUT else 0
-                    current = _new(late + clock.closed_early, event, stamp, key, partition, time)
-                    current.deadline = deadline
-                    self.add(current)
+                    late = round(clock.time * 1e6) if active_at - time > TIMEOUT else 0
+                    self.add(
+                        current := _new(late + clock.closed_early, event, key, partition, time, active_at)
+                    )
                 else:
                     current = found
                     if current.partition != partition:
                         self.remove(current)
-                        current.partition, current.deadline = partition, deadline
+                        current.partition, current.active_at = partition, active_at
                         self.add(current)
-                    elif deadline > current.deadline:
-                        current.deadline = deadline
+                    elif active_at > current.active_at:
+                        current.active_at = active_at
                 if change:
                     current.user, current.change = user, current.change | change
-                    current.session.user_id = self.users.by_device.get(key, event.user_id if user else None)
+                    current.user_id = self.users.by_device.get(key, event.user_id if user else None)
                 if event.order_id and event.type in _OF_ORDERS:
                     event = self.counted_lines.new_part(
                         event, (key, user) if user not in ("", key) else (key,)
                     )
-            session = current.session
             if time > current.latest:
-                current.latest, session.ended_at = time, stamp
+                current.latest = time
             elif current.started - TIMEOUT <= time < current.started:  # further back is a wrong clock
-                current.started, session.started_at = time, stamp
-            session.event_count += 1
+                current.started = time
+            current.event_count += 1
+            if current.event_count > MOST_STORED:
+                self._too_long[id(current)] = current
             if event.event_id is None:
-                occurrence = f"{session.session_id}{session.event_count}".encode()
+                occurrence = f"{current.session_id}{current.event_count}".encode()
                 event = replace(event, event_id=xxh3_128_hexdigest(occurrence + _encode(event)))
-            session.events.append(event)
-            if len(session.events) > MOST_STORED:
-                self._too_long[id(session)] = session
             if event.type in _OF_ORDERS and event.consent:
-                self.revenue.check(session, moment, catalog)
+                event = self.revenue.check(current, event, moment, catalog)
             yield current, event, moment, position
 
     def trim(self) -> None:
-        """Shortens the sessions that have grown too long. Each of their events must have its list."""
+        """Shortens the sessions that have grown too long. Each of their events must be in its log."""
         while self._too_long:
-            trim(self._too_long.popitem()[1])
+            if (current := self._too_long.popitem()[1]).stored_count > MOST_STORED:
+                trim(current.unpack())
 
     def user_after(self, event: Event, key: str, found: OpenSession | None) -> tuple[str, int]:
         """Who is signed in on the device once this event is taken, and what change that is."""
         if event.visitor_id.startswith(USER_PREFIX):
             return key, 0 if found else JOINS
-        earlier = self.users.user_on(key)
+        earlier = self.users.user_on(key) if self.users.by_device else ""
         user = user_hash(event.user_id) if event.user_id else earlier
         user = "" if event.type == "sign_out" else user
         if user == earlier:
@@ -229,8 +188,8 @@ class SessionTracker:
             for current in [each for each in self.open.values() if each.partition == partition]:
                 self.remove(current)
                 current.latest = min(current.latest, arrival)
-                current.deadline = min(
-                    current.deadline, max(current.latest, arrival - _WRONG_CLOCK_SECONDS) + TIMEOUT
+                current.active_at = min(
+                    current.active_at, max(current.latest, arrival - _WRONG_CLOCK_SECONDS)
                 )
                 self.add(current)
 
@@ -249,50 +208,57 @@ class SessionTracker:
             latest = (current.latest for current in self.open.values() if current.partition == partition)
             clock.time = max(latest, default=-math.inf)
         clock.time += idle_seconds
-        return self._close_before(partition, clock.time)
+        return self._close_before(self._queues[partition], clock.time)
 
     def close_all(self) -> Iterator[Admitted]:
         for partition, clock in sorted(self.clocks.items()):
             clock.closed_early += 1
-            yield from self._close_before(partition, math.inf)
+            yield from self._close_before(self._queues[partition], math.inf)
 
     def add(self, current: OpenSession) -> None:
-        session = current.session
-        self.open[session.visitor_id] = self.by_key[current.key] = current
-        self._counts[current.partition] += 1
-        heappush(
-            self._deadlines[current.partition], (current.deadline, session.session_id, session.visitor_id)
-        )
+        self.open[current.visitor_id] = self.by_key[current.key] = current
+        queue = self._queues[current.partition]
+        queue.count += 1
+        queue.add(current)
 
     def remove(self, current: OpenSession) -> OpenSession:
-        self._counts[current.partition] -= 1
+        self._queues[current.partition].count -= 1
         del self.by_key[current.key]
-        return self.open.pop(current.session.visitor_id)
+        return self.open.pop(current.visitor_id)
 
-    def _close_before(self, partition: int, time: float) -> Iterator[Admitted]:
-        deadlines = self._deadlines[partition]
-        while deadlines and deadlines[0][0] < time:
-            deadline, session_id, visitor_id = deadlines[0]
-            current = self.open.get(visitor_id)
-            if current is None or current.session.session_id != session_id or current.partition != partition:
-                heappop(deadlines)
-            elif current.deadline > deadline:
-                heapreplace(deadlines, (current.deadline, session_id, visitor_id))
-            else:
-                heappop(deadlines)
-                yield self.remove(current), None, current.latest, -1
+    def count(self, partition: int) -> int:
+        return self._queues[partition].count if partition in self._queues else 0
+
+    def _close_before(self, queue: IdleQueue, time: float) -> Iterator[Admitted]:
+        for current in queue.idle_since_before(time - TIMEOUT):
+            yield self.remove(current), None, current.latest, -1
 
 
-def _new(salt: int, event: Event, stamp: datetime, key: str, partition: int, time: float) -> OpenSession:
+def _dated(event: Event, arrival: float) -> tuple[Event, float]:
+    """A time without a zone is in UTC. The arrival replaces one that is missing or well ahead of it."""
+    stamp = event.timestamp and event.timestamp.replace(tzinfo=event.timestamp.tzinfo or UTC)
+    time = stamp.timestamp() if stamp else math.inf
+    if time > arrival + CLOCK_SLACK:
+        time, stamp = arrival, datetime.fromtimestamp(arrival, UTC)
+    return replace(event, timestamp=stamp), time
+
+
+def _undated(event: Event) -> Reject:
+    reason = "timestamp is in the future" if event.timestamp else "timestamp is missing"
+    detail = "Give the event a true timestamp, or pass `arrivals`."
+    return Reject(reason, "engine", msgspec.json.encode(event).decode(), detail)
+
+
+def _new(salt: int, event: Event, key: str, partition: int, time: float, active_at: float) -> OpenSession:
     """The id follows from the visitor and the start. `salt` tells apart sessions that could share both."""
     visitor_id = event.visitor_id
     session_id = xxh3_128_hexdigest(visitor_id.encode(), round(time * 1e6) ^ salt * _SPREAD)[:20]
     return OpenSession(
-        Session(session_id, visitor_id, stamp, stamp, 0, [], Profile({}), []), key, partition, time, time
+        session_id, visitor_id, key, partition, time, time, active_at, Profile({}), bytearray()
     )
 
 
 def preview_session(event: Event) -> OpenSession:
     """A session for a preview, of which nothing is kept."""
-    stamp = event.timestamp or datetime.fromtimestamp(0, UTC)
-    return _new(0, event, stamp, "", 0, stamp.timestamp())
+    time = event.timestamp.timestamp() if event.timestamp else 0.0
+    return _new(0, event, "", 0, time, time)

@@ -12,8 +12,11 @@ from numpy import dtype
 from numpy.lib.format import dtype_to_descr
 from xxhash import xxh3_64_hexdigest
 
+from nextclick.engine.sessions.open_session import TIMEOUT, OpenSession
+from nextclick.engine.sessions.searches import Searches
 from nextclick.engine.snapshot.format import MAGIC, Contents, StoredArray, StoredSection
 from nextclick.errors import NextclickError
+from nextclick.events.contract import Session
 from nextclick_models.base.compiled import record
 
 _WORKER_MAGIC = b"nextclick-snapshot 1\n"
@@ -84,6 +87,46 @@ class _WorkerHeader(Struct):
     backfill: str | None
 
 
+class _Open(Struct, array_like=True):
+    session: Session
+    key: str
+    partition: int
+    started: float
+    latest: float
+    deadline: float
+    slot: int
+    moves: int
+    last_item: str | None
+    last_referrer: str | None
+    searches: Searches | None
+
+
+def _open_session(old: _Open) -> OpenSession:
+    session = old.session
+    times = old.started, old.latest, old.deadline - TIMEOUT
+    return OpenSession(
+        *(
+            session.session_id,
+            session.visitor_id,
+            old.key,
+            old.partition,
+            *times,
+            session.profile,
+            bytearray(),
+        ),
+        event_count=session.event_count,
+        slot=old.slot,
+        moves=old.moves,
+        last_item=old.last_item,
+        page_item=old.last_item,
+        last_list=session.lists[-1].item_ids if session.lists else None,
+        last_referrer=old.last_referrer,
+        searches=old.searches,
+        bot=session.bot,
+        base=session,
+    )
+
+
 def host_section(start: bytes, file: BinaryIO) -> dict[str, StoredSection]:
     """Reads what a host put before the engine's snapshot, and the magic after it. `start` is already read."""
     name, found = "", b""
@@ -105,6 +148,8 @@ def contents(encoded: bytes) -> Contents:
     since = msgspec.msgpack.decode(old["exclusions"], type=dict[str, dict[str, float]])
     until = {key: {item: time + 30 * 86400 for item, time in items.items()} for key, items in since.items()}
     old["hidden"] = Raw(msgspec.msgpack.encode(until))
+    sessions = msgspec.msgpack.decode(old["open"], type=list[_Open])
+    old["open"] = Raw(msgspec.msgpack.encode(list(map(_open_session, sessions))))
     records: dict[str, Any] = {
         name: {key: old[key] for key in keys.split()} for name, keys in _RECORDS.items()
     }

@@ -4,11 +4,13 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from typing import BinaryIO
 
+import numpy as np
 from msgspec import Struct, field
 
 from nextclick.engine.sessions.influence import Influence, InfluenceRecord
+from nextclick.engine.sessions.open_session import OpenSession
 from nextclick.engine.sessions.revenue import RevenueCheck
-from nextclick.engine.sessions.tracker import Clock, OpenSession
+from nextclick.engine.sessions.tracker import Clock
 from nextclick.engine.sessions.users import Users
 from nextclick.engine.sessions.visitors import Exclusions
 from nextclick.engine.snapshot.format import Section, write
@@ -19,6 +21,7 @@ from nextclick.errors import NextclickError
 from nextclick.events.rules import Rule
 from nextclick.settings import EngineSettings
 from nextclick_models.base.deduplication import empty_tables
+from nextclick_models.base.steps import SESSION_STATE
 
 
 class _EngineRecord(Struct):
@@ -149,7 +152,12 @@ def load(reader: SnapshotReader, settings: EngineSettings | None) -> State:
             signal.load(reader.record(name, bytes, signal.version))
     model.ranker.clear_units(reader.names_in("ranker"))
     is_indexed = "text" in reader.sections and engine.settings.language == model.settings.language
-    reader.fill(_with_arrays(state, restoring=True))
+    sections, has_whole_states = _with_arrays(state, restoring=True), "states" in reader.names_in("history")
+    whole_states = np.zeros(end * has_whole_states, SESSION_STATE)  # as format 1 kept them
+    reader.fill(
+        sections | {"history": Section(arrays={**sections["history"].arrays, "states": whole_states})}
+    )
+    model.history.put(0, whole_states)
     if "search.trained" not in reader.names_in("ranker"):
         model.ranker.share_with_search()
     if not is_indexed or not any(stored.filter_room):

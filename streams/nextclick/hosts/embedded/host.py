@@ -6,7 +6,6 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from datetime import UTC, datetime
-from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -31,6 +30,7 @@ from nextclick.hosts.embedded.state import (
     RuleChanges,
     Tick,
 )
+from nextclick.hosts.rounds import in_rounds
 from nextclick.hosts.warm_up import warm_up
 from nextclick.monitoring.engine_metrics import EngineMetrics
 from nextclick.rules.rulebook import strategies_named
@@ -55,19 +55,15 @@ class _Waiting(NamedTuple):
 
     entry: Entry
     callers: list[asyncio.Future[dict[int, Recommendation]]]
-    rounds: list[int]  # for each event, how many lists of a page come before it in its request
 
     def in_rounds(self) -> tuple[Entry, Sequence[int]]:
-        """The entry to store and apply, and the place that each of its events had.
-
-        A page's list waits for the one before, which ends the engine's batch. So the first lists of all
-        requests go first, then the second ones. Each request keeps its own order.
-        """
-        entry, places = self.entry, range(len(self.rounds))
-        if not isinstance(entry, Events) or not any(self.rounds):
-            return entry, places
-        order = sorted(places, key=self.rounds.__getitem__)
-        return Events([entry.events[at] for at in order], [entry.arrivals[at] for at in order]), order
+        """The entry to store and apply, and the place that each of its events had."""
+        entry = self.entry
+        if not isinstance(entry, Events):
+            return entry, ()
+        if order := in_rounds(entry.events, entry.arrivals):
+            return Events([entry.events[at] for at in order], [entry.arrivals[at] for at in order]), order
+        return entry, range(len(entry.events))
 
 
 @asynccontextmanager
@@ -146,7 +142,6 @@ class Embedded(Backend):
         if not isinstance(batch, Events):
             self._add(batch := Events([], []))
         batch.events += events
-        self._waiting[-1].rounds.extend(accumulate((bool(each.page_id) for each in events[:-1]), initial=0))
         batch.arrivals += [time.time()] * len(events)
         self._idle_since = time.monotonic()
         return len(batch.events) - len(events)
@@ -245,7 +240,7 @@ class Embedded(Backend):
     def _add(self, entry: Entry) -> None:
         if not self._waiting:
             self._loop.call_soon(self._commit, time.monotonic() + _LOCKED_SECONDS)
-        self._waiting.append(_Waiting(entry, [], []))
+        self._waiting.append(_Waiting(entry, []))
 
     def _outcome(self) -> asyncio.Future[dict[int, Recommendation]]:
         self._waiting[-1].callers.append(future := self._loop.create_future())

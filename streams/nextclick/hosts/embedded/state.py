@@ -132,8 +132,7 @@ class EmbeddedState:
         found = self._latest.get(visitor_hash(visitor_id))
         stored = _decode_stored(found[1]) if found else Stored()
         stored.excluded = self.engine.excluded(visitor_id)
-        session = self.engine.session(visitor_id)
-        stored.profile = session.profile if session else None
+        stored.profile = self.engine.profile(visitor_id)
         return stored
 
     def expire(self, lists_before: float, rules_before: datetime) -> None:
@@ -156,11 +155,7 @@ class EmbeddedState:
             self._forget(next(iter(self._latest)))
 
     def _in_view(self, event: Event) -> Sequence[str]:
-        if items := items_of(event):
-            return items
-        session = self.engine.session(event.visitor_id)
-        earlier = reversed(session.events) if session else ()
-        return next(((each.item_id,) for each in earlier if each.item_id), ())
+        return items_of(event) or tuple(filter(None, [self.engine.last_item(event.visitor_id)]))
 
     def _forget(self, visitor: str) -> None:
         if found := self._latest.pop(visitor, None):

@@ -48,11 +48,11 @@ def replay(
 
             def keep(output: Output) -> None:
                 write_lists(output)
-                write_sessions(output.sessions)
+                write_sessions(output.sessions if destinations.sessions else ())
                 write_rejects(output.rejects)
                 log.take_back(output.rejects)
                 totals.lists += len(output.lists)
-                totals.sessions += len(output.sessions)
+                totals.sessions += len(output.closed)
                 totals.redeliveries += output.redeliveries
 
             for events in log.events():

@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 
 from nextclick.engine.output import Output
-from nextclick.events.contract import Recommendation
 from nextclick.hosts.replay.destinations import is_parquet, whole_file, writing
 
 # A session holds all its events and lists, so few go into memory at a time.
@@ -49,8 +48,13 @@ def list_writer(path: Path | None) -> Iterator[Callable[[Output], None]]:
         with parquet_stream(path, SCHEMA, _LISTS_A_GROUP) as put:
             yield lambda output: put(lists_frame(output)) if output.lists else None
     else:
-        with record_writer(path, Recommendation) as write:
-            yield lambda output: write(output.recommendations)
+        with whole_file(path) as file:
+
+            def write(output: Output) -> None:
+                with writing(path):
+                    file.write(b"\n".join([*output.recommendations_json, b""]))
+
+            yield write
 
 
 def _in_parts(write: Write) -> Write:

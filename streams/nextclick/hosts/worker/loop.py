@@ -187,7 +187,7 @@ class WorkerLoop:
     def _process(self, partition: int, events: list[Event], arrivals: list[float]) -> None:
         """Runs the engine, and queues the results for Redis and for the next commit."""
         output = self._replica.engine.process(events, partition=partition, arrivals=arrivals)
-        answers = encode_recommendations(output.recommendations)
+        answers = encode_recommendations(output)
         visitors = [event.visitor_id for event in output.answered]
 
         owned = self.membership.owned[partition]
@@ -244,7 +244,7 @@ class WorkerLoop:
                 if self._redis:
                     self._redis.add(partition, owned.next_offset, [], [], [], [])
                     self._redis.send()
-            if any(engine.open_sessions(partition)):
+            if engine.open_count(partition):
                 outbox.sessions += engine.tick(seconds, partition=partition).sessions
                 outbox.observation(partition, owned.next_offset).idle_seconds = seconds
         # Replicas apply a batch's tick after its events, so no later event may join this batch.
