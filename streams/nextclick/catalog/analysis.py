@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from array import array
 from functools import cache, lru_cache
 
 from Stemmer import Stemmer
@@ -55,7 +56,7 @@ class Stems(dict[str, int]):
 
     def __init__(self, language: str) -> None:
         self._language = language
-        self.of_text = lru_cache(64)(self._of_text)  # variants repeat their text
+        self.of_text = lru_cache(4096)(self._of_text)  # values repeat, and so does the text of variants
         self.of_query = lru_cache(4096)(self._of_query)
         _stemmer(language)
 
@@ -67,8 +68,9 @@ class Stems(dict[str, int]):
         self[word] = term = term_of(folded(_stemmer(language).stemWord(folded(word))))
         return term
 
-    def _of_text(self, text: str) -> list[int]:
-        return list(map(self.__getitem__, words_of(text)[:MOST_WORDS]))
+    def _of_text(self, text: str) -> bytes:
+        """As an array of uint32."""
+        return array("I", [*map(self.__getitem__, words_of(text)[:MOST_WORDS])]).tobytes()
 
     def _of_query(self, query: str, most: int) -> list[int]:
         words = list(dict.fromkeys(words_of(query)))

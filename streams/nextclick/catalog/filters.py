@@ -2,9 +2,10 @@
 
 import re
 import struct
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
@@ -27,6 +28,7 @@ Facets = Mapping[str, tuple[str, ...]]
 NUMBERS: Ranges = ((-INFINITY, INFINITY),)
 ANYTHING: Ranges = ((-INFINITY, (1 << 63) - 1),)
 
+_fields_of = attrgetter(*FIELDS)
 _pack_number = struct.Struct(">d").pack
 _AMOUNT = r"[$€£]? ?(-?\d{1,15}(?:\.\d+)?) ?[$€£]?"
 _BETWEEN = re.compile(rf"\[?{_AMOUNT} ?(?:-|–|\.\.|to|:) ?{_AMOUNT}\]?")
@@ -75,11 +77,9 @@ def keys_of(value: Value | datetime) -> tuple[int, ...]:
     return _path_keys(value[: 2 * LONGEST_VALUE] if isinstance(value, str) else value)
 
 
-def columns_of(row: CatalogRow) -> Iterator[tuple[str, Attribute | datetime]]:
-    for name in FIELDS:
-        if (value := getattr(row, name)) is not None:
-            yield name, value
-    yield from row.attributes.items()
+def columns_of(row: CatalogRow) -> list[tuple[str, Attribute | datetime]]:
+    fields = [column for column in zip(FIELDS, _fields_of(row), strict=True) if column[1] is not None]
+    return [*fields, *row.attributes.items()]
 
 
 def values_of(row: CatalogRow | None, name: str) -> list[tuple[int, ...]]:

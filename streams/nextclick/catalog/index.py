@@ -4,7 +4,7 @@ import struct
 from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, starmap
 
 import numpy as np
 from xxhash import xxh32_intdigest
@@ -74,11 +74,10 @@ class FilterIndex:
         """It holds nothing by visitor."""
 
     def update(self, rows: Sequence[CatalogRow], numbers: list[int]) -> None:
-        packed = [b"".join([_packed(*column) for column in columns_of(row)]) for row in rows]
+        packed = [b"".join(starmap(_packed, columns_of(row))) for row in rows]
         ends = np.array([0, *accumulate(map(len, packed))], np.intp) // VALUE.itemsize
         items, given, done = np.array(numbers, np.intp), joined(packed, VALUE), 0
-        for row, item in zip(rows, numbers, strict=True):
-            self.bits[item] = HAS_ROW if row.available else UNAVAILABLE
+        self.bits[items] = [HAS_ROW if row.available else UNAVAILABLE for row in rows]
         zero(self.verdicts, items)
         while done < len(rows):
             done = attributes.write_rows(self.spans, self.values, self.entries, items, ends, given, done)
@@ -101,11 +100,12 @@ def _grown(array: Array, length: int) -> Array:
     return longer
 
 
+@lru_cache(maxsize=1 << 13, typed=True)
 def _packed(name: str, value: Attribute | datetime) -> bytes:
     if isinstance(value, tuple):
         return b"".join([_packed(name, each) for each in value])
-    code, (own, *ancestors) = attribute_code(name), keys_of(value)
-    packed = _pack_value(own, code)
-    return (
-        packed + b"".join([_pack_value(key, code | ANCESTOR) for key in ancestors]) if ancestors else packed
-    )
+    code, keys = attribute_code(name), keys_of(value)
+    packed = _pack_value(keys[0], code)
+    for key in keys[1:]:
+        packed += _pack_value(key, code | ANCESTOR)
+    return packed

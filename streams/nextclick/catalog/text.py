@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from bisect import bisect_right
+from collections.abc import Iterator
 from functools import lru_cache
 
 from xxhash import xxh32_intdigest
@@ -17,11 +18,10 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 _NAMES_A_THING = re.compile(r"(id|code|zip|year|category|size|sku)s?$")
 _RANGE_STARTS = (10, 15, 20, 30, 50, 70, 100)
 
-# Facets and queries repeat, and working them out is most of what a search costs.
+# Facets and their values repeat.
 _remembered = lru_cache(maxsize=1 << 14, typed=True)
 
 
-@_remembered
 def normalise(text: str) -> str:
     """
     >>> normalise("  Straße   ＮＯ 5 ")
@@ -30,7 +30,6 @@ def normalise(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())[:LONGEST_VALUE]
 
 
-@_remembered
 def as_text(value: str | float | bool) -> str:
     """One spelling for a value, whether it came as text, a number or a truth value.
 
@@ -49,6 +48,10 @@ def as_texts(value: Attribute | None) -> tuple[str, ...]:
 def as_number(text: str) -> float:
     """NaN for anything that is not plainly a number."""
     return float(text) if _NUMBER.fullmatch(text) else math.nan
+
+
+def each_word(text: str) -> Iterator[str]:
+    return map(re.Match.group, _WORD.finditer(text))
 
 
 def words(text: str) -> list[str]:

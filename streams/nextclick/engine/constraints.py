@@ -63,7 +63,8 @@ class Constraints:
         state, spec, kind = self._state, plan.spec, event.type
         now = time if time > current.active_at else current.active_at
         own_items: Sequence[str] = ()
-        barred, room = list[str](), plan.top
+        barred: list[str] = []
+        room = plan.top
         if event.page_id or kind in ON_A_PAGE:
             own_items, barred = self.pages.add(current, event, time)
             room = min(room, max(MOST_ON_A_PAGE - len(barred), 0))

@@ -37,7 +37,8 @@ class PageMemory:
 
     def add(self, current: OpenSession, event: Event, time: float) -> PageSoFar:
         """The event has taken its steps, and is not yet in the log. Its page must not be waiting."""
-        own_items, listed = _named(event), list[str]()
+        own_items = _named(event)
+        listed: list[str] = []
         if event.page_id:
             self.waiting.add(key := (event.visitor_id, event.page_id))
             for session in [current] if current.key else self._call(key, time, current):

@@ -68,7 +68,7 @@ class Pipeline:
                     self._add_with_items(current, event, time, flags, reranks)
                 else:
                     self._steps.add(current, event, time, flags)
-            current.append(event, lists.get(f"{current.session_id}-{current.event_count}") if lists else None)
+            current.append(event, lists.get(current.name_of(current.event_count)) if lists else None)
         return self._finish(output)
 
     def preview(self, visits: Iterable[tuple[OpenSession, Sequence[Event]]]) -> list[Recommendation]:
@@ -208,18 +208,20 @@ class Pipeline:
                 continue
             spec, end = plan.spec, next(ends)
             item_ids, sources = entries.item_ids[start:end], entries.sources[start:end]
-            shown = ShownList(
-                f"{current.session_id}-{number}", event.event_id or "", spec.scenario, item_ids, sources
-            )
+            shown = ShownList(current.name_of(number), event.event_id or "", spec.scenario, item_ids, sources)
             if plan.is_annotated:
                 if any(rule_ids := entries.rule_ids[start:end]):
                     shown.rule_ids = {
                         item: rule for item, rule in zip(item_ids, rule_ids, strict=True) if rule
                     }
                 shown.experiment, shown.variant, shown.notice = spec.experiment, spec.variant, spec.notice
-            if moved and current.last_list is not None and not current.bot:
+            if (
+                moved
+                and not current.bot
+                and (hit := current.last_list_holds(event.item_id or "")) is not None
+            ):
                 judged += 1
-                hits += event.item_id in current.last_list
+                hits += hit
             current.append(event, shown)
             lists.append(shown)
             start = end

@@ -67,7 +67,7 @@ class OrderLine(Struct, frozen=True, omit_defaults=True, gc=False):
 class Event(Struct, omit_defaults=True, gc=False):
     """One thing a visitor did, already checked. `nextclick.events.parse` makes these from outside data."""
 
-    # Ids and fingerprints are hashed from the encoded fields, so a new field goes last.
+    # Fingerprints are hashed from the encoded fields, so a new field goes last.
     visitor_id: Annotated[str, FieldSpec("id", "The device. Without a key, 16 characters or more.")]
     type: Annotated[EventType, FieldSpec("type", "By default `view` with an item, `search` with a query.")]
     timestamp: Annotated[

@@ -8,21 +8,19 @@ from msgspec.structs import replace
 
 from nextclick.events.contract import Event
 from nextclick.events.parse import Parsed, Parser
-from nextclick.kafka.headers import FORWARDED_HEADERS, is_own
-from nextclick.kafka.reader import origin_of
+from nextclick.kafka.headers import FORWARDED_HEADERS, is_own, reply_to, with_reply_to
+from nextclick.kafka.reader import arrivals_of, origin_of
 from nextclick.kafka.transactions import Records
 
 
 def parse_clicks(parser: Parser, messages: list[Message]) -> Parsed:
-    values = [message.value() for message in messages]
+    values = list(map(Message.value, messages))
     return parser.parse_messages(values, lambda at: origin_of(messages[at]), lambda at: is_own(messages[at]))
 
 
-def forwarded_clicks(topic: str, partition: int, events: list[Event], arrivals: list[float]) -> Records:
-    """Copies for another partition. An event with no time keeps that of its first arrival."""
-    dated = [
-        event if event.timestamp else replace(event, timestamp=datetime.fromtimestamp(arrival, UTC))
-        for event, arrival in zip(events, arrivals, strict=True)
-    ]
-    visitors = [event.visitor_id for event in events]
-    return Records(topic, visitors, list(map(msgspec.json.encode, dated)), partition, FORWARDED_HEADERS)
+def forwarded_click(topic: str, partition: int, event: Event, message: Message) -> Records:
+    """A copy for another partition. An event with no time keeps that of its first arrival."""
+    if not event.timestamp:
+        event = replace(event, timestamp=datetime.fromtimestamp(arrivals_of([message])[0], UTC))
+    headers = with_reply_to(FORWARDED_HEADERS, reply_to(message))
+    return Records(topic, [event.visitor_id], [msgspec.json.encode(event)], partition, headers)

@@ -15,7 +15,7 @@ from nextclick.events.contract import CatalogRow, Event, Reject, visitor_hash
 from nextclick.events.rules import RuleChange
 from nextclick.kafka.clients import explain, make_producer
 from nextclick.kafka.control import ControlMessage
-from nextclick.kafka.headers import OWN_HEADERS, Headers
+from nextclick.kafka.headers import OWN_HEADERS, Headers, with_reply_to
 from nextclick.kafka.outputs import encode_rejects
 from nextclick.kafka.topics import Topics
 from nextclick.settings import Settings
@@ -45,9 +45,9 @@ class Publisher:
         self._thread = threading.Thread(target=self._report, name="publisher", daemon=True)
         self._thread.start()
 
-    def events(self, events: Iterable[Event]) -> Future[None]:
+    def events(self, events: Iterable[Event], reply_to: str = "") -> Future[None]:
         records = [(event.visitor_id, _json(event)) for event in events]
-        return self._publish(self._topics.clicks, records, OWN_HEADERS)
+        return self._publish(self._topics.clicks, records, with_reply_to(OWN_HEADERS, reply_to))
 
     def catalog(self, rows: Iterable[CatalogRow]) -> Future[None]:
         return self._publish(self._topics.catalog, [(row.item_id, _json(flatten(row))) for row in rows])

@@ -30,6 +30,7 @@ class Keys:
         self.device = f"{prefix}:{FORMAT}:device:"
         self.written = f"{prefix}:{FORMAT}:written:"
         self.lists = f"{prefix}:{FORMAT}:lists:"
+        self.replies = f"{prefix}:{FORMAT}:replies:"
         self.popular = f"{prefix}:{FORMAT}:popular"
 
 

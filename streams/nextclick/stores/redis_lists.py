@@ -25,8 +25,8 @@ _recommendation = msgspec.json.Decoder(Recommendation).decode
 class NewLists:
     """One visitor's lists as they are made: iterate, or wait for one. Put your own deadline around either."""
 
-    def __init__(self) -> None:
-        self._unread: deque[bytes] = deque(maxlen=MAX_UNREAD)
+    def __init__(self, most_unread: int | None) -> None:
+        self._unread: deque[bytes] = deque(maxlen=most_unread)
         self._arrived = asyncio.Event()
         self._broken = False
 
@@ -69,8 +69,8 @@ class Subscriptions:
         self._task = asyncio.create_task(self._run(client.pubsub()))
 
     @asynccontextmanager
-    async def to(self, name: str) -> AsyncIterator[NewLists]:
-        channel, lists, confirmed = name.encode(), NewLists(), asyncio.Event()
+    async def to(self, name: str, most_unread: int | None = MAX_UNREAD) -> AsyncIterator[NewLists]:
+        channel, lists, confirmed = name.encode(), NewLists(most_unread), asyncio.Event()
         self._subscribers[channel].add(lists)
         self._unconfirmed.append(confirmed)
         self._commands.put_nowait(("SUBSCRIBE", channel))

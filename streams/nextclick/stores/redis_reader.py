@@ -1,7 +1,7 @@
 """What the gateway asks of Redis. Every method may raise `redis.RedisError`."""
 
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import Iterable
+from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 
 import msgspec
@@ -46,13 +46,18 @@ class RedisReader:
         """Up to 100 items, best first, as a worker last saw them."""
         return _items(await self._redis.get(self._keys.popular) or b"[]")
 
-    @asynccontextmanager
-    async def follow(self, visitor_id: str) -> AsyncIterator[NewLists]:
+    def follow(self, visitor_id: str) -> AbstractAsyncContextManager[NewLists]:
         """Every list made for the visitor from now on. Enter it before publishing the event to wait for."""
+        return self._connected().to(self._keys.lists + visitor_id)
+
+    def replies(self, gateway: str) -> AbstractAsyncContextManager[NewLists]:
+        """The lists of the clicks that name this gateway in their header."""
+        return self._connected().to(self._keys.replies + gateway, None)
+
+    def _connected(self) -> Subscriptions:
         if self._subscriptions is None or self._subscriptions.broken:
             self._subscriptions = Subscriptions(self._redis)
-        async with self._subscriptions.to(self._keys.lists + visitor_id) as lists:
-            yield lists
+        return self._subscriptions
 
     async def erase(self, visitor_ids: str | Iterable[str], at: datetime) -> None:
         """Leaves a mark that keeps out the answers to earlier events, which may still be on their way."""

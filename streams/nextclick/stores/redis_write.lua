@@ -28,6 +28,9 @@ local function store(write)
     latest[visitor] = answers[i]
     if write.live then call("PUBLISH", layout.lists .. visitor, answers[i]) end
   end
+  for i, gateway in ipairs(write.gateways) do
+    if gateway ~= "" then call("PUBLISH", layout.replies .. gateway, answers[i]) end
+  end
   local header = string.format("%s %d\n", write.origin, write.next_offset)
   for i, visitor in ipairs(write.profiled) do
     local key, answer = layout.visitor .. visitor, latest[visitor]

@@ -31,6 +31,7 @@ class Write(msgspec.Struct, gc=False):
 
     `answers` has a line of JSON for each visitor in `answered`, and `profiles` one for each in `profiled`.
     `hashes` names the visitors that `erased`, which maps a hash to its mark, must be able to find later.
+    `gateways`, unless empty, names for each answer the gateway that waits for it, or has "".
     A write that is not `live` fills a gap: it is not published to subscribers.
     """
 
@@ -47,6 +48,7 @@ class Write(msgspec.Struct, gc=False):
     live: bool = True
     hashes: dict[str, str] = {}
     erased: dict[str, str] = {}
+    gateways: list[str] = []
 
 
 class RedisWriter:

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import filterfalse
 
-from nextclick.catalog.text import as_text, as_texts, code_of, normalise, ranged, words
+from nextclick.catalog.text import as_text, as_texts, code_of, each_word, normalise, ranged
 from nextclick.events.contract import CatalogRow
+from nextclick.events.rules import Attribute
 from nextclick_models.signals.content import ATTRIBUTES, CODES
 
 _LONG_TEXT = 40  # an attribute longer than this is prose, and counts by its words
+_NO_CODES = [0] * CODES
 
 
 def facts_of(
@@ -26,31 +29,35 @@ def facts_of(
 
 
 def _kind(row: CatalogRow) -> int:
-    kinds = as_texts(
-        next((value for name, value in row.attributes.items() if name.casefold() == "category"), None)
-    )
+    for name, value in row.attributes.items():
+        if name.casefold() == "category":
+            return _kind_code(value)
+    return 0
+
+
+@lru_cache(maxsize=1 << 13, typed=True)
+def _kind_code(category: Attribute) -> int:
+    kinds = as_texts(category)
     return code_of("category", kinds[0]) if kinds else 0
 
 
 def _codes(row: CatalogRow, places: Mapping[str, int]) -> list[int]:
-    own, further, prose = [0] * ATTRIBUTES, [], []
+    own, prose = [0] * ATTRIBUTES, []
+    further = [] if row.price is None else [_attribute_code("price", row.price)]
     for name, value in row.attributes.items():
         for each in value if isinstance(value, tuple) else (value,):
             if isinstance(each, str) and len(each) > _LONG_TEXT:
                 prose.append(each)
-            elif places[name] < ATTRIBUTES and not isinstance(value, tuple):
+            elif each is value and places[name] < ATTRIBUTES:
                 own[places[name]] = _attribute_code(name, each)
             else:
                 further.append(_attribute_code(name, each))
     named = _word_codes(row.title or "", 2, CODES)
-    if row.price is not None:
-        further.insert(0, _attribute_code("price", row.price))
     rest = dict.fromkeys([*named[:4], *further, *named[4:]])
     for text in prose:
         if (room := CODES - ATTRIBUTES - len(rest)) > 0:
             rest |= dict.fromkeys(_word_codes(text, 4, room))
-    codes = own + [code for code in rest if code not in own]
-    return (codes + [0] * CODES)[:CODES]
+    return [*own, *filterfalse(own.__contains__, rest), *_NO_CODES][:CODES]
 
 
 @lru_cache(maxsize=1 << 16, typed=True)
@@ -59,8 +66,12 @@ def _attribute_code(name: str, value: str | float | bool) -> int:
     return code_of(name, ranged(name, text)) if text else 0
 
 
+@lru_cache(maxsize=64)  # variants repeat their text
 def _word_codes(text: str, shortest: int, most: int) -> list[int]:
-    return [
-        code_of("word", word)
-        for word in [each for each in words(normalise(text)) if len(each) >= shortest][:most]
-    ]
+    codes: dict[str, int] = {}
+    for word in each_word(normalise(text)):
+        if len(word) >= shortest:
+            codes[word] = code_of("word", word)
+            if len(codes) == most:
+                break
+    return list(codes.values())

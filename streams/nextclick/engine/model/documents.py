@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 
 import numpy as np
-from xxhash import xxh3_64
+from xxhash import xxh3_64_intdigest
 
 from nextclick.catalog.analysis import MOST_WORDS, Stems, folded, term_of, words_of
 from nextclick.catalog.text import as_text
@@ -15,37 +15,47 @@ from nextclick_models.signals.text_index import DIMENSIONS, VECTOR, VECTOR_CODES
 
 _LONGEST_VALUE = 80  # a longer one is prose, and counts by its words alone
 _DIRECTIONS = 2048
+_TERM_BYTES = 4
 
 
 def index_documents(index: TextIndex, stems: Stems, rows: Sequence[CatalogRow | None], items: Array) -> None:
     """None removes an item's document."""
-    hashes, sizes, digests = array("I"), [], np.zeros(len(rows), np.uint64)
+    terms, sizes, digests = [], [], []
     vectors = _vectors([row.embedding if row else None for row in rows])
     for place, row in enumerate(rows):
-        fields = _fields(row, stems) if row else [[]] * 4
-        own = array("I", sum(fields, []))  # noqa: RUF017
-        sizes.append([len(field) for field in fields])
+        fields = _fields(row, stems) if row else [b""] * 4
+        terms.append(own := b"".join(fields))
+        sizes.append(counts := [len(field) // _TERM_BYTES for field in fields])
         if row and (own or row.embedding):
-            digest = xxh3_64(own.tobytes() + f"{sizes[-1]}{row.group}".encode())
-            digest.update(vectors[place].tobytes() if row.embedding else b"")
-            digests[place] = digest.intdigest() or 1
-        hashes += own
-    index_rows(index, items, digests, np.array(hashes, np.uint32), np.array(sizes, np.intp), vectors)
+            vector = vectors[place].tobytes() if row.embedding else b""
+            digests.append(xxh3_64_intdigest(own + f"{counts}{row.group}".encode() + vector) or 1)
+        else:
+            digests.append(0)
+    hashes = np.frombuffer(bytearray().join(terms), np.uint32)
+    index_rows(index, items, np.array(digests, np.uint64), hashes, np.array(sizes, np.intp), vectors)
 
 
-def _fields(row: CatalogRow, stems: Stems) -> list[list[int]]:
+def _fields(row: CatalogRow, stems: Stems) -> list[bytes]:
     """The terms of the title, of whole values, of their words and of prose, in the order of their weight."""
-    title, values, short, prose = words_of(row.title or "", singly=True), list[int](), [], []
+    values = short = prose = b""
     for name, value in row.attributes.items():
         for each in value if isinstance(value, tuple) else (value,):
-            if isinstance(each, str) and (len(each) > _LONGEST_VALUE or name.casefold() == "description"):
-                prose += [] if each.startswith("http") else [each]
-            elif not (isinstance(each, str) and each.startswith("http")):
+            if not isinstance(each, str):
                 values += _value_terms(name, each)
-                short += [each] if isinstance(each, str) else []
-    title = title[:MOST_WORDS]
-    of_title = [*map(stems.__getitem__, title), *map(_exact_term, title)]
-    return [of_title, values[:MOST_WORDS], stems.of_text(" ".join(short)), stems.of_text(" ".join(prose))]
+            elif each.startswith("http"):
+                continue
+            elif len(each) > _LONGEST_VALUE or name.casefold() == "description":
+                prose += stems.of_text(each)
+            else:
+                values += _value_terms(name, each)
+                short += stems.of_text(each)
+    most = MOST_WORDS * _TERM_BYTES
+    return [_title_terms(row.title or "", stems), values[:most], short[:most], prose[:most]]
+
+
+def _title_terms(title: str, stems: Stems) -> bytes:
+    words = words_of(title, singly=True)[:MOST_WORDS]
+    return array("I", [*map(stems.__getitem__, words), *map(_exact_term, words)]).tobytes()
 
 
 @lru_cache(maxsize=1 << 16)
@@ -54,10 +64,11 @@ def _exact_term(word: str) -> int:
 
 
 @lru_cache(maxsize=1 << 16, typed=True)
-def _value_terms(name: str, value: str | float | bool) -> list[int]:
+def _value_terms(name: str, value: str | float | bool) -> bytes:
     """`A > B` is also an `A`."""
     parts = [part.strip() for part in as_text(value).split(">")]
-    return [term_of(f"{name.casefold()}={'>'.join(parts[: end + 1])}") for end in range(len(parts))]
+    paths = (">".join(parts[: end + 1]) for end in range(len(parts)))
+    return array("I", [term_of(f"{name.casefold()}={path}") for path in paths]).tobytes()
 
 
 def _vectors(embeddings: Sequence[Sequence[float] | None]) -> Array:

@@ -54,7 +54,7 @@ class Model:
 
     @property
     def now(self) -> float:
-        return float(self.history.clock[0])
+        return float(self.history.clock.item(0))
 
     @property
     def sizes(self) -> Sizes:
@@ -135,7 +135,7 @@ class Model:
                 f"The catalog may fill only {CATALOG_SHARE:.0%} of engine.max_items ({capacity:,}). "
                 "Raise that setting."
             )
-        if self.now and row.item_id not in self.items.numbers:
+        if row.item_id not in self.items.numbers and self.now:
             catalog.added_at[row.item_id] = self.now
             if len(catalog.added_at) > _MOST_NEW_ITEMS:
                 del catalog.added_at[next(iter(catalog.added_at))]
@@ -148,15 +148,17 @@ class Model:
         """Numbers the item and its group. What was learned of it alone goes to the product."""
         variants, item = self.variants, self.item_number(row.item_id)
         product = self.item_number(GROUP + row.group) if row.group else 0
-        if variants.products[item] == product:
+        products = variants.products
+        if products.item(item) == product:
             return
         joining = [item]
-        if row.group and row.group not in self.catalog.packed and not variants.products[product]:
+        if row.group and not products.item(product) and row.group not in self.catalog.packed:
             joining += filter(None, [self.items.numbers.get(row.group)])  # events named the group before now
-        for each in joining:
-            if product and not variants.products[each] and self.signals.popularity.stats["moves"][each]:
+        for each in joining if product else ():
+            if not products.item(each) and self.signals.popularity.stats["moves"].item(each):
                 merge_items(self.signals, each, product, self.now)
-        variants.products[joining[1:]] = product
+            if each != item:
+                products[each] = product
         variants.assign(item, product)
 
     def index_rows(self, rows: Sequence[CatalogRow]) -> None:

@@ -9,7 +9,8 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from nextclick.engine.sessions.searches import Searches
-from nextclick.events.contract import Event, Profile, Session, ShownList
+from nextclick.events.contract import Event, EventType, Profile, Session, ShownList
+from nextclick.events.rules import DEFAULT_SCENARIO
 
 TIMEOUT = 1800.0000005  # exactly 30:00 continues a session, whatever the rounding of epoch seconds
 
@@ -17,10 +18,12 @@ TIMEOUT = 1800.0000005  # exactly 30:00 continues a session, whatever the roundi
 _SOURCES = ("session", "history", "neighbours", "keywords", "content", "popular", "catalog", "given")
 _CODES: dict[str, int | str] = {name: code for code, name in enumerate(_SOURCES)}
 
-# An event without its visitor, and of its list: the scenario, or None if it has no list; the items; their
-# sources; and the rules, experiment, variant and notice, if it has any.
+# An entry has an event, and of its list: the scenario, or None if it has no list; the items; their sources;
+# and the rules, experiment, variant and notice, if it has any. What follows from the session is left out.
+_Click = tuple[EventType, datetime | None, str | None, str | None]  # an event with no further fields
 _Notes = tuple[dict[str, str] | None, str | None, str | None, str | None]
-_Entry = tuple[Event, str | None, tuple[str, ...], tuple[int | str, ...], _Notes | None]
+_Entry = tuple[Event | _Click, str | None, tuple[str, ...], tuple[int | str, ...], _Notes | None]
+_MOST_PACKED = 32_000  # bytes; appending copies them
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_entries = msgspec.msgpack.Decoder(list[_Entry]).decode
@@ -40,14 +43,15 @@ class OpenSession(Struct, array_like=True, gc=False):
     latest: float
     active_at: float  # in stream time; it closes `TIMEOUT` later
     profile: Profile
-    log: bytearray  # an entry for each event, written once its list is made
+    log: bytes = b""  # an entry for each event, written once its list is made
     logged: int = 0  # entries
+    list_from: int = 0  # how far before the end of `log` the entry with the latest list begins
+    list_size: int = 0  # of that entry
     event_count: int = 0
     slot: int = 0  # of the visitor's state in the models; 0 until the first step
     moves: int = 0
     last_item: str | None = None
     page_item: str | None = None  # that of the page which was opened last
-    last_list: tuple[str, ...] | None = None
     last_referrer: str | None = None
     searches: Searches | None = None
     results: tuple[str, ...] | None = None  # the page of results that its next click may be on
@@ -67,16 +71,36 @@ class OpenSession(Struct, array_like=True, gc=False):
     def stored_count(self) -> int:
         return self.logged + (len(self.base.events) if self.base else 0)
 
+    def name_of(self, number: int) -> str:
+        """The id of an event's list, and of the event too if it came with none."""
+        return f"{self.session_id}-{number}"
+
     def append(self, event: Event, shown: ShownList | None) -> None:
-        event = replace(event, visitor_id="")
+        event_id = None if shown and shown.event_id == shown.recommendation_id else event.event_id
+        if event == Event(event.visitor_id, event.type, event.timestamp, event.item_id, event.event_id):
+            own: Event | _Click = event.type, event.timestamp, event.item_id, event_id
+        else:
+            own = replace(event, visitor_id="", event_id=event_id)
         if shown is None:
-            self.log += _encode((event, None, (), (), None))
+            entry = _encode((own, None, (), (), None))
+            self.list_from += len(entry)
         else:
             is_plain = not (shown.rule_ids or shown.experiment or shown.notice)
             notes = None if is_plain else (shown.rule_ids, shown.experiment, shown.variant, shown.notice)
-            self.last_list = shown.item_ids
-            self.log += _encode((event, shown.scenario, shown.item_ids, _coded(shown.sources), notes))
+            scenario = "" if shown.scenario == DEFAULT_SCENARIO else shown.scenario
+            entry = _encode((own, scenario, shown.item_ids, _coded(shown.sources), notes))
+            self.list_from = self.list_size = len(entry)
+        self.log += entry
         self.logged += 1
+        if len(self.log) > _MOST_PACKED:
+            self.unpack()
+
+    def last_list_holds(self, item_id: str) -> bool | None:
+        """None before the first list."""
+        if not self.list_size:
+            return item_id in self.base.lists[-1].item_ids if self.base and self.base.lists else None
+        entry = self.log[-self.list_from :][: self.list_size]
+        return item_id.encode() in entry and item_id in _decode_entry(entry)[2]
 
     def session(self) -> Session:
         """A copy, which stays as it is while the session goes on."""
@@ -84,11 +108,13 @@ class OpenSession(Struct, array_like=True, gc=False):
         events, lists = (base.events[:], base.lists[:]) if base else ([], [])
         number = base.event_count if base else 0
         for event, scenario, item_ids, sources, notes in _decode_entries(self._log_as_array()):
+            event = Event(visitor_id, *event) if isinstance(event, tuple) else event
             event.visitor_id, number = visitor_id, number + 1
             events.append(event)
             if scenario is not None:
-                list_id, event_id = f"{self.session_id}-{number}", event.event_id or ""
-                shown = ShownList(list_id, event_id, scenario, item_ids, _named(sources))
+                list_id = self.name_of(number)
+                event.event_id = event_id = list_id if event.event_id is None else event.event_id
+                shown = ShownList(list_id, event_id, scenario or DEFAULT_SCENARIO, item_ids, _named(sources))
                 if notes:
                     shown.rule_ids, shown.experiment, shown.variant, shown.notice = notes
                 lists.append(shown)
@@ -105,13 +131,13 @@ class OpenSession(Struct, array_like=True, gc=False):
     def unpack(self) -> Session:
         """Moves the log into `base`, where it may be changed."""
         self.base = self.session()
-        self.log, self.logged = bytearray(), 0
+        self.log, self.logged, self.list_size = b"", 0, 0
         return self.base
 
     def details(self) -> Session:
         """`base`, for what few sessions have. The log stays packed."""
         if self.base is None:
-            self.base = replace(self, log=bytearray(), logged=0, profile=Profile({})).session()
+            self.base = replace(self, log=b"", logged=0, profile=Profile({})).session()
         return self.base
 
     def on_page(self, page_id: str) -> Iterator[tuple[Event, tuple[str, ...]]]:
@@ -121,8 +147,11 @@ class OpenSession(Struct, array_like=True, gc=False):
             events = (event for event in self.base.events if event.page_id == page_id)
             yield from ((event, lists.get(event.event_id or "", ())) for event in events)
         if (name := page_id.encode()) in self.log:
-            entries = (_decode_entry(each) for each in _split(self._log_as_array()) if name in bytes(each))
-            yield from ((event, item_ids) for event, _, item_ids, _, _ in entries if event.page_id == page_id)
+            for entry in _split(self._log_as_array()):
+                if name in bytes(entry):
+                    event, _, item_ids, *_ = _decode_entry(entry)
+                    if isinstance(event, Event) and event.page_id == page_id:
+                        yield event, item_ids
 
     def _log_as_array(self) -> bytes:
         return _ARRAY + self.logged.to_bytes(4) + self.log

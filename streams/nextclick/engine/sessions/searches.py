@@ -1,6 +1,6 @@
 """A session's searches, and the weighted keywords that follow from them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from operator import attrgetter
 from typing import TypeVar
@@ -33,7 +33,11 @@ class Search(Struct, frozen=True, gc=False):
     @classmethod
     def of(cls, event: Event, referrer: str | None) -> "Search | None":
         query = normalise(event.query or (referrer and _search_term(referrer)) or "")
-        facets = _normalised(*event.facets.items()) if event.facets else ()
+        facets = (
+            _normalised(*zip(event.facets, map(tuple, event.facets.values()), strict=True))
+            if event.facets
+            else ()
+        )
         return cls(query, facets) if query or facets else None
 
     def keywords(self) -> dict[tuple[str, str], int]:
@@ -49,7 +53,8 @@ class Search(Struct, frozen=True, gc=False):
             yield f"*{letters[-5:]}"
 
 
-def _normalised(*facets: tuple[str, Iterable[str]]) -> tuple[tuple[str, str], ...]:
+@lru_cache(maxsize=1 << 12)
+def _normalised(*facets: tuple[str, tuple[str, ...]]) -> tuple[tuple[str, str], ...]:
     pairs = {(normalise(name), as_text(value)) for name, values in facets for value in values}
     return tuple(sorted(filter(all, pairs)))
 

@@ -26,7 +26,6 @@ _FAR_FUTURE = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 _WRONG_CLOCK_SECONDS = 60.0
 _OF_ORDERS = frozenset(("purchase", "refund"))
 _SPREAD = 0x9E3779B97F4A7C15
-_encode = msgspec.msgpack.Encoder(order="deterministic").encode
 
 
 # Changes of who uses a device, as bits.
@@ -154,8 +153,7 @@ class SessionTracker:
             if current.event_count > MOST_STORED:
                 self._too_long[id(current)] = current
             if event.event_id is None:
-                occurrence = f"{current.session_id}{current.event_count}".encode()
-                event = replace(event, event_id=xxh3_128_hexdigest(occurrence + _encode(event)))
+                event = replace(event, event_id=current.name_of(current.event_count))
             if event.type in _OF_ORDERS and event.consent:
                 event = self.revenue.check(current, event, moment, catalog)
             yield current, event, moment, position
@@ -253,9 +251,7 @@ def _new(salt: int, event: Event, key: str, partition: int, time: float, active_
     """The id follows from the visitor and the start. `salt` tells apart sessions that could share both."""
     visitor_id = event.visitor_id
     session_id = xxh3_128_hexdigest(visitor_id.encode(), round(time * 1e6) ^ salt * _SPREAD)[:20]
-    return OpenSession(
-        session_id, visitor_id, key, partition, time, time, active_at, Profile({}), bytearray()
-    )
+    return OpenSession(session_id, visitor_id, key, partition, time, time, active_at, Profile({}))
 
 
 def preview_session(event: Event) -> OpenSession:

@@ -24,7 +24,7 @@ _RECORDS = {
     "engine": "settings rules tally sweep_at",
     "sessions": "open clocks erased hidden slots fingerprinted",
     "vocabulary": "items titles free_items keywords keyword_labels free_keywords facet_names",
-    "catalog": "rows removed attributes added_at",
+    "catalog": "packed removed attributes added_at",
     "people": "",
 }
 _LEARNING = (
@@ -112,14 +112,12 @@ def _open_session(old: _Open) -> OpenSession:
             old.partition,
             *times,
             session.profile,
-            bytearray(),
         ),
         event_count=session.event_count,
         slot=old.slot,
         moves=old.moves,
         last_item=old.last_item,
         page_item=old.last_item,
-        last_list=session.lists[-1].item_ids if session.lists else None,
         last_referrer=old.last_referrer,
         searches=old.searches,
         bot=session.bot,
@@ -143,7 +141,9 @@ def host_section(start: bytes, file: BinaryIO) -> dict[str, StoredSection]:
 
 def contents(encoded: bytes) -> Contents:
     old = msgspec.msgpack.decode(encoded, type=dict[str, Raw])
-    old["rows"] = old["catalog"]
+    item_ids = msgspec.msgpack.decode(old["items"], type=list[str | None])
+    rows = msgspec.msgpack.decode(old["catalog"], type=dict[int, Raw])
+    old["packed"] = Raw(msgspec.msgpack.encode({item_ids[number]: row for number, row in rows.items()}))
     # It did not tell bought from dismissed, and hid both for 30 days. They stay hidden for as long.
     since = msgspec.msgpack.decode(old["exclusions"], type=dict[str, dict[str, float]])
     until = {key: {item: time + 30 * 86400 for item, time in items.items()} for key, items in since.items()}
@@ -153,7 +153,7 @@ def contents(encoded: bytes) -> Contents:
     records: dict[str, Any] = {
         name: {key: old[key] for key in keys.split()} for name, keys in _RECORDS.items()
     }
-    items, keywords = (len(msgspec.msgpack.decode(old[key], type=list[Raw])) for key in ("items", "keywords"))
+    items, keywords = len(item_ids), len(msgspec.msgpack.decode(old["keywords"], type=list[Raw]))
     slots = msgspec.msgpack.decode(old["slots"], type=tuple[int, Raw, Raw])[0]
     layout = [*_built_in(items, keywords, slots)]
     for name, saved in msgspec.msgpack.decode(old["sources"], type=dict[str, bytes]).items():

@@ -23,7 +23,7 @@ def _as_misfit() -> Iterator[None]:
     """For contents that are wrong though their checksum is right, as those of another build may be."""
     try:
         yield
-    except (msgspec.DecodeError, TypeError, ValueError, RecursionError) as error:
+    except (msgspec.DecodeError, TypeError, ValueError, LookupError, RecursionError) as error:
         raise NextclickError(f"The snapshot does not fit this release: {error}. Use another one.") from None
 
 

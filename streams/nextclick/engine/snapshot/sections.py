@@ -60,7 +60,7 @@ class _VocabularyRecord(Struct):
 
 
 class _CatalogRecord(Struct):
-    rows: dict[int, bytes]
+    packed: dict[str, bytes]
     removed: set[str]
     attributes: dict[str, int]
     added_at: dict[str, float]
@@ -100,7 +100,7 @@ def save(state: State, file: BinaryIO, host_records: Mapping[str, Struct]) -> No
             model.facet_names,
         ),
         "catalog": _CatalogRecord(
-            {items.numbers[item_id]: packed for item_id, packed in catalog.packed.items()},
+            catalog.packed,  # as it is, since a forked child copies each page whose objects it touches
             catalog.removed,
             catalog.attributes,
             catalog.added_at,
@@ -142,7 +142,8 @@ def load(reader: SnapshotReader, settings: EngineSettings | None) -> State:
     model.facet_names = names.facet_names
 
     stored = reader.record("catalog", _CatalogRecord)
-    catalog.packed = dict(zip(model.items.keys[list(stored.rows)], stored.rows.values(), strict=True))
+    item_ids = model.items.keys[[model.items.numbers[each] for each in stored.packed]]
+    catalog.packed = dict(zip(item_ids, stored.packed.values(), strict=True))
     catalog.removed, catalog.attributes, catalog.added_at = stored.removed, stored.attributes, stored.added_at
     model.filters.grow_to(stored.filter_room)
 

@@ -24,10 +24,11 @@ _MAX_WAITING_REJECTS = 2000  # beyond it, they are only counted
 _MAX_UNSTORED = 20_000  # closed sessions; beyond it events come in only as fast as these go out
 _MAX_WAIT_SECONDS = 10
 _PRUNE_SECONDS = 300
-_MAX_BYTES_TO_REPLAY = 50_000_000  # or the snapshot's size, so that loading a catalog takes few snapshots
+_MAX_BYTES_TO_REPLAY = 50_000_000  # or the snapshot's size
 # A purge takes a snapshot. Purges get a tenth of the time, and may run this far ahead of their share.
 _PURGE_SHARE, _PURGE_CREDIT_SECONDS = 0.1, 10
 _LONGEST_PURGE_DELAY = 60
+_LARGE_LOAD, _LOAD_PAUSE_SECONDS = 5000, 2
 
 
 class Checkpointer:
@@ -43,7 +44,7 @@ class Checkpointer:
         self._synced_number = self._saved_number = 0
         self._stored = self._reserved = self._snapshot_bytes = 0
         self._erased_number = self._purged_number = 0
-        self._purges_paid_at = self._saved_at
+        self._purges_paid_at = self._loading_until = self._saved_at
 
     def set_aside(self, rejects: Sequence[Reject]) -> None:
         now = datetime.now(UTC)
@@ -52,6 +53,11 @@ class Checkpointer:
                 self._rejects.append(LoggedReject(each, now))
             else:
                 self._further_rejects.setdefault(each.reason, LoggedReject(each, now, count=0)).count += 1
+
+    def note_loading(self, rows: int) -> None:
+        """A snapshot waits for the end of a large load, which would make the system copy all the memory."""
+        if rows >= _LARGE_LOAD:
+            self._loading_until = time.monotonic() + _LOAD_PAUSE_SECONDS
 
     async def make_room(self, events: int) -> None:
         """Back-pressure: while storing is far behind, waits until one session is stored for each event."""
@@ -83,8 +89,9 @@ class Checkpointer:
         if now - self._pruned_at >= _PRUNE_SECONDS:
             self._pruned_at = now
             await asyncio.to_thread(self._store.prune, settings.store.retention_days)
-        if now - self._saved_at >= settings.worker.snapshot_seconds or self.state.bytes_to_replay > max(
-            _MAX_BYTES_TO_REPLAY, self._snapshot_bytes
+        is_long = self.state.bytes_to_replay > max(_MAX_BYTES_TO_REPLAY, self._snapshot_bytes)
+        if now - self._saved_at >= settings.worker.snapshot_seconds or (
+            is_long and now > self._loading_until
         ):
             await self.save()
 

@@ -44,8 +44,7 @@ _CLICKS_AT_ONCE = 250  # or events that cost as much, of one caller
 _ORDERS = frozenset({"purchase", "refund"})
 _MAX_UNREAD = 1000
 _LOCKED_SECONDS = 10
-# Between the parts of long work. A request takes several turns of the loop, and this gives it them all.
-_PAUSE_SECONDS = 0.001
+_TURNS_A_REQUEST = 10  # of the event loop
 
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -128,7 +127,7 @@ class Embedded(Backend):
         answers: dict[int, Recommendation] = {}
         for start, stop in _cut_by_cost(events):
             if start:
-                await asyncio.sleep(_PAUSE_SECONDS)
+                await _let_requests_through()
             first = self._add_events(events[start:stop]) - start
             made = await self._outcome()
             answers |= {at: made[first + at] for at in wanted if start <= at < stop and first + at in made}
@@ -196,6 +195,7 @@ class Embedded(Backend):
         for item_ids in parts(removed, _CHANGES_AT_ONCE):
             await self._write_part(CatalogChange([], list(item_ids)))
         for part in parts(rows, _CHANGES_AT_ONCE):
+            self._checkpointer.note_loading(len(rows))
             await self._write_part(CatalogChange(list(part), []))
         await self._checkpointer.sync()
 
@@ -235,7 +235,7 @@ class Embedded(Backend):
 
     async def _write_part(self, *entries: Entry) -> None:
         await self._write(*entries)
-        await asyncio.sleep(_PAUSE_SECONDS)
+        await _let_requests_through()
 
     def _add(self, entry: Entry) -> None:
         if not self._waiting:
@@ -284,6 +284,12 @@ class Embedded(Backend):
                 if unread.full():
                     unread.get_nowait()
                 unread.put_nowait(recommendation)
+
+
+async def _let_requests_through() -> None:
+    """Between the parts of long work."""
+    for _ in range(_TURNS_A_REQUEST):
+        await asyncio.sleep(0)
 
 
 def _cut_by_cost(events: Sequence[Event]) -> Iterator[tuple[int, int]]:

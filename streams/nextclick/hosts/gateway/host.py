@@ -22,7 +22,7 @@ from nextclick.errors import NextclickError
 from nextclick.events.contract import CatalogRow, Event, Recommendation, RecommendedItem, Reject, visitor_hash
 from nextclick.events.rules import Rule, RuleChange
 from nextclick.hosts.backend import Backend, Overwritten, Result, Stored, Unavailable, parts
-from nextclick.hosts.gateway.answers import Answers
+from nextclick.hosts.gateway.answers import Answers, Replies
 from nextclick.hosts.gateway.config import GatewayConfig, read_rule_history
 from nextclick.hosts.replica.read_replica import ReadReplica
 from nextclick.kafka.clients import Unreachable, explain
@@ -77,6 +77,7 @@ class Gateway(Backend):
     ) -> None:
         super().__init__(settings, database)
         self._publisher, self._redis = publisher, redis
+        self._replies = Replies(redis)
         self._config = GatewayConfig(settings, self._count_change)
         self._read_replica: ReadReplica | None = None
         self._popular: Sequence[RecommendedItem] = ()
@@ -94,6 +95,7 @@ class Gateway(Backend):
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._replies.close()
         await self._config.close()
         await self._lock_client.aclose()
         if self._read_replica:
@@ -126,21 +128,15 @@ class Gateway(Backend):
             return []
         for place in wanted:
             events[place].event_id = events[place].event_id or token_hex(16)
-        answers, published = Answers(events, wanted), None
-        deadline = time.monotonic() + patience
-        with suppress(TimeoutError, RedisError):
-            async with asyncio.timeout(patience), AsyncExitStack() as stack:
-                following = {
-                    visitor_id: await stack.enter_async_context(self._redis.follow(visitor_id))
-                    for visitor_id in answers.last_places
-                }
-                published = self._publisher.events(events)
-                for visitor_id, lists in following.items():
-                    await answers.collect(visitor_id, lists)
+        answers, deadline = Answers(events, wanted), time.monotonic() + patience
+        is_subscribed = await self._replies.subscribe(patience)
+        published = self._publisher.events(events, self._replies.name)
+        if is_subscribed:
+            await self._replies.collect(answers, deadline - time.monotonic())
         made = answers.lists()
         if len(made) < len(events) or not all(made):  # else a worker has read them all, so Kafka has them
             left = max(deadline - time.monotonic(), _READ_SECONDS)
-            await _confirmed(published or self._publisher.events(events), left)
+            await _confirmed(published, left)
         return made
 
     def set_aside(self, rejects: Sequence[Reject]) -> None:

@@ -44,9 +44,9 @@ class KeyChecker:
         self._evidence = PartitionerEvidence(self._partitions)
         self._asked_for_rekeying = False
 
-    def keyed(self, messages: list[Message], events: list[Event], indexes: list[int]) -> list[int] | None:
+    def keyed(self, messages: list[Message], events: list[Event]) -> list[int] | None:
         """Which events to answer here, or None for all. The re-keyer sends the others where they belong."""
-        keys = [messages[index].key() for index in indexes]
+        keys = list(map(Message.key, messages))
         visitors = [event.visitor_id.encode() for event in events]
         if keys == visitors:
             return None

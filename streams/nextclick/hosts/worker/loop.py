@@ -9,7 +9,7 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from itertools import compress
+from typing import TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
@@ -20,17 +20,19 @@ from nextclick.hosts import IDLE_SECONDS
 from nextclick.hosts.replica.generations import Switcher
 from nextclick.hosts.replica.ownership import ownership_of
 from nextclick.hosts.replica.replica import Replica
+from nextclick.hosts.rounds import in_rounds
 from nextclick.hosts.worker.backlog import Run
 from nextclick.hosts.worker.commit import Committer
 from nextclick.hosts.worker.keying import KeyChecker
 from nextclick.hosts.worker.membership import Membership
 from nextclick.hosts.worker.metrics import WorkerMetrics
 from nextclick.hosts.worker.quarantine import Quarantine
-from nextclick.hosts.worker.redis_feed import RedisFeed
+from nextclick.hosts.worker.redis_feed import Answered, RedisFeed
 from nextclick.hosts.worker.takeover import take_over
-from nextclick.kafka.clicks import forwarded_clicks, parse_clicks
+from nextclick.kafka.clicks import forwarded_click, parse_clicks
 from nextclick.kafka.cluster import Cluster
 from nextclick.kafka.control import ProblemReport
+from nextclick.kafka.headers import reply_to
 from nextclick.kafka.outputs import encode_recommendations
 from nextclick.kafka.reader import arrivals_of
 from nextclick.kafka.topics import Topics
@@ -39,6 +41,8 @@ from nextclick.settings import Settings
 from nextclick.stores.redis_writer import RedisWriter
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 LEARN_SECONDS = 0.02  # between polls for other workers' observations
 CHANGE_SECONDS = 0.001
@@ -155,37 +159,40 @@ class WorkerLoop:
             with self._quarantine.blaming(run.partition, messages, KafkaException, NextclickError):
                 routed = list(self._route(run.partition, messages))
             with self._quarantine.blaming(run.partition, messages):
-                for partition, events, arrivals in routed:
-                    self._process(partition, events, arrivals)
+                for partition, events, own in routed:
+                    self._process(partition, events, own)
         outbox.messages += len(run.messages)
         outbox.size += run.size
 
     def _route(
         self, partition: int, messages: list[Message]
-    ) -> Iterator[tuple[int, list[Event], list[float]]]:
-        """Parses the messages. Gives the events and their arrivals, under the partition that answers them."""
+    ) -> Iterator[tuple[int, list[Event], list[Message]]]:
+        """Parses the messages. Gives the events, each with its own, under the partition that answers them."""
         outbox, homes = self._committer.outbox, None
         events, indexes, rejects = parse_clicks(self._parser, messages)
         outbox.rejects += rejects
-        if self._partitions > 1 and (kept := self._keys.keyed(messages, events, indexes)) is not None:
-            events, indexes = [events[at] for at in kept], [indexes[at] for at in kept]
-        messages = [messages[index] for index in indexes]
-        arrivals = arrivals_of(messages)
+        messages = _at(messages, indexes)
         if self._partitions > 1:
+            if (kept := self._keys.keyed(messages, events)) is not None:
+                events, messages = _at(events, kept), _at(messages, kept)
             homes = self._keys.homes(partition, messages, events)
         if homes is None:
-            yield partition, events, arrivals
+            yield partition, events, messages
             return
         for home in sorted({partition, *homes}):
-            chosen = [each == home for each in homes]
-            some, times = list(compress(events, chosen)), list(compress(arrivals, chosen))
+            chosen = [at for at, each in enumerate(homes) if each == home]
             if home in self.membership.owned:
-                yield home, some, times
+                yield home, _at(events, chosen), _at(messages, chosen)
             else:
-                outbox.forwarded.append(forwarded_clicks(self._topics.clicks, home, some, times))
+                outbox.forwarded += [
+                    forwarded_click(self._topics.clicks, home, events[at], messages[at]) for at in chosen
+                ]
 
-    def _process(self, partition: int, events: list[Event], arrivals: list[float]) -> None:
+    def _process(self, partition: int, events: list[Event], messages: list[Message]) -> None:
         """Runs the engine, and queues the results for Redis and for the next commit."""
+        arrivals = arrivals_of(messages)
+        if order := in_rounds(events, arrivals):
+            events, messages, arrivals = _at(events, order), _at(messages, order), _at(arrivals, order)
         output = self._replica.engine.process(events, partition=partition, arrivals=arrivals)
         answers = encode_recommendations(output)
         visitors = [event.visitor_id for event in output.answered]
@@ -193,7 +200,10 @@ class WorkerLoop:
         owned = self.membership.owned[partition]
         owned.idle_since = time.monotonic()
         if self._redis:
-            self._redis.add(partition, owned.next_offset, events, visitors, answers, output.profiles)
+            gateways = list(map(reply_to, _at(messages, output.positions)))
+            self._redis.add(
+                partition, owned.next_offset, events, Answered(visitors, answers, output.profiles, gateways)
+            )
         outbox = self._committer.outbox
         observation = outbox.observation(partition, owned.next_offset)
         observation.events += events
@@ -242,7 +252,7 @@ class WorkerLoop:
                 owned.next_offset = positions[partition]
                 outbox.observation(partition, owned.next_offset)
                 if self._redis:
-                    self._redis.add(partition, owned.next_offset, [], [], [], [])
+                    self._redis.add(partition, owned.next_offset, [], Answered([], [], [], []))
                     self._redis.send()
             if engine.open_count(partition):
                 outbox.sessions += engine.tick(seconds, partition=partition).sessions
@@ -269,3 +279,7 @@ class WorkerLoop:
         """Makes the next commit write our name with each offset, so that the next owner can fence us."""
         for partition, owned in self.membership.owned.items():
             self._committer.outbox.observation(partition, owned.next_offset)
+
+
+def _at(values: list[T], places: list[int]) -> list[T]:
+    return [values[place] for place in places]

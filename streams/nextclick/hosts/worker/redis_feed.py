@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 from confluent_kafka import Message
@@ -35,6 +36,15 @@ _encoder = msgspec.json.Encoder()
 _decode_answer = msgspec.json.Decoder(Recommendation).decode
 
 
+class Answered(NamedTuple):
+    """For each list: its visitor, its JSON, their profile, and the gateway that waits for it or ""."""
+
+    visitors: list[str]
+    answers: list[bytes]
+    profiles: list[Profile | None]
+    gateways: list[str]
+
+
 class RedisFeed:
     def __init__(self, settings: Settings, cluster: Cluster, engine: Engine, writer: RedisWriter) -> None:
         self._settings = settings
@@ -54,19 +64,13 @@ class RedisFeed:
         self.close()
         self._offsets = dict(offsets)
 
-    def add(
-        self,
-        partition: int,
-        next_offset: int,
-        events: list[Event],
-        visitors: list[str],
-        answers: list[bytes],
-        profiles: Iterable[Profile | None],
-    ) -> None:
+    def add(self, partition: int, next_offset: int, events: list[Event], answered: Answered) -> None:
         write = self._write(partition, self._offsets[partition], next_offset)
         self._offsets[partition] = next_offset
         excluding = {event.visitor_id for event in events if event.type in EXCLUDING or event.user_id}
+        visitors, answers, profiles, gateways = answered
         self._fill(write, visitors, answers, dict(zip(visitors, profiles, strict=True)), excluding)
+        write.gateways = gateways if any(gateways) else []
         write.hashes |= {
             event.visitor_id: visitor_hash(event.visitor_id) for event in events if event.user_id
         }
