@@ -14,7 +14,6 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
-import msgspec
 import numpy as np
 import psutil
 from redis import Redis
@@ -24,7 +23,7 @@ from nextclick import Engine, Event
 from nextclick.events.contract import CatalogRow
 from nextclick.events.rules import Block, Filter, RuleChange
 from nextclick.hosts.garbage import rare_collections
-from nextclick.hosts.worker.redis_feed import RedisFeed
+from nextclick.hosts.worker.redis_feed import Answered, RedisFeed
 from nextclick.kafka.cluster import Cluster
 from nextclick.settings import load_settings
 from nextclick.stack.run import fresh_stack
@@ -126,8 +125,7 @@ def soak_stores(settings, events_a_day, months):
             output = engine.process(batch)
             offset += len(batch)
             visitors = [each.visitor_id for each in output.recommendations]
-            answers = list(map(msgspec.json.encode, output.recommendations))
-            feed.add(0, offset, batch, visitors, answers, output.profiles)
+            feed.add(0, offset, batch, Answered(visitors, output.recommendations_json, output.profiles, []))
             feed.send()
             store.add_sessions(output.sessions)
             store.prune(settings.store.retention_days)

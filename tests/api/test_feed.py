@@ -1,5 +1,8 @@
 import asyncio
 import gzip
+import os
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -106,3 +109,21 @@ def test_a_file_is_read_again_after_a_failed_write_and_when_a_sale_ends(tmp_path
 
     backend, path = None, tmp_path / "feed.tsv"
     asyncio.run(check())
+
+
+@pytest.mark.soak
+def test_a_gateway_follows_a_url_and_status_shows_its_failure(environment, tmp_path):
+    def status():
+        command = [sys.executable, "-m", "nextclick", "status"]
+        return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True).stdout
+
+    with (
+        published(shop("a", range(4))) as site,
+        Server(tmp_path, environment, "--catalog", site.url, "--refresh", 0.1) as server,
+    ):
+        site.body = shop("a", range(1, 5))
+        eventually(lambda: held(server, "a", 5) == [1, 2, 3, 4])
+        site.status = 500
+        eventually(lambda: "answered 500" in status())
+        assert held(server, "a", 5) == [1, 2, 3, 4]
+        server.stop()

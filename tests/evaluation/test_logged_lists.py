@@ -179,3 +179,11 @@ def test_a_strangers_implausible_order_counts_for_nothing():
         ).sales.revenue
         == 25
     )
+
+
+def test_nor_does_one_in_the_dropped_middle_of_a_long_session():
+    asking = [Event("x", "request", LATER)] * 300
+    dear = order("x", "charger", LATER, value=9e5, sender="stranger")
+    events = [*visit("v", "A phone"), *visit("x", "A", MONDAY + timedelta(seconds=5)), PHONE_AND_CHARGER]
+    log = [*scoring(events), *asking[:150], dear, *asking, *asking]
+    assert score_lists(log, {"v0": ["charger"], "x0": ["charger"]}, catalog=PRICES).sales.revenue == 25

@@ -1,4 +1,4 @@
-"""The headers on the clicks that we write. They were parsed once, so no mapping of `[input]` applies again."""
+"""The headers on the clicks that we write. Those were parsed once, so `[input]` does not apply again."""
 
 from typing import cast
 

@@ -3,8 +3,10 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from nextclick import Engine
+from nextclick.events.rules import ListOptions
 from tests.engine.clicks import event, ids_for, items_for
 
 STRANGER = "f" * 12
@@ -67,3 +69,20 @@ def test_a_page_is_listed_only_once_several_visitors_have_opened_it():
         engine.process([event(f"v{number}", "/orders/123", number)] * 5)
         shown.append(ids_for(engine, event(f"other{number}", None, number, "enter")))
     assert shown == [[], [], ["/orders/123"]]
+
+
+def test_made_up_results_come_back_whole_and_are_not_kept(engine):
+    def rerank(ids):
+        asked = event("x", None, 3500, "request", item_ids=ids, sender=STRANGER)
+        return ids_for(engine, replace(asked, options=ListOptions(strategy="rerank")))
+
+    rerank(tuple(f"first{n}" for n in range(201)))
+    items = engine.stats().items
+    for number in range(5):
+        ids = ("i3", *(f"fake{number}-{n}" for n in range(200)))
+        assert sorted(rerank(ids)) == sorted(ids)
+        engine.process([event("x", item, 3500, sender=STRANGER) for item in (ids[1], f"i{number}")])
+    assert engine.stats().items == items
+    assert not any(each.item_id.startswith("fake") for n in range(5) for each in engine.neighbours(f"i{n}"))
+    engine.process([event("x", ids[5], 3500, "dismiss", sender=STRANGER)])
+    assert set(ids) - set(rerank(ids)) == {ids[5]}

@@ -77,12 +77,13 @@ def test_a_partition_that_lags_by_an_hour_keeps_its_sessions():
     assert session_ids(engine.process([event("ann", "b", 60)], partition=0)) == session_ids(first)
 
 
-def test_a_session_follows_its_visitor_to_another_partition():
+@pytest.mark.parametrize("partitions", [(0, 1), (1, 0)])
+def test_a_session_in_two_partitions_closes_in_the_lower_whichever_came_first(partitions):
     engine = Engine()
-    engine.process([event("ann", "a")], partition=0)
-    engine.process([event("ann", "b", 60)], partition=1)
-    assert engine.partition_of("ann") == 1 and not engine.tick(4000, partition=0).sessions
-    assert [each.event_count for each in engine.tick(4000, partition=1).sessions] == [2]
+    engine.process([event("ann", "a")], partition=partitions[0])
+    engine.learn([event("ann", "b", 1)], partition=partitions[1])
+    assert engine.partition_of("ann") == 0 and not engine.tick(4000, partition=1).sessions
+    assert [each.event_count for each in engine.tick(4000, partition=0).sessions] == [2]
 
 
 @pytest.mark.parametrize("year", [1970, 9999])

@@ -187,6 +187,24 @@ def test_erasures_that_pour_in_share_snapshots_and_leave_nothing(tmp_path, monke
     asyncio.run(run())
 
 
+def test_in_a_large_file_an_erasure_is_overwritten_by_the_regular_snapshot(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpointer, "_MOST_BYTES_TO_PURGE", 0)
+    visitor, settings = new_id(), load_settings(environ={"NEXTCLICK_WORKER_SNAPSHOT_SECONDS": "2"})
+
+    def is_kept():
+        return any(visitor.encode() in path.read_bytes() for path in tmp_path.glob("nextclick.db*"))
+
+    async def run():
+        async with host.embedded(settings, tmp_path) as backend, asyncio.timeout(60):
+            await backend.submit([Event(visitor, "view", item_id="tent")])
+            await backend.erase([visitor], "on_return_unless_busy")
+            assert is_kept()
+            while is_kept():
+                await asyncio.sleep(0.05)
+
+    asyncio.run(run())
+
+
 def test_orders_and_changes_are_on_disk_before_they_are_acknowledged(tmp_path, monkeypatch):
     on_disk, sync = [0], journal.Journal.sync
 

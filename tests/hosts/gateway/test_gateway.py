@@ -16,7 +16,7 @@ from nextclick.errors import NextclickError
 from nextclick.events.contract import CatalogRow, Event, visitor_hash
 from nextclick.hosts.backend import Unavailable
 from nextclick.hosts.gateway import host
-from nextclick.hosts.gateway.answers import Answers
+from nextclick.hosts.gateway.answers import Replies
 from nextclick.hosts.gateway.exclusions import KEPT_SECONDS, RecentExclusions
 from nextclick.hosts.gateway.host import gateway as connect
 from nextclick.hosts.keys import ADMIN_TOKEN, KeyRing
@@ -121,12 +121,22 @@ def test_a_list_does_not_wait_for_kafka_to_give_up(shared, visitor, monkeypatch)
     asyncio.run(run())
 
 
+def test_requests_share_one_subscription(gateway, shared):
+    def subscriptions():
+        with Redis.from_url(shared.redis) as redis:
+            return redis.info("commandstats")["cmdstat_subscribe"]["calls"]
+
+    gateway.ask(new_id(), item_id="a")
+    before = subscriptions()
+    assert not any("fallback" in gateway.ask(new_id(), item_id="a") for _ in range(5))
+    assert subscriptions() == before
+
+
 def test_a_list_whose_announcement_is_lost_is_read_from_redis(gateway, shared, visitor, monkeypatch):
     async def hear_nothing(*_):
         await asyncio.to_thread(eventually, lambda: "fallback" not in gateway.latest(visitor))
-        raise TimeoutError
 
-    monkeypatch.setattr(Answers, "collect", hear_nothing)
+    monkeypatch.setattr(Replies, "collect", hear_nothing)
 
     async def run():
         async with connect(shared) as backend:

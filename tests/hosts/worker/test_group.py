@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 from confluent_kafka import TopicPartition
 
+from nextclick import Engine
 from nextclick.analytics.facts import analyse
 from nextclick.analytics.summary import Summary
 from nextclick.hosts.replica.ownership import ownership_of
@@ -123,3 +124,14 @@ def test_the_next_owner_aborts_a_dead_workers_open_transaction(make_site):
     site.send(events[100:])
     site.start_worker()
     assert_each_counted_once(site, events)
+
+
+def test_a_standby_that_takes_over_ranks_as_its_owner_would_have(make_site):
+    site, events = make_site(partitions=1), traffic(250)
+    workers = [site.start_worker(), site.start_worker()]
+    site.send(events[:-300])
+    site.settle()
+    max(workers, key=lambda worker: worker.metric("partitions_owned")).stop()
+    site.send(events[-300:])
+    expected = Engine().process(events).recommendations
+    assert [each.items for each in site.recommendations(len(expected))] == [each.items for each in expected]

@@ -152,3 +152,22 @@ def test_a_compacted_topic_made_again_is_a_named_gap_with_a_way_on(make_site):
     site.send([view("ann", item, at) for at, item in enumerate(["old", "tent", "kept", *"abcd"])])
     site.send([view("bob", "d", 10)])
     assert {item.item_id for item in site.recommendations(8)[-1].items} == {"kept", *"abc"}
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("name", ["erasures", "clicks"])
+def test_so_is_the_topic_of_erasures_or_of_clicks(make_site, name):
+    site = make_site(worker_snapshot_seconds=0.5)
+    site.publisher.erasure("gone", datetime.now(UTC)).result()
+    site.send([view("ann", "tent"), view("ann", "stove", 1)])
+    worker = site.start_worker()
+    site.settle()
+    worker.await_log("Wrote a snapshot")
+    worker.stop()
+    site.make_again(topic := getattr(site.topics, name))
+
+    said = site.start_worker(wait=False).await_exit()
+    assert f"Topic {topic} was made again" in said and "--skip-gaps" in said
+    site.start_worker("--skip-gaps")
+    site.send([view("bob", "tent", 10)])
+    assert [item.item_id for item in site.recommendations(3)[-1].items] == ["stove"]

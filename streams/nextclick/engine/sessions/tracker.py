@@ -132,7 +132,8 @@ class SessionTracker:
                     )
                 else:
                     current = found
-                    if current.partition != partition:
+                    # Two workers that each opened it must agree on the one that closes it.
+                    if partition < current.partition:
                         self.remove(current)
                         current.partition, current.active_at = partition, active_at
                         self.add(current)

@@ -12,6 +12,7 @@ from nextclick.events.trimmed import SessionTotals, TimedCounts, Trimmed
 MOST_STORED = 500  # events of one session, each with its list
 KEPT_FIRST = 100
 DROPPED_AT_ONCE = 100
+MOST_IMPLAUSIBLE = 5000  # numbers of such events, which an evaluation needs for the dropped ones too
 MOST_CREDITED = 2000  # items that a dropped list may still earn credit for
 
 
@@ -55,11 +56,8 @@ def _drop(session: Session, first: int, count: int, added: int, most_items: int)
     session.events = session.events[:first] + session.events[stop:]
     session.lists = [shown for shown in session.lists if id(shown) not in gone]
     session.trimmed = Trimmed(first, added - count, sum(map(bool, lists)) - len(dropped), ledger.totals)
-    if session.implausible:
-        last_dropped = session.event_count - len(session.events) + first
-        session.implausible = [
-            each for each in session.implausible if not first < each <= last_dropped
-        ] or None
+    if len(numbers := session.implausible or []) > MOST_IMPLAUSIBLE:
+        session.implausible = numbers[:KEPT_FIRST] + numbers[KEPT_FIRST - MOST_IMPLAUSIBLE :]
     _forget_lists(ledger.totals, {shown.recommendation_id for shown in session.lists}, most_items)
     _merge_progress(ledger.totals, most_items // 10)
 

@@ -28,6 +28,7 @@ _MAX_BYTES_TO_REPLAY = 50_000_000  # or the snapshot's size
 # A purge takes a snapshot. Purges get a tenth of the time, and may run this far ahead of their share.
 _PURGE_SHARE, _PURGE_CREDIT_SECONDS = 0.1, 10
 _LONGEST_PURGE_DELAY = 60
+_MOST_BYTES_TO_PURGE = 20_000_000  # a larger snapshot delays clicks, so a purge waits for the regular one
 _LARGE_LOAD, _LOAD_PAUSE_SECONDS = 5000, 2
 
 
@@ -42,7 +43,8 @@ class Checkpointer:
         self._syncing, self._erasing, self._purging = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
         self._saved_at = self._pruned_at = time.monotonic()
         self._synced_number = self._saved_number = 0
-        self._stored = self._reserved = self._snapshot_bytes = 0
+        self._stored = self._reserved = 0
+        self._snapshot_bytes = journal.snapshot_size()
         self._erased_number = self._purged_number = 0
         self._purges_paid_at = self._loading_until = self._saved_at
 
@@ -84,15 +86,14 @@ class Checkpointer:
         if self._synced_number != self._journal.last_number:
             await self.sync()
             await asyncio.to_thread(self._journal.checkpoint)
-        if not self._seconds_until_purge():
+        is_due = now - self._saved_at >= settings.worker.snapshot_seconds
+        if is_due or self._may_purge():
             await self.purge()
         if now - self._pruned_at >= _PRUNE_SECONDS:
             self._pruned_at = now
             await asyncio.to_thread(self._store.prune, settings.store.retention_days)
         is_long = self.state.bytes_to_replay > max(_MAX_BYTES_TO_REPLAY, self._snapshot_bytes)
-        if now - self._saved_at >= settings.worker.snapshot_seconds or (
-            is_long and now > self._loading_until
-        ):
+        if (is_due and self._saved_at < now) or (is_long and now > self._loading_until):
             await self.save()
 
     async def sync(self) -> None:
@@ -131,7 +132,7 @@ class Checkpointer:
         if overwritten == "on_return":
             while self._purged_number < wanted and (self._seconds_until_purge() or self._purging.locked()):
                 await asyncio.sleep(0.05)
-        elif overwritten == "later" or self._seconds_until_purge():
+        elif overwritten == "later" or not self._may_purge():
             await self._store_erasures()
             return
         if self._purged_number < wanted:
@@ -151,6 +152,10 @@ class Checkpointer:
                     paid_at = max(self._purges_paid_at, began) + (now - began) / _PURGE_SHARE
                     self._purges_paid_at = min(paid_at, now + _PURGE_CREDIT_SECONDS + _LONGEST_PURGE_DELAY)
                 self._purged_number = number
+
+    def _may_purge(self) -> bool:
+        is_small = self._snapshot_bytes + self.state.bytes_to_replay < _MOST_BYTES_TO_PURGE
+        return is_small and not self._seconds_until_purge()
 
     def _seconds_until_purge(self) -> float:
         return max(0.0, self._purges_paid_at - _PURGE_CREDIT_SECONDS - time.monotonic())

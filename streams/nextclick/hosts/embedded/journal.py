@@ -94,6 +94,10 @@ class Journal:
                 number = rows[-1][0]
                 yield from (entries for _, entries in rows)
 
+    def snapshot_size(self) -> int:
+        with self._connection() as connection:
+            return int(connection.execute("SELECT total(length(data)) FROM snapshot_parts").fetchone()[0])
+
     def write_snapshot(self, file: IO[bytes], last_number: int) -> None:
         """In many short transactions, between which events go on. The last one makes it the snapshot."""
         snapshot = time.time_ns()
