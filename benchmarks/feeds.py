@@ -33,6 +33,7 @@ from nextclick.catalog.rows import read_catalog
 TOKEN = "benchmark-" + "0" * 30
 SERVE = [sys.executable, "-m", "nextclick", "serve", "--port", "0"]
 # The columns of other formats, each with the Merchant column that fills it.
+AFTERMATH_SECONDS = 8  # for the memory of the snapshot that follows a load
 TABLES = {
     "shopify": "Handle=item_group_id,Title=title,Body (HTML)=html,Vendor=brand,Product Category=product_type,"
     "Option1 Value=color,Variant SKU=id,Variant Price=amount,Image Src=image_link",
@@ -135,7 +136,7 @@ def load(name, client, processes, path, last):
             waits.append(time.monotonic() - began)
 
     def weigh():
-        while not done.wait(0.5):
+        while not done.wait(1):
             sizes.append(megabytes(processes))
 
     def has_last_row():
@@ -150,9 +151,10 @@ def load(name, client, processes, path, last):
         with path.open("rb") as file:
             loaded = client.put("/v1/feed", content=file).raise_for_status().json()["loaded"]
         wait_for(has_last_row, 0.2)
+        seconds, cpu = time.monotonic() - began, sum(process.cpu_seconds for process in processes) - cpu
+        time.sleep(AFTERMATH_SECONDS)
     finally:
         done.set()
-    seconds, cpu = time.monotonic() - began, sum(process.cpu_seconds for process in processes) - cpu
     for thread in threads:
         thread.join()
     kept = megabytes(processes)

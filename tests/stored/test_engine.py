@@ -4,6 +4,7 @@ import json
 import lzma
 import subprocess
 import sys
+from copy import deepcopy
 
 import msgspec
 import pytest
@@ -76,6 +77,7 @@ def test_the_ranker_is_still_trained(engine, expected):
 
 
 def test_open_sessions_go_on_and_close(engine, expected):
+    expected = deepcopy(expected)
     sessions = plain(list(engine.open_sessions()))
     assert outline(sessions) == outline(expected["sessions"])
     assert [each["lists"] for each in sessions] == [each["lists"] for each in expected["sessions"]]
@@ -85,7 +87,12 @@ def test_open_sessions_go_on_and_close(engine, expected):
     assert "tent" in [keyword.value for keyword in engine.session("ann").profile.keywords]
     for recorded in [*expected["requests"].values(), expected["clicks"]]:
         engine.process(recorded["events"])
-    assert outline(plain(engine.close_sessions().sessions)) == outline(expected["closed"])
+    closed = plain(engine.close_sessions().sessions)
+    had_ids = {sent["event_id"] for each in sessions for sent in each["events"]}
+    for sent in (sent for each in (*closed, *expected["closed"]) for sent in each["events"]):
+        if sent["event_id"] not in had_ids:  # it came since, with none
+            sent["event_id"] = ""
+    assert outline(closed) == outline(expected["closed"])
 
 
 def test_each_partition_keeps_its_clock(engine, expected):

@@ -56,7 +56,6 @@ class Stems(dict[str, int]):
 
     def __init__(self, language: str) -> None:
         self._language = language
-        self.of_text = lru_cache(4096)(self._of_text)  # values repeat, and so does the text of variants
         self.of_query = lru_cache(4096)(self._of_query)
         _stemmer(language)
 
@@ -68,7 +67,7 @@ class Stems(dict[str, int]):
         self[word] = term = term_of(folded(_stemmer(language).stemWord(folded(word))))
         return term
 
-    def _of_text(self, text: str) -> bytes:
+    def of_text(self, text: str) -> bytes:
         """As an array of uint32."""
         return array("I", [*map(self.__getitem__, words_of(text)[:MOST_WORDS])]).tobytes()
 
@@ -76,6 +75,9 @@ class Stems(dict[str, int]):
         words = list(dict.fromkeys(words_of(query)))
         exact = (term_of(folded(word), exact=True) for word in words)
         return list(dict.fromkeys([*map(self.__getitem__, words), *exact]))[:most]
+
+
+stems_in = cache(Stems)
 
 
 @cache

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
-from nextclick.catalog.text import LONGEST_VALUE, as_number, as_text
+from nextclick.catalog.text import LONGEST_VALUE, as_number, as_text, normalise
 from nextclick.events.contract import CatalogRow
 from nextclick.events.names import normalised
 from nextclick.events.rules import Attribute, Filter, Value, read_date
@@ -61,7 +61,7 @@ def _path_keys(value: str | int) -> tuple[int, ...]:
 
 
 def _text_key(text: str) -> int:
-    return INFINITY + 1 + (xxh3_64_intdigest(text.encode(errors="replace")) >> 13)
+    return INFINITY + 1 + (xxh3_64_intdigest(text.encode("utf-8", "replace")) >> 13)
 
 
 def keys_of(value: Value | datetime) -> tuple[int, ...]:
@@ -70,11 +70,13 @@ def keys_of(value: Value | datetime) -> tuple[int, ...]:
     >>> keys_of("4.0") == keys_of(4), keys_of("Shoes>Boots")[1:] == keys_of(" shoes")
     (True, True)
     """
+    if isinstance(value, str):
+        text = value[: 2 * LONGEST_VALUE]
+        is_plain = text.isascii() and text[:1].isalpha() and ">" not in text  # so no number, date or path
+        return (_text_key(normalise(text)),) if is_plain else _path_keys(text)
     if isinstance(value, datetime):
         return (number_key((value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()),)
-    if isinstance(value, float):
-        return (number_key(value),)
-    return _path_keys(value[: 2 * LONGEST_VALUE] if isinstance(value, str) else value)
+    return (number_key(value),) if isinstance(value, float) else _path_keys(value)
 
 
 def columns_of(row: CatalogRow) -> list[tuple[str, Attribute | datetime]]:

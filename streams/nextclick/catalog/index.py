@@ -19,7 +19,7 @@ from nextclick_models.base.compiled import Array, joined, zero
 from nextclick_models.base.signal import Expired, Sizes
 from nextclick_models.base.specs import HAS_ROW, ITEM_NUMBER, UNAVAILABLE, VERDICT
 
-_NEVER_NARROW = ("title", "url", "image", "available")  # in practice, so sorting them would waste memory
+_NEVER_NARROW = ("title", "url", "image", "description", "available")  # so not worth sorting
 _pack_value = struct.Struct("=qI").pack
 
 
@@ -100,7 +100,7 @@ def _grown(array: Array, length: int) -> Array:
     return longer
 
 
-@lru_cache(maxsize=1 << 13, typed=True)
+@lru_cache(maxsize=1 << 12, typed=True)
 def _packed(name: str, value: Attribute | datetime) -> bytes:
     if isinstance(value, tuple):
         return b"".join([_packed(name, each) for each in value])

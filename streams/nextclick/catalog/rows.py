@@ -140,6 +140,20 @@ def _column_name(key: Hashable) -> str:
     return name if name in _READERS else unicodedata.normalize("NFC", name and str(key)).strip().casefold()
 
 
+@lru_cache(maxsize=1024, typed=True)
+def _columns(*keys: Hashable) -> list[tuple[str, Callable[[str, Any], Any] | None, bool]]:
+    """Each one's name, its reader if it is a field, and whether it may be plain text.
+
+    A field's own name wins over another spelling, which is then left without a name.
+    """
+    names = [_column_name(key) for key in keys]
+    names = [
+        name * (name == key or name not in _READERS or name not in keys)
+        for key, name in zip(keys, names, strict=True)
+    ]
+    return [(name, _READERS.get(name), name in _TEXTS if name in _READERS else bool(name)) for name in names]
+
+
 def _row(data: object) -> CatalogRow:
     if isinstance(data, bytes):
         if len(data) > limits.MESSAGE_BYTES:
@@ -149,17 +163,22 @@ def _row(data: object) -> CatalogRow:
         raise Invalid("a row must be an object", values.shown(data))
     fields: dict[str, Any] = {}
     attributes: dict[str, Attribute] = {}
-    for key, value in data.items():
-        if value is None or (type(value) is str and not value):
-            continue
-        name = _column_name(key)
+    for (name, read, is_text), value in zip(_columns(*data), data.values(), strict=True):
         # Most values are text that no reader would change.
-        is_clean = type(value) is str and value.isascii() and len(value) == len(value.strip()) < 10_000
-        if name in _READERS:
-            if name == key or name not in data:
-                fields[name] = value if is_clean and name in _TEXTS else _READERS[name](name, value)
-        elif is_clean and name and name not in attributes:
-            attributes[name] = value
+        if (
+            is_text
+            and type(value) is str
+            and value.isascii()
+            and 0 < len(value) == len(value.strip()) < 10_000
+        ):
+            if read:
+                fields[name] = value
+            elif attributes.setdefault(name, value) is not value:
+                _add_attribute(attributes, name, value)
+        elif value is None or (type(value) is str and not value):
+            continue
+        elif read:
+            fields[name] = read(name, value)
         else:
             _add_attribute(
                 attributes, "" if name == "attributes" and isinstance(value, dict) else name, value

@@ -75,7 +75,7 @@ class Catalog(Mapping[str, CatalogRow]):
         return row.available if row else item_id not in self.removed
 
     def holds(self, row: CatalogRow) -> bool:
-        return self.packed.get(row.item_id) == _pack(row)
+        return row.item_id in self.packed and self.packed[row.item_id] == _pack(row)
 
     def put(self, row: CatalogRow) -> bool:
         """Whether the row changes anything."""

@@ -4,8 +4,7 @@ import math
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from xxhash import xxh32_intdigest
 
@@ -13,13 +12,9 @@ from nextclick.events.rules import Attribute
 
 LONGEST_VALUE = 200
 
-_WORD = re.compile(r"\w+")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 _NAMES_A_THING = re.compile(r"(id|code|zip|year|category|size|sku)s?$")
 _RANGE_STARTS = (10, 15, 20, 30, 50, 70, 100)
-
-# Facets and their values repeat.
-_remembered = lru_cache(maxsize=1 << 14, typed=True)
 
 
 def normalise(text: str) -> str:
@@ -50,15 +45,16 @@ def as_number(text: str) -> float:
     return float(text) if _NUMBER.fullmatch(text) else math.nan
 
 
-def each_word(text: str) -> Iterator[str]:
-    return map(re.Match.group, _WORD.finditer(text))
+def words(text: str, shortest: int = 1) -> list[str]:
+    return list(dict.fromkeys(_word_pattern(shortest).findall(text)))
 
 
-def words(text: str) -> list[str]:
-    return list(dict.fromkeys(_WORD.findall(text)))
+@cache
+def _word_pattern(shortest: int) -> re.Pattern[str]:
+    return re.compile(rf"\w{{{shortest},}}")
 
 
-@_remembered
+@lru_cache(maxsize=1 << 12)
 def ranged(name: str, text: str) -> str:
     """Quantities from 10 up fall into six ranges to each power of ten.
 
@@ -73,7 +69,6 @@ def ranged(name: str, text: str) -> str:
     return f"{_RANGE_STARTS[step - 1] * scale}–{_RANGE_STARTS[step] * scale}"
 
 
-@_remembered
 def code_of(name: str, value: str) -> int:
     """Never 0. A word has one code under any name, so that a query meets an attribute; "4" does not."""
     speaks_for_itself = value[:1].isalpha() and value not in ("true", "false", "yes", "no")

@@ -13,6 +13,7 @@ from nextclick_models.base import steps
 from nextclick_models.base.compiled import packer
 
 _pack_term = packer(steps.TERM).pack
+_code_of = lru_cache(maxsize=1 << 12)(code_of)
 _SENDERS_TO_LEARN = 2
 
 
@@ -56,7 +57,7 @@ def search_terms(
             elif not witness or state.influence.is_confirmed(repr(key), witness, _SENDERS_TO_LEARN):
                 number = model.add_keyword(*key, person)
         terms.append(
-            _pack_term(number, 0 if kind == steps.STEM else code_of(*key), weights.get(key, 0), kind)
+            _pack_term(number, 0 if kind == steps.STEM else _code_of(*key), weights.get(key, 0), kind)
         )
     words = model.stems.of_query(search.query, steps.WORDS) if search.query and model.catalog.packed else []
     return terms, [_pack_term(0, word, 0, 0) for word in words]

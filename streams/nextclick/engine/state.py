@@ -67,8 +67,8 @@ class State:
             for change in changes:
                 if model.items.crowded or len(changed) == _ROWS_AT_ONCE:
                     self._index(changed)
-                if model.items.crowded:
-                    self.sweep(model.now)
+                    if model.items.crowded:
+                        self.sweep(model.now)
                 if isinstance(change, str):
                     model.catalog.remove(change)
                     model.item_number(change)

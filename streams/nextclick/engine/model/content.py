@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from itertools import filterfalse
 
-from nextclick.catalog.text import as_text, as_texts, code_of, each_word, normalise, ranged
+from nextclick.catalog.text import as_text, as_texts, code_of, normalise, ranged, words
 from nextclick.events.contract import CatalogRow
 from nextclick.events.rules import Attribute
 from nextclick_models.signals.content import ATTRIBUTES, CODES
@@ -54,13 +54,13 @@ def _codes(row: CatalogRow, places: Mapping[str, int]) -> list[int]:
                 further.append(_attribute_code(name, each))
     named = _word_codes(row.title or "", 2, CODES)
     rest = dict.fromkeys([*named[:4], *further, *named[4:]])
-    for text in prose:
+    for text in () if named else prose:  # the text index has all of it
         if (room := CODES - ATTRIBUTES - len(rest)) > 0:
             rest |= dict.fromkeys(_word_codes(text, 4, room))
     return [*own, *filterfalse(own.__contains__, rest), *_NO_CODES][:CODES]
 
 
-@lru_cache(maxsize=1 << 16, typed=True)
+@lru_cache(maxsize=1 << 12, typed=True)
 def _attribute_code(name: str, value: str | float | bool) -> int:
     name, text = normalise(name), as_text(value)
     return code_of(name, ranged(name, text)) if text else 0
@@ -68,10 +68,4 @@ def _attribute_code(name: str, value: str | float | bool) -> int:
 
 @lru_cache(maxsize=64)  # variants repeat their text
 def _word_codes(text: str, shortest: int, most: int) -> list[int]:
-    codes: dict[str, int] = {}
-    for word in each_word(normalise(text)):
-        if len(word) >= shortest:
-            codes[word] = code_of("word", word)
-            if len(codes) == most:
-                break
-    return list(codes.values())
+    return [code_of("word", word) for word in words(normalise(text), shortest)[:most]]

@@ -7,9 +7,10 @@ from functools import cache, lru_cache
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from nextclick.catalog.analysis import MOST_WORDS, Stems, folded, term_of, words_of
+from nextclick.catalog.analysis import MOST_WORDS, folded, stems_in, term_of, words_of
 from nextclick.catalog.text import as_text
 from nextclick.events.contract import CatalogRow
+from nextclick.events.rules import Attribute
 from nextclick_models.base.compiled import Array
 from nextclick_models.signals.text_index import DIMENSIONS, VECTOR, VECTOR_CODES, TextIndex, index_rows
 
@@ -18,12 +19,12 @@ _DIRECTIONS = 2048
 _TERM_BYTES = 4
 
 
-def index_documents(index: TextIndex, stems: Stems, rows: Sequence[CatalogRow | None], items: Array) -> None:
+def index_documents(index: TextIndex, language: str, rows: Sequence[CatalogRow | None], items: Array) -> None:
     """None removes an item's document."""
     terms, sizes, digests = [], [], []
     vectors = _vectors([row.embedding if row else None for row in rows])
     for place, row in enumerate(rows):
-        fields = _fields(row, stems) if row else [b""] * 4
+        fields = _fields(row, language) if row else [b""] * 4
         terms.append(own := b"".join(fields))
         sizes.append(counts := [len(field) // _TERM_BYTES for field in fields])
         if row and (own or row.embedding):
@@ -35,35 +36,42 @@ def index_documents(index: TextIndex, stems: Stems, rows: Sequence[CatalogRow | 
     index_rows(index, items, np.array(digests, np.uint64), hashes, np.array(sizes, np.intp), vectors)
 
 
-def _fields(row: CatalogRow, stems: Stems) -> list[bytes]:
+def _fields(row: CatalogRow, language: str) -> list[bytes]:
     """The terms of the title, of whole values, of their words and of prose, in the order of their weight."""
     values = short = prose = b""
     for name, value in row.attributes.items():
-        for each in value if isinstance(value, tuple) else (value,):
-            if not isinstance(each, str):
-                values += _value_terms(name, each)
-            elif each.startswith("http"):
-                continue
-            elif len(each) > _LONGEST_VALUE or name.casefold() == "description":
-                prose += stems.of_text(each)
-            else:
-                values += _value_terms(name, each)
-                short += stems.of_text(each)
+        whole, words, text = _attribute_terms(language, name, value)
+        values, short, prose = values + whole, short + words, prose + text
     most = MOST_WORDS * _TERM_BYTES
-    return [_title_terms(row.title or "", stems), values[:most], short[:most], prose[:most]]
+    return [_title_terms(language, row.title or ""), values[:most], short[:most], prose[:most]]
 
 
-def _title_terms(title: str, stems: Stems) -> bytes:
+@lru_cache(maxsize=1 << 12, typed=True)  # values repeat, and so does the text of variants
+def _attribute_terms(language: str, name: str, value: Attribute) -> tuple[bytes, bytes, bytes]:
+    values = short = prose = b""
+    for each in value if isinstance(value, tuple) else (value,):
+        if not isinstance(each, str):
+            values += _value_terms(name, each)
+        elif each.startswith("http"):
+            continue
+        elif len(each) > _LONGEST_VALUE or name.casefold() == "description":
+            prose += stems_in(language).of_text(each)
+        else:
+            values += _value_terms(name, each)
+            short += stems_in(language).of_text(each)
+    return values, short, prose
+
+
+@lru_cache(maxsize=64)
+def _title_terms(language: str, title: str) -> bytes:
     words = words_of(title, singly=True)[:MOST_WORDS]
-    return array("I", [*map(stems.__getitem__, words), *map(_exact_term, words)]).tobytes()
+    return array("I", [*map(stems_in(language).__getitem__, words), *map(_exact_term, words)]).tobytes()
 
 
-@lru_cache(maxsize=1 << 16)
 def _exact_term(word: str) -> int:
     return term_of(folded(word), exact=True)
 
 
-@lru_cache(maxsize=1 << 16, typed=True)
 def _value_terms(name: str, value: str | float | bool) -> bytes:
     """`A > B` is also an `A`."""
     parts = [part.strip() for part in as_text(value).split(">")]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from nextclick.catalog.analysis import Stems
+from nextclick.catalog.analysis import stems_in
 from nextclick.catalog.index import FilterIndex
 from nextclick.catalog.store import Catalog
 from nextclick.catalog.variants import GROUP, Variants
@@ -40,7 +40,7 @@ class Model:
     def __init__(self, settings: EngineSettings) -> None:
         self.settings = settings
         self.signals, self.history = Signals.empty(settings.max_items), History()
-        self.ranker, self.stems, self.buyers = Network.untrained(), Stems(settings.language), Buyers()
+        self.ranker, self.stems, self.buyers = Network.untrained(), stems_in(settings.language), Buyers()
         self.typed_alone: dict[str, list[int]] = {}  # by person: keywords that they were the first to use
         self.pool = CandidatePool.empty(settings.max_items)
         self.items: Vocabulary[str] = Vocabulary(settings.max_items)
@@ -77,9 +77,10 @@ class Model:
 
     def item_number(self, item_id: str) -> int:
         """A new id is numbered now."""
-        number = self.items.numbers.get(item_id) or self.items.add(item_id, item_id)
-        if self.items.crowded:
-            self.sweep_at = -math.inf
+        if not (number := self.items.numbers.get(item_id, 0)):
+            number = self.items.add(item_id, item_id)
+            if self.items.crowded:
+                self.sweep_at = -math.inf
         return number
 
     def result_numbers(self, item_ids: Iterable[str]) -> list[int]:
@@ -130,7 +131,7 @@ class Model:
     def put_row(self, row: CatalogRow) -> bool:
         """Whether it changes anything. If so, `index_rows` must follow."""
         catalog, capacity = self.catalog, self.items.capacity
-        if row.item_id not in catalog.packed and len(catalog) >= capacity * CATALOG_SHARE:
+        if row.item_id not in catalog.packed and len(catalog.packed) >= capacity * CATALOG_SHARE:
             raise NextclickError(
                 f"The catalog may fill only {CATALOG_SHARE:.0%} of engine.max_items ({capacity:,}). "
                 "Raise that setting."
@@ -183,7 +184,7 @@ class Model:
         self.items.labels[items] = [row.title or row.item_id for row in rows]
         self.items.labels[products[firsts]] = self.items.labels[items[firsts]]
         index_items(signals.content, items, records, products, firsts, self.now)
-        index_documents(signals.text, self.stems, listed, items)
+        index_documents(signals.text, self.settings.language, listed, items)
         # A removed item stays unavailable for as long as it is known.
         signals.popularity.stats["last_seen"][items[records["listed"] == 0]] = self.now
         self.filters.update(rows, numbers)

@@ -9,7 +9,7 @@ from nextclick.events.rules import RuleChange
 from nextclick.kafka.config_reader import ConfigReader
 from nextclick.kafka.topics import Topics
 
-SLICE_RECORDS = 32
+SLICE_RECORDS = 64
 
 
 class ConfigFollower:
