@@ -76,7 +76,7 @@ def test_any_log_gives_the_same_in_any_batches_and_across_a_snapshot(events, cut
 def test_an_engine_that_learns_from_another_holds_the_same_sessions_and_counts(events):
     owner, follower = Engine(), Engine()
     answered = owner.process(events)
-    assert follower.learn(events, lists=answered.lists).sessions == answered.sessions
+    assert follower.learn(events, log_entries=answered.log_entries).sessions == answered.sessions
     assert list(follower.open_sessions()) == list(owner.open_sessions())
     assert [follower.neighbours(item) for item in "abc"] == [owner.neighbours(item) for item in "abc"]
     assert follower.top_keywords(20) == owner.top_keywords(20)

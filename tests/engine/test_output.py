@@ -3,9 +3,10 @@
 import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from nextclick import CatalogRow, Engine, Event
-from nextclick.engine.sessions import open_session
+from nextclick.engine import pipeline
 from nextclick.events.contract import Profile, Session, ShownList
 from nextclick.events.rules import Boost, Campaign, Experiment, Pin, Variant
 from nextclick.simulator import TravelSite
@@ -19,6 +20,7 @@ SPLIT = Experiment(
 
 def assert_same_json(output):
     assert output.recommendations_json == list(map(msgspec.json.encode, output.recommendations))
+    assert output.sessions_json == list(map(msgspec.json.encode, output.sessions))
 
 
 @settings(max_examples=25)
@@ -35,6 +37,7 @@ def test_json_from_arrays_is_what_msgspec_writes(events, texts, has_rules):
         each.item_id = each.item_id and each.item_id + names[each.item_id]
         each.query = each.query and texts[13]
     assert_same_json(engine.process(events))
+    assert_same_json(engine.close_sessions())
 
 
 def test_so_it_is_on_a_sites_traffic():
@@ -55,7 +58,8 @@ def test_a_closed_session_holds_the_events_and_lists_that_were_given_out(events,
         own = [place for place, each in enumerate(output.session_ids) if each == session.session_id]
         assert session.lists == [output.lists[place] for place in own]
         answered = [each for each in session.events if each.type != "impression"]
-        assert answered == [output.answered[place] for place in own]
+        sent = [(output.answered[place], output.lists[place].event_id) for place in own]
+        assert answered == [replace(each, event_id=event_id) for each, event_id in sent]
         assert session.event_count == len(session.events)
     consenting = sum(each.consent for each in events)
     assert sum(each.event_count for each in sessions) == consenting - output.redeliveries
@@ -67,7 +71,7 @@ def test_how_much_of_a_session_stays_packed_changes_nothing(monkeypatch):
         each.page_id = f"page-{number // 40}"
     engines = Engine(), Engine()
     packed = run(engines[0], events)
-    monkeypatch.setattr(open_session, "_MOST_PACKED", 300)
+    monkeypatch.setattr(pipeline, "_LONGEST_LOG", 300)
     assert run(engines[1], events) == packed and engines[0].stats() == engines[1].stats()
 
 

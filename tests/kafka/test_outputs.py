@@ -1,3 +1,4 @@
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import msgspec
@@ -19,7 +20,9 @@ def test_a_session_of_any_shape_is_cut_to_fit(happened, item_ids, limit):
     lists = [ShownList("id", "event", "home", tuple(item_ids), ()) for _ in happened]
     session = Session("id", "ann", START, START, len(happened), happened, profile, lists)
     with patch.object(outputs, "MAX_RECORD_BYTES", limit):
-        [value] = outputs.encode_sessions([session])
+        [value] = outputs.encode_sessions(
+            SimpleNamespace(sessions=[session], sessions_json=[msgspec.json.encode(session)])
+        )
     stored = msgspec.json.decode(value, type=Session)
     assert len(value) <= limit
     assert stored.event_count == len(happened)

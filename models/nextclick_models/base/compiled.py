@@ -21,17 +21,21 @@ _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, **_OPTIONS}
 
 
+_PACKAGE = Path(__file__).parents[1]
+
+
 @cache
-def _package_digest() -> str:
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return blake2b(b"".join(file.read_bytes() for file in files)).hexdigest()
+def _digest(folder: Path) -> str:
+    """Of the sources in a kernel's own folder, and of this package."""
+    files = sorted({*_PACKAGE.rglob("*.py"), *folder.glob("*.py")})
+    return blake2b(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
 
 def kernel(function: F) -> F:
     """Compiles a function that Python calls, and keeps the machine code on disk."""
     # numba watches only the function's own file, and would run stale code after a change to one it calls.
     # It names its cache files by this, so it never opens those of other sources.
-    function.__qualname__ += f"_{_package_digest()[:12]}"
+    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
     return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 
@@ -57,18 +61,19 @@ def record(**fields: Any) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
 
 
-def packer(dtype: np.dtype[np.void], first: str | None = None) -> struct.Struct:
-    """Packs a record's fields, or those from `first` on, far quicker than numpy sets them.
+def packer(dtype: np.dtype[np.void], first: str | None = None, stop: str | None = None) -> struct.Struct:
+    """Packs a record's fields, or those from `first` on and before `stop`, far quicker than numpy sets them.
 
     >>> packer(record(flag="u1", time="f8", item="u4")).format
-    '@0xB7xd0xI4x'
+    '=0xB7xd0xI4x'
     """
     fields: Any = dtype.fields
-    at, layout = fields[first][1] if first else 0, "@"
+    at, end, layout = fields[first][1] if first else 0, fields[stop][1] if stop else dtype.itemsize, "="
     for kind, offset in fields.values():
-        if offset >= at:
-            layout, at = f"{layout}{offset - at}x{kind.char}", offset + kind.itemsize
-    return struct.Struct(f"{layout}{dtype.itemsize - at}x")
+        if at <= offset < end:
+            code = {"l": "q", "L": "Q"}.get(kind.char, kind.char)
+            layout, at = f"{layout}{offset - at}x{code}", offset + kind.itemsize
+    return struct.Struct(f"{layout}{end - at}x")
 
 
 def zero(array: Array, where: Any) -> None:

@@ -178,6 +178,18 @@ def _compact(index: TextIndex) -> None:
 
 
 @inner
+def _touch_terms(index: TextIndex, hashes: Array) -> None:
+    """Reads what `_post` will. Here no read waits for the last, so the processor fetches them together."""
+    seen, last_bucket = 0, index.counts[0].buckets - 1
+    for hashed in hashes:
+        term = index.terms[index.buckets[(hashed >> 1) & last_bucket]]
+        seen += (
+            index.postings.cells[term.start + term.size - (term.size > 0)].item + index.terms[term.next].size
+        )
+    index.terms[0].hash = seen & 1  # or the compiler would drop the reads
+
+
+@inner
 def _add_document(index: TextIndex, item: int, hashes: Array, sizes: Array, vector: Record) -> None:
     counts, own = index.counts[0], index.items[item]
     counts.documents, counts.alive = counts.documents + 1, counts.alive + 1
@@ -216,6 +228,7 @@ def index_rows(
         if counts.documents > 2 * counts.alive:
             _compact(index)
         if own.digest:
+            _touch_terms(index, hashes[start:end])
             _add_document(
                 index, as_int(item), hashes[start:end], sizes[row], vectors[min(row, len(vectors) - 1)]
             )

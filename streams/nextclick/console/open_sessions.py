@@ -185,7 +185,7 @@ def _experiments(
         replace(part, ends=ends)
         for each in sessions
         if (part := each.participation)
-        and (ends := experiments_during(part.started_at, each.ended_at, rules))
+        and (ends := experiments_during(part.started_at.timestamp(), each.ended_at.timestamp(), rules))
     ]
     if database is None:
         enrolments = Enrolments(())

@@ -94,7 +94,7 @@ class Engine:
         """
         output = Output()
         admitted = self._admit(events, partition, arrivals, output)
-        return self._pipeline.answer(admitted, output)
+        return self._pipeline.run(admitted, output, answers=True)
 
     def learn(
         self,
@@ -102,26 +102,35 @@ class Engine:
         *,
         partition: int = 0,
         arrivals: Sequence[float] | None = None,
-        lists: Sequence[ShownList] | None = None,
+        log_entries: Mapping[int, bytes] | None = None,
         practise: bool = False,
     ) -> Output:
         """As `process`, without answers. It learns the same, rankers included.
 
-        `lists` are what another engine answered to the same events; the sessions keep them.
+        `log_entries` are from another engine's output for the same events, so that sessions keep its lists.
         With `practise` the rankers train on one visitor in eight, which is quicker for a long history.
         """
         output = Output()
         admitted = self._admit(events, partition, arrivals, output)
-        return self._pipeline.learn(
-            admitted, output, {shown.recommendation_id: shown for shown in lists or ()}, practise
-        )
+        return self._pipeline.run(admitted, output, log_entries=log_entries, practise=practise)
+
+    def keep_lists(self, visitor_ids: Iterable[str], lists: Iterable[ShownList]) -> None:
+        """After `learn`, gives these visitors' sessions the lists that observations of format 1 carry."""
+        found = filter(None, map(self._state.sessions.open.get, set(visitor_ids)))
+        sessions = {current.session_id: current.unpack() for current in found}
+        for shown in lists:
+            session_id, _, number = shown.recommendation_id.rpartition("-")
+            if session := sessions.get(session_id):
+                session.lists.append(shown)
+                if (later := session.event_count - int(number)) < len(session.events):
+                    session.events[-1 - later].event_id = shown.event_id
 
     def tick(self, idle_seconds: float, *, partition: int = 0) -> Output:
         """Moves a quiet partition's stream time on, which closes the sessions that have run out."""
-        return self._pipeline.learn(self._state.sessions.tick(partition, idle_seconds), Output(), {}, False)
+        return self._pipeline.run(self._state.sessions.tick(partition, idle_seconds), Output())
 
     def close_sessions(self) -> Output:
-        return self._pipeline.learn(self._state.sessions.close_all(), Output(), {}, False)
+        return self._pipeline.run(self._state.sessions.close_all(), Output())
 
     @property
     def settings(self) -> EngineSettings:

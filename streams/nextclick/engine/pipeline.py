@@ -1,10 +1,12 @@
 """An event's way through the engine, once it has its session: plan, step, run the models, record the list."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 from msgspec.structs import replace
 
+from nextclick.engine.chunk import Chunk
 from nextclick.engine.constraints import Constraints
 from nextclick.engine.entries import Entries
 from nextclick.engine.output import Output
@@ -16,12 +18,12 @@ from nextclick.engine.sessions.tracker import LEAVES, SIGNS_IN, Admitted
 from nextclick.engine.sources import Batch, Source
 from nextclick.engine.state import State
 from nextclick.engine.steps import StepBuffer
-from nextclick.events.contract import Event, Recommendation, ShownList
+from nextclick.events.contract import Event, Recommendation
 from nextclick.events.rules import Experiment, Rule
 from nextclick.rules import rulebook
 from nextclick.rules.resolver import ListSpec
 from nextclick_models import pipeline
-from nextclick_models.base.candidates import SHORTLIST
+from nextclick_models.base.candidates import CANDIDATE, SHORTLIST
 from nextclick_models.base.compiled import Array
 from nextclick_models.base.steps import CART, HOME, RESULTS, TRAINS
 from nextclick_models.pipeline import StepBatch
@@ -29,9 +31,12 @@ from nextclick_models.pipeline import StepBatch
 _CHUNK = 512  # steps whose arrays stay in the processor's cache
 _PRACTICE_ONE_IN = 8  # visitors
 
-# A session, its event and the event's number in it; the step that gives its list, with the plan; and whether
-# it moved to another item. An impression has no plan.
-_Waiting = tuple[OpenSession, Event, int, int, Plan | None, bool]
+_NO_LISTS = np.zeros((0, 1), CANDIDATE)
+_LONGEST_LOG = 32_000  # bytes, as appending copies them; a longer one is unpacked
+
+# A session, its event, the event's number there and its position in the input; the plan and the step of its
+# list, or None and 0; and whether it moved to another item.
+_Waiting = tuple[OpenSession, Event, int, int, Plan | None, int, bool]
 
 
 class Pipeline:
@@ -44,32 +49,56 @@ class Pipeline:
         self._waiting: list[_Waiting] = []
         self._experiments = {key: rule for key, rule in sorted(rules.items()) if isinstance(rule, Experiment)}
 
-    def answer(self, admitted: Iterable[Admitted], output: Output) -> Output:
-        for current, event, time, position in self._events(admitted, output):
-            if event.type == "impression":
-                self._waiting.append((current, event, 0, 0, None, False))
-                continue
-            if event.page_id and self._constraints.pages.is_waiting(event):  # this list depends on that one
-                self._flush(output)
-            self._add_with_list(current, event, time, TRAINS)
-            output.positions.append(position)
-        return self._finish(output)
-
-    def learn(
-        self, admitted: Iterable[Admitted], output: Output, lists: Mapping[str, ShownList], practise: bool
+    def run(
+        self,
+        admitted: Iterable[Admitted],
+        output: Output,
+        *,
+        answers: bool = False,
+        log_entries: Mapping[int, bytes] | None = None,
+        practise: bool = False,
     ) -> Output:
-        for current, event, time, _ in self._events(admitted, output):
-            if not current.key:
+        model, steps, planner, learned = self._model, self._steps, self._planner, 0
+        for current, event, time, position in admitted:
+            if event is None:
+                steps.close(current, time)
+                output.closed.append(current)
                 continue
-            if event.type != "impression":
-                flags = 0 if practise and int(current.key[:2], 16) % _PRACTICE_ONE_IN else TRAINS
-                if event.item_ids:
-                    reranks = self._constraints.plan_for(current, event, time).spec.reranks
-                    self._add_with_items(current, event, time, flags, reranks)
+            learned += event.consent
+            if (
+                len(steps.events) >= _CHUNK
+                or time >= model.sweep_at
+                or planner.tables.crowded
+                or current.change
+            ):
+                self._pause(current, event, time, output)
+            if answers and event.type != "impression":
+                if event.page_id and self._constraints.pages.is_waiting(
+                    event
+                ):  # its list depends on that one
+                    self._flush(output)
+                self._add_with_list(current, event, time, position, TRAINS)
+                output.positions.append(position)
+            elif current.key:
+                if event.type != "impression":
+                    trains = not (practise and int(current.key[:2], 16) % _PRACTICE_ONE_IN)
+                    self._add_without_list(current, event, time, TRAINS * trains)
+                if log_entries and position in log_entries:
+                    if self._waiting:
+                        self._flush(output)
+                    current.log += log_entries[position]
+                    if len(current.log) > _LONGEST_LOG:
+                        current.unpack()
                 else:
-                    self._steps.add(current, event, time, flags)
-            current.append(event, lists.get(current.name_of(current.event_count)) if lists else None)
-        return self._finish(output)
+                    self._waiting.append((current, event, current.event_count, position, None, 0, False))
+        self._state.tally.events_learned += learned
+        self._flush(output)
+        self._state.sessions.trim()
+        for closed in output.closed if self._experiments else ():
+            closed.details().experiments = (
+                experiments_during(closed.started, closed.latest, self._experiments) or None
+            )
+        return output
 
     def preview(self, visits: Iterable[tuple[OpenSession, Sequence[Event]]]) -> list[Recommendation]:
         """The list after each visit's last event. The sessions are stand-ins, and nothing is kept."""
@@ -83,42 +112,13 @@ class Pipeline:
             flags = steps.look_up(current, times[0])
             for event, time in zip(events[:-1], times, strict=False):
                 steps.add(current, event, time, flags)
-            self._add_with_list(current, events[-1], times[-1], flags)
+            self._add_with_list(current, events[-1], times[-1], 0, flags)
         self._flush(output)
         return output.recommendations
 
-    def _events(
-        self, admitted: Iterable[Admitted], output: Output
-    ) -> Iterator[tuple[OpenSession, Event, float, int]]:
-        """Closes the sessions that end between the events, and pauses before an event where that is due."""
-        model, steps, planner, tally = self._model, self._steps, self._planner, self._state.tally
-        for each in admitted:
-            current, event, time, _ = each
-            if event is None:
-                steps.close(current, time)
-                output.closed.append(current)
-                continue
-            tally.events_learned += event.consent
-            if (
-                len(steps.events) >= _CHUNK
-                or time >= model.sweep_at
-                or planner.tables.crowded
-                or current.change
-            ):
-                self._pause(current, event, time, output)
-            yield each  # type: ignore[misc]
-
-    def _finish(self, output: Output) -> Output:
-        self._flush(output)
-        self._state.sessions.trim()
-        for closed in output.closed if self._experiments else ():
-            session = closed.unpack()
-            session.experiments = (
-                experiments_during(session.started_at, session.ended_at, self._experiments) or None
-            )
-        return output
-
-    def _add_with_list(self, current: OpenSession, event: Event, time: float, flags: int) -> None:
+    def _add_with_list(
+        self, current: OpenSession, event: Event, time: float, position: int, flags: int
+    ) -> None:
         steps, constraints = self._steps, self._constraints
         plan = constraints.plan_for(current, event, time)
         if event.item_ids:
@@ -129,7 +129,14 @@ class Pipeline:
             self._ask(current, event, time, plan.spec)
         specs = steps.specs
         specs[-1] = constraints.packed(current, event, time, plan)
-        self._waiting.append((current, event, current.event_count, len(specs) - 1, plan, moved))
+        self._waiting.append((current, event, current.event_count, position, plan, len(specs) - 1, moved))
+
+    def _add_without_list(self, current: OpenSession, event: Event, time: float, flags: int) -> None:
+        if event.item_ids:
+            reranks = self._constraints.plan_for(current, event, time).spec.reranks
+            self._add_with_items(current, event, time, flags, reranks)
+        else:
+            self._steps.add(current, event, time, flags)
 
     def _add_with_items(
         self, current: OpenSession, event: Event, time: float, flags: int, reranks: bool
@@ -167,18 +174,20 @@ class Pipeline:
             self.forget_plans()
 
     def _flush(self, output: Output) -> None:
-        waiting, self._waiting, entries = self._waiting, [], None
+        waiting, self._waiting, lists = self._waiting, [], _NO_LISTS
         if self._steps.events:
             constraints = self._constraints
             lists = self._run_models(
                 *self._steps.take(constraints.take(self._steps.specs), constraints.any_list())
             )
-            if answered := [each for each in waiting if each[4]]:
-                lists = lists if len(answered) == len(lists) else lists[[each[3] for each in answered]]
-                rule_ids, events = list(self._planner.tables.rule_numbers), [each[1] for each in answered]
-                entries = Entries(lists, events, self._model, self._state.reasons, rule_ids, self._rules)
-                output.add(entries, events, [each[0] for each in answered])
-        self._record(waiting, entries, output.lists)
+        if waiting:
+            owners, events, numbers, positions, plans, steps, moved = zip(*waiting, strict=True)
+            lists, answered = lists[list(compress(steps, plans))], list(compress(events, plans))
+            rule_ids = list(self._planner.tables.rule_numbers)
+            entries = Entries(lists, answered, self._model, self._state.reasons, rule_ids, self._rules)
+            output.chunks.append(chunk := Chunk(owners, events, numbers, plans, entries))
+            output.log_entries.update(zip(positions, chunk.log_entries, strict=True))
+            self._record(chunk, moved)
 
     def _run_models(self, batch: Batch, steps: StepBatch) -> Array:
         """Learns from every step, and returns a row for each with the list that it asked for."""
@@ -199,31 +208,21 @@ class Pipeline:
             offers.append((wanted, strategy.combine(batch, wanted, parts) if strategy.combine else parts[0]))
         return pipeline.arrange(batch.states, batch.specs, offers, proposals["popular"])
 
-    def _record(self, waiting: list[_Waiting], entries: Entries | None, lists: list[ShownList]) -> None:
-        """Gives each event and list to its session, and counts whether the list before was a hit."""
-        ends, start, judged, hits = iter(entries.ends if entries else ()), 0, 0, 0
-        for current, event, number, _, plan, moved in waiting:
-            if plan is None or entries is None:
-                current.append(event, None)
-                continue
-            spec, end = plan.spec, next(ends)
-            item_ids, sources = entries.item_ids[start:end], entries.sources[start:end]
-            shown = ShownList(current.name_of(number), event.event_id or "", spec.scenario, item_ids, sources)
-            if plan.is_annotated:
-                if any(rule_ids := entries.rule_ids[start:end]):
-                    shown.rule_ids = {
-                        item: rule for item, rule in zip(item_ids, rule_ids, strict=True) if rule
-                    }
-                shown.experiment, shown.variant, shown.notice = spec.experiment, spec.variant, spec.notice
+    def _record(self, chunk: Chunk, moved: Sequence[bool]) -> None:
+        """Gives each entry to its session, and counts whether the list before it was a hit."""
+        judged = hits = 0
+        for current, event, entry, moves in zip(
+            chunk.owners, chunk.events, chunk.log_entries, moved, strict=True
+        ):
             if (
-                moved
+                moves
                 and not current.bot
                 and (hit := current.last_list_holds(event.item_id or "")) is not None
             ):
                 judged += 1
                 hits += hit
-            current.append(event, shown)
-            lists.append(shown)
-            start = end
+            current.log += entry
+            if len(current.log) > _LONGEST_LOG:
+                current.unpack()
         self._state.tally.lists_judged += judged
         self._state.tally.hits += hits

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+import msgspec
 import numpy as np
 
 from nextclick.catalog.filters import Context
@@ -10,6 +11,7 @@ from nextclick.engine.campaigns import Promotions
 from nextclick.engine.conditions import ConditionTables, Run
 from nextclick.engine.state import State
 from nextclick.engine.strategies import Strategy, find_strategy
+from nextclick.engine.writer.log_format import stored_name
 from nextclick.events.rules import Block, Boost, Bury
 from nextclick.rules.resolver import ListSpec, RuleSet
 from nextclick.rules.rulebook import CART, HOME
@@ -19,6 +21,7 @@ from nextclick_models.pipeline import OUTPUTS
 
 TAIL = packer(LIST_SPEC, "top")  # what may differ between lists of one plan
 
+_NOTES = "experiment", "variant", "notice"
 _MOST_STRATEGIES = 1000
 _MOST_RULE_SETS = 1000
 
@@ -48,7 +51,9 @@ class Plan:
     ) -> None:
         self.spec, self.rules, self.head, self.top, self.conditions = spec, rules, head, top, conditions
         self.packed = head + TAIL.pack(top, *(conditions or (0, 0)), *[0] * 7)
-        self.is_annotated = bool(spec.rules.promotions or spec.experiment or spec.notice)
+        notes = {name: value for name in _NOTES if (value := getattr(spec, name)) is not None}
+        members = b"," + msgspec.json.encode(notes)[1:-1] if notes else b""
+        self.stored = b"%s\n%s\n" % (stored_name(spec.scenario), members)  # for `write_entries`
         self.compares = rules.compare or any(test.relative for test in spec.required)  # with the item in view
         self.varies = conditions is None or bool(
             rules.varying or spec.rules.promotions or spec.reranks or spec.skips_cart

@@ -39,6 +39,8 @@ _FIRST_ONLY = (
     | steps.AFTER_RESULTS
 )
 _pack_step = packer(steps.STEP).pack
+_pack_head, _pack_tail = packer(steps.STEP, stop="user_slot").pack, packer(steps.STEP, "user_slot").pack
+_NO_TAIL = _pack_tail(*[0] * 9)
 _QUARTER_HOUR = 900  # every time zone's midnight falls on one
 VISITORS_TO_LIST_A_PAGE, _SENDERS_TO_LIST_AN_ITEM = 3, 2
 
@@ -145,12 +147,14 @@ class StepBuffer:
                 current.moves += 1
                 if current.moves >= profiles.HURRIED_MOVES:
                     profiles.check_pace(current)
-        self._steps.append(
-            _pack_step(
-                time, current.slot, item, flags, level or 0, user_slot, buyer, 0,
-                term_count, word_count, first_term, first_listed, listed, 0,
+        step = _pack_head(time, current.slot, item, flags, level or 0)
+        if user_slot or buyer or term_count or listed:
+            step += _pack_tail(
+                user_slot, buyer, 0, term_count, word_count, first_term, first_listed, listed, 0
             )
-        )  # fmt: skip
+        else:
+            step += _NO_TAIL
+        self._steps.append(step)
         self.specs.append(NO_LIST)
         self.events.append(event)
         return moved

@@ -1,15 +1,17 @@
 """Records as JSON, each small enough for its topic: one that is not would stop its partition for good."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from nextclick.engine.output import Output
 from nextclick.engine.sessions.trimming import halved
 from nextclick.events.contract import Reject, Session
 from nextclick.kafka.clients import MAX_RECORD_BYTES
+
+if TYPE_CHECKING:
+    from nextclick.engine.output import Output
 
 Record = TypeVar("Record")
 
@@ -18,16 +20,18 @@ MOST_HALVINGS = 100
 _encoder = msgspec.json.Encoder()
 
 
-def encode_recommendations(output: Output) -> list[bytes]:
-    if max(map(len, output.recommendations_json), default=0) <= MAX_RECORD_BYTES:
+def encode_recommendations(output: "Output") -> list[bytes]:
+    if _all_fit(output.recommendations_json):
         return output.recommendations_json
     return _encode(
         output.recommendations, lambda each: replace(each, items=each.items[: len(each.items) // 2])
     )
 
 
-def encode_sessions(sessions: Sequence[Session]) -> list[bytes]:
-    return _encode(sessions, _halve_session)
+def encode_sessions(output: "Output") -> list[bytes]:
+    return (
+        output.sessions_json if _all_fit(output.sessions_json) else _encode(output.sessions, _halve_session)
+    )
 
 
 def encode_rejects(rejects: Sequence[Reject]) -> list[bytes]:
@@ -39,9 +43,13 @@ def encode_rejects(rejects: Sequence[Reject]) -> list[bytes]:
     )
 
 
+def _all_fit(values: list[bytes]) -> bool:
+    return max(map(len, values), default=0) <= MAX_RECORD_BYTES
+
+
 def _encode(records: Sequence[Record], halve: Callable[[Record], Record]) -> list[bytes]:
     values = list(map(_encoder.encode, records))
-    if max(map(len, values), default=0) > MAX_RECORD_BYTES:
+    if not _all_fit(values):
         for index, record in enumerate(records):
             for _ in range(MOST_HALVINGS):
                 if len(values[index]) <= MAX_RECORD_BYTES:

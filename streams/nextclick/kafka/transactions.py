@@ -61,7 +61,10 @@ class Transactions:
             for records in outputs:
                 topic, partition, headers = records.topic, records.partition, records.headers
                 for key, value in zip(records.keys, records.values, strict=True):
-                    produce(topic, value, key, partition, headers=headers)
+                    if headers:
+                        produce(topic, value, key, partition, headers=headers)
+                    else:  # a keyword would cost half as much again
+                        produce(topic, value, key, partition)
             producer.send_offsets_to_transaction(offsets, group, REQUEST_SECONDS)
             producer.commit_transaction(REQUEST_SECONDS)
         except KafkaException as error:

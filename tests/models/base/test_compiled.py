@@ -23,7 +23,7 @@ def test_a_packed_record_reads_back_through_its_dtype(dtype):
 
 def test_a_change_to_any_model_file_starts_another_cache(monkeypatch):
     def cache_file(digest):
-        monkeypatch.setattr(compiled, "_package_digest", lambda: digest)
+        monkeypatch.setattr(compiled, "_digest", lambda _: digest)
         return kernel(lambda: 1)._cache._impl.filename_base
 
     assert cache_file("one") != cache_file("other")

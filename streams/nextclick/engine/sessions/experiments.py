@@ -1,15 +1,16 @@
 """Which experiments a session may count in. It need not have had a list from them."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 
 from nextclick.events.rules import Experiment
 
 
 def experiments_during(
-    started_at: datetime, ended_at: datetime, experiments: Mapping[str, Experiment]
+    started: float, ended: float, experiments: Mapping[str, Experiment]
 ) -> dict[str, datetime | None]:
     """Each with its end, for `Session.experiments`."""
+    started_at, ended_at = datetime.fromtimestamp(started, UTC), datetime.fromtimestamp(ended, UTC)
     return {
         rule_id: rule.ends_at
         for rule_id, rule in experiments.items()

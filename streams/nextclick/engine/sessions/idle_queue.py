@@ -6,7 +6,7 @@ from heapq import heapify, heappop, heappush
 
 from nextclick.engine.sessions.open_session import OpenSession
 
-_BUCKET_SECONDS = 60
+_BUCKET_SECONDS = 64
 
 
 class IdleQueue:
@@ -21,8 +21,8 @@ class IdleQueue:
         self._partition, self._by_visitor = partition, by_visitor
         self._ordered: list[tuple[float, str, str]] = []  # a heap of those before `_ordered_until`
         self._ordered_until = -math.inf
-        self._buckets: dict[float, list[str]] = {}
-        self._starts: list[float] = []  # a heap of the buckets' keys
+        self._buckets: dict[int, list[str]] = {}
+        self._starts: list[int] = []  # a heap of the buckets' keys
 
     def add(self, current: OpenSession) -> None:
         active_at = current.active_at
@@ -30,7 +30,7 @@ class IdleQueue:
             self.earliest = active_at
         if active_at < self._ordered_until:
             heappush(self._ordered, (active_at, current.session_id, current.visitor_id))
-        elif bucket := self._buckets.get(start := active_at // _BUCKET_SECONDS * _BUCKET_SECONDS):
+        elif bucket := self._buckets.get(start := math.floor(active_at / _BUCKET_SECONDS) * _BUCKET_SECONDS):
             bucket.append(current.visitor_id)
         else:
             self._buckets[start] = [current.visitor_id]

@@ -1,35 +1,26 @@
-"""An open session. Its events and lists are kept packed, and become objects only when someone asks."""
+"""An open session. Its events and lists are kept as a log of bytes, and become objects only on demand."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
+from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from nextclick.engine.sessions.searches import Searches
-from nextclick.events.contract import Event, EventType, Profile, Session, ShownList
-from nextclick.events.rules import DEFAULT_SCENARIO
+from nextclick.engine.writer import log_format
+from nextclick.engine.writer.sessions import write_sessions
+from nextclick.engine.writer.splicing import json_lines, text, written
+from nextclick.events.contract import Event, Profile, Session, ShownList
 
 TIMEOUT = 1800.0000005  # exactly 30:00 continues a session, whatever the rounding of epoch seconds
 
-# Stored by their places here, so a new one goes last. Any other source is stored by name.
-_SOURCES = ("session", "history", "neighbours", "keywords", "content", "popular", "catalog", "given")
-_CODES: dict[str, int | str] = {name: code for code, name in enumerate(_SOURCES)}
-
-# An entry has an event, and of its list: the scenario, or None if it has no list; the items; their sources;
-# and the rules, experiment, variant and notice, if it has any. What follows from the session is left out.
-_Click = tuple[EventType, datetime | None, str | None, str | None]  # an event with no further fields
-_Notes = tuple[dict[str, str] | None, str | None, str | None, str | None]
-_Entry = tuple[Event | _Click, str | None, tuple[str, ...], tuple[int | str, ...], _Notes | None]
-_MOST_PACKED = 32_000  # bytes; appending copies them
-
-_encode = msgspec.msgpack.Encoder().encode
-_decode_entries = msgspec.msgpack.Decoder(list[_Entry]).decode
-_decode_entry = msgspec.msgpack.Decoder(_Entry).decode
-_split = msgspec.msgpack.Decoder(list[Raw]).decode
-_ARRAY = b"\xdd"  # MessagePack's mark, before a length of four bytes
+_AROUND_ITEM = bytes([log_format.AROUND_ITEM])
+_encode = msgspec.json.Encoder().encode
+_decode_events = msgspec.json.Decoder(list[Event]).decode
+_decode_lists = msgspec.json.Decoder(list[ShownList]).decode
 
 
 class OpenSession(Struct, array_like=True, gc=False):
@@ -43,10 +34,7 @@ class OpenSession(Struct, array_like=True, gc=False):
     latest: float
     active_at: float  # in stream time; it closes `TIMEOUT` later
     profile: Profile
-    log: bytes = b""  # an entry for each event, written once its list is made
-    logged: int = 0  # entries
-    list_from: int = 0  # how far before the end of `log` the entry with the latest list begins
-    list_size: int = 0  # of that entry
+    log: bytes = b""  # see writer/log_format.py; an event enters it once its list is made
     event_count: int = 0
     slot: int = 0  # of the visitor's state in the models; 0 until the first step
     moves: int = 0
@@ -68,100 +56,89 @@ class OpenSession(Struct, array_like=True, gc=False):
         return self.user or self.key
 
     @property
-    def stored_count(self) -> int:
-        return self.logged + (len(self.base.events) if self.base else 0)
+    def unpacked_count(self) -> int:
+        """Of the events before those of `log`, dropped ones too."""
+        return self.base.event_count if self.base else 0
 
     def name_of(self, number: int) -> str:
         """The id of an event's list, and of the event too if it came with none."""
         return f"{self.session_id}-{number}"
 
-    def append(self, event: Event, shown: ShownList | None) -> None:
-        event_id = None if shown and shown.event_id == shown.recommendation_id else event.event_id
-        if event == Event(event.visitor_id, event.type, event.timestamp, event.item_id, event.event_id):
-            own: Event | _Click = event.type, event.timestamp, event.item_id, event_id
-        else:
-            own = replace(event, visitor_id="", event_id=event_id)
-        if shown is None:
-            entry = _encode((own, None, (), (), None))
-            self.list_from += len(entry)
-        else:
-            is_plain = not (shown.rule_ids or shown.experiment or shown.notice)
-            notes = None if is_plain else (shown.rule_ids, shown.experiment, shown.variant, shown.notice)
-            scenario = "" if shown.scenario == DEFAULT_SCENARIO else shown.scenario
-            entry = _encode((own, scenario, shown.item_ids, _coded(shown.sources), notes))
-            self.list_from = self.list_size = len(entry)
-        self.log += entry
-        self.logged += 1
-        if len(self.log) > _MOST_PACKED:
-            self.unpack()
-
     def last_list_holds(self, item_id: str) -> bool | None:
         """None before the first list."""
-        if not self.list_size:
+        log = self.log
+        if (end := log.rfind(_AROUND_ITEM)) < 0:
             return item_id in self.base.lists[-1].item_ids if self.base and self.base.lists else None
-        entry = self.log[-self.list_from :][: self.list_size]
-        return item_id.encode() in entry and item_id in _decode_entry(entry)[2]
+        wanted = _AROUND_ITEM + _encode(item_id)[1:-1] + _AROUND_ITEM
+        return log.find(wanted, log.rfind(b"\n", 0, end) + 1) >= 0
 
     def session(self) -> Session:
         """A copy, which stays as it is while the session goes on."""
-        visitor_id, base = self.visitor_id, self.base
-        events, lists = (base.events[:], base.lists[:]) if base else ([], [])
-        number = base.event_count if base else 0
-        for event, scenario, item_ids, sources, notes in _decode_entries(self._log_as_array()):
-            event = Event(visitor_id, *event) if isinstance(event, tuple) else event
-            event.visitor_id, number = visitor_id, number + 1
-            events.append(event)
-            if scenario is not None:
-                list_id = self.name_of(number)
-                event.event_id = event_id = list_id if event.event_id is None else event.event_id
-                shown = ShownList(list_id, event_id, scenario or DEFAULT_SCENARIO, item_ids, _named(sources))
-                if notes:
-                    shown.rule_ids, shown.experiment, shown.variant, shown.notice = notes
-                lists.append(shown)
-        started_at = datetime.fromtimestamp(self.started, UTC)
-        ended_at = started_at if self.latest == self.started else datetime.fromtimestamp(self.latest, UTC)
-        profile = replace(self.profile, items=self.profile.items.copy())
-        session = Session(self.session_id, visitor_id, started_at, ended_at, number, events, profile, lists)
-        session.bot, session.held_back, session.user_id = self.bot, self.held_back, self.user_id
-        if base:
-            session.trimmed, session.prices = base.trimmed, base.prices
-            session.implausible, session.experiments = base.implausible, base.experiments
-        return session
+        return as_sessions([self])[0]
 
     def unpack(self) -> Session:
         """Moves the log into `base`, where it may be changed."""
-        self.base = self.session()
-        self.log, self.logged, self.list_size = b"", 0, 0
+        self.base, self.log = self.session(), b""
         return self.base
 
     def details(self) -> Session:
-        """`base`, for what few sessions have. The log stays packed."""
+        """`base`, for what few sessions have. The log stays as it is."""
         if self.base is None:
-            self.base = replace(self, log=b"", logged=0, profile=Profile({})).session()
+            self.base = replace(self._with([], [], Profile({})), event_count=0)
         return self.base
 
     def on_page(self, page_id: str) -> Iterator[tuple[Event, tuple[str, ...]]]:
         """The page's events so far, each with the items of its list."""
-        if self.base:
-            lists = {shown.event_id: shown.item_ids for shown in self.base.lists}
-            events = (event for event in self.base.events if event.page_id == page_id)
-            yield from ((event, lists.get(event.event_id or "", ())) for event in events)
-        if (name := page_id.encode()) in self.log:
-            for entry in _split(self._log_as_array()):
-                if name in bytes(entry):
-                    event, _, item_ids, *_ = _decode_entry(entry)
-                    if isinstance(event, Event) and event.page_id == page_id:
-                        yield event, item_ids
+        events, lists = (self.base.events, self.base.lists) if self.base else ([], [])
+        if (name := b'"page_id":' + _encode(page_id)) in self.log:
+            own = b"".join([entry for entry in self.log.splitlines(keepends=True) if name in entry])
+            logged_events, logged_lists = _arrays([replace(self, log=own)])
+            events, lists = events + _decode_events(logged_events), lists + _decode_lists(logged_lists)
+        if events := [event for event in events if event.page_id == page_id]:
+            listed = {shown.event_id: shown.item_ids for shown in lists}
+            yield from ((event, listed.get(event.event_id or "", ())) for event in events)
 
-    def _log_as_array(self) -> bytes:
-        return _ARRAY + self.logged.to_bytes(4) + self.log
+    def _with(self, events: Any, lists: Any, profile: Profile) -> Session:
+        started_at = datetime.fromtimestamp(self.started, UTC)
+        ended_at = started_at if self.latest == self.started else datetime.fromtimestamp(self.latest, UTC)
+        session = Session(
+            self.session_id, self.visitor_id, started_at, ended_at, self.event_count, events, profile, lists
+        )
+        session.bot, session.held_back, session.user_id = self.bot, self.held_back, self.user_id
+        if base := self.base:
+            session.trimmed, session.prices = base.trimmed, base.prices
+            session.implausible, session.experiments = base.implausible, base.experiments
+        return session
 
 
-@lru_cache(maxsize=4096)
-def _coded(sources: tuple[str, ...]) -> tuple[int | str, ...]:
-    return tuple(map(_CODES.get, sources, sources))
+def as_sessions(sessions: Sequence[OpenSession]) -> list[Session]:
+    arrays, found = iter(_arrays(sessions)), []
+    for each in sessions:
+        events, lists = _decode_events(next(arrays)), _decode_lists(next(arrays))
+        if each.base:
+            events, lists = each.base.events + events, each.base.lists + lists
+        session = each._with(events, lists, replace(each.profile, items=each.profile.items.copy()))
+        session.event_count = each.unpacked_count + each.log.count(b"\n")  # later events may still wait
+        found.append(session)
+    return found
 
 
-@lru_cache(maxsize=4096)
-def _named(sources: tuple[int | str, ...]) -> tuple[str, ...]:
-    return tuple([each if isinstance(each, str) else _SOURCES[each] for each in sources])
+def as_json(sessions: Sequence[OpenSession]) -> list[bytes]:
+    """What encoding `as_sessions` gives, with no object made for any event or list."""
+    arrays = map(Raw, _arrays(sessions))
+    return [
+        _encode(each.session() if each.unpacked_count else each._with(events, lists, each.profile))
+        for each, events, lists in zip(sessions, arrays, arrays, strict=True)
+    ]
+
+
+def _arrays(sessions: Sequence[OpenSession]) -> list[bytes]:
+    """For each log, the JSON of its events and then that of its lists."""
+    if not sessions:
+        return []
+    logs = b"".join([each.log for each in sessions])
+    spans = np.array([(len(each.log), each.unpacked_count) for each in sessions], np.intp)
+    visitor_ids = json_lines([each.visitor_id for each in sessions])
+    session_ids = json_lines([each.session_id for each in sessions])
+    given = text(logs), spans, visitor_ids, session_ids, np.empty(log_format.FIELD_COUNT + 1, np.intp)
+    return written(write_sessions, 2 * len(sessions), 6 * len(logs) + 4 * len(sessions), *given)

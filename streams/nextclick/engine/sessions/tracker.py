@@ -153,8 +153,6 @@ class SessionTracker:
             current.event_count += 1
             if current.event_count > MOST_STORED:
                 self._too_long[id(current)] = current
-            if event.event_id is None:
-                event = replace(event, event_id=current.name_of(current.event_count))
             if event.type in _OF_ORDERS and event.consent:
                 event = self.revenue.check(current, event, moment, catalog)
             yield current, event, moment, position
@@ -162,14 +160,18 @@ class SessionTracker:
     def trim(self) -> None:
         """Shortens the sessions that have grown too long. Each of their events must be in its log."""
         while self._too_long:
-            if (current := self._too_long.popitem()[1]).stored_count > MOST_STORED:
+            current = self._too_long.popitem()[1]
+            dropped = current.unpacked_count - len(current.base.events) if current.base else 0
+            if current.event_count - dropped > MOST_STORED:
                 trim(current.unpack())
 
     def user_after(self, event: Event, key: str, found: OpenSession | None) -> tuple[str, int]:
         """Who is signed in on the device once this event is taken, and what change that is."""
         if event.visitor_id.startswith(USER_PREFIX):
             return key, 0 if found else JOINS
-        earlier = self.users.user_on(key) if self.users.by_device else ""
+        if not (event.user_id or key in self.users.by_device):
+            return "", 0
+        earlier = self.users.user_on(key)
         user = user_hash(event.user_id) if event.user_id else earlier
         user = "" if event.type == "sign_out" else user
         if user == earlier:

@@ -51,7 +51,7 @@ def replay(
                 write_sessions(output.sessions if destinations.sessions else ())
                 write_rejects(output.rejects)
                 log.take_back(output.rejects)
-                totals.lists += len(output.lists)
+                totals.lists += len(output.positions)
                 totals.sessions += len(output.closed)
                 totals.redeliveries += output.redeliveries
 

@@ -46,7 +46,7 @@ def list_writer(path: Path | None) -> Iterator[Callable[[Output], None]]:
         from nextclick.hosts.replay.parquet import parquet_stream
 
         with parquet_stream(path, SCHEMA, _LISTS_A_GROUP) as put:
-            yield lambda output: put(lists_frame(output)) if output.lists else None
+            yield lambda output: put(lists_frame(output)) if output.positions else None
     else:
         with whole_file(path) as file:
 

@@ -15,7 +15,7 @@ from nextclick.kafka.reader import origin_of
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 _KEY = re.compile(rb"(\d{1,9}) (\d{1,18}) (\d{1,9})/(\d{1,9})")
 
 
@@ -25,8 +25,9 @@ class Observation(msgspec.Struct, omit_defaults=True):
     next_offset: int
     events: list[Event] = []
     arrivals: list[float] = []
-    lists: list[ShownList] = []
+    log_entries: dict[int, bytes] = {}  # by the event's place
     idle_seconds: float = 0
+    lists: list[ShownList] = []  # format 1 had these in place of `log_entries`
 
     def __post_init__(self) -> None:
         if len(self.events) != len(self.arrivals) or not math.isfinite(sum(self.arrivals, self.idle_seconds)):
@@ -63,7 +64,7 @@ class ObservationBatch:
 
     def decode(self) -> Observation:
         """Raises `ValueError` if no worker of this release can have written it."""
-        if self.version != FORMAT:
+        if not 1 <= self.version <= FORMAT:
             raise ValueError(f"it has format {self.version}, and this release reads {FORMAT}")
         try:
             return _decode(b"".join([part.value() or b"" for part in self.parts]))

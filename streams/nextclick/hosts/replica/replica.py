@@ -136,9 +136,12 @@ class Replica:
 
     def _learn(self, partition: int, observed: Observation) -> None:
         if observed.events:
+            events, arrivals = observed.events, observed.arrivals
             self.engine.learn(
-                observed.events, partition=partition, arrivals=observed.arrivals, lists=observed.lists
+                events, partition=partition, arrivals=arrivals, log_entries=observed.log_entries
             )
+            if observed.lists:
+                self.engine.keep_lists((event.visitor_id for event in events), observed.lists)
             self.observed_events += len(observed.events)
         if observed.idle_seconds:
             self.engine.tick(observed.idle_seconds, partition=partition)

@@ -14,7 +14,7 @@ import msgspec
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from nextclick.changes import Erasure
-from nextclick.events.contract import Reject, Session
+from nextclick.events.contract import Reject
 from nextclick.hosts.replica.observations import Observation, to_records
 from nextclick.hosts.replica.ownership import Ownership
 from nextclick.hosts.replica.replica import Replica
@@ -22,7 +22,7 @@ from nextclick.hosts.worker.metrics import WorkerMetrics
 from nextclick.kafka.clients import explain
 from nextclick.kafka.cluster import Cluster
 from nextclick.kafka.control import ControlMessage
-from nextclick.kafka.outputs import encode_rejects, encode_sessions
+from nextclick.kafka.outputs import encode_rejects
 from nextclick.kafka.threads import in_thread
 from nextclick.kafka.topics import Topics
 from nextclick.kafka.transactions import Records, Transactions
@@ -58,7 +58,7 @@ class Outbox:
 
     observations: dict[int, Observation] = field(default_factory=dict)
     recommendations: list[Records] = field(default_factory=list)
-    sessions: list[Session] = field(default_factory=list)
+    sessions: list[Records] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
     control_messages: list[ControlMessage] = field(default_factory=list)
     forwarded: list[Records] = field(default_factory=list)
@@ -178,10 +178,9 @@ class Committer:
         2. All records, and the offsets. No reader sees them, and the next owner aborts them.
         3. The commit. The next owner learns the observations, and reads on from the offsets.
         """
-        topics, sessions, control = self._topics, outbox.sessions, outbox.control_messages
-        erasures = outbox.erasures
+        topics, control, erasures = self._topics, outbox.control_messages, outbox.erasures
         outputs += [
-            Records(topics.sessions, [each.visitor_id for each in sessions], encode_sessions(sessions)),
+            *outbox.sessions,
             Records(topics.rejects, [None] * len(outbox.rejects), encode_rejects(outbox.rejects)),
             Records(topics.control, [each.key for each in control], list(map(_json, control))),
             Records(topics.erasures, [each.visitor_hash for each in erasures], list(map(_json, erasures))),
@@ -226,7 +225,7 @@ class Committer:
         metrics.latency.observe(arrivals, time.time())
         metrics.events.inc(len(arrivals))
         metrics.recommendations.inc(sum(len(records.values) for records in outbox.recommendations))
-        metrics.sessions.inc(len(outbox.sessions))
+        metrics.sessions.inc(sum(len(records.values) for records in outbox.sessions))
         metrics.redeliveries.inc(outbox.redeliveries)
         for reason, count in Counter(reject.reason for reject in outbox.rejects).items():
             metrics.rejects.labels(reason).inc(count)

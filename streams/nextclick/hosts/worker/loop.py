@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
+from nextclick.engine.output import Output
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Event
 from nextclick.events.parse import Parser
@@ -33,7 +34,7 @@ from nextclick.kafka.clicks import forwarded_click, parse_clicks
 from nextclick.kafka.cluster import Cluster
 from nextclick.kafka.control import ProblemReport
 from nextclick.kafka.headers import reply_to
-from nextclick.kafka.outputs import encode_recommendations
+from nextclick.kafka.outputs import encode_recommendations, encode_sessions
 from nextclick.kafka.reader import arrivals_of
 from nextclick.kafka.topics import Topics
 from nextclick.kafka.transactions import Records
@@ -114,7 +115,7 @@ class WorkerLoop:
         if self._redis:
             self._redis.send()
         spent = time.monotonic() - began
-        if runs and sum(len(run.messages) for run in runs) < SMALL_BATCH:
+        if runs and self._change_at and sum(len(run.messages) for run in runs) < SMALL_BATCH:
             # An engine call costs as much as ten events, so wait for more. Redis's thread runs meanwhile.
             time.sleep(min(spent, MAX_PAUSE_SECONDS))
         self._answering_seconds = spent
@@ -206,14 +207,21 @@ class WorkerLoop:
             )
         outbox = self._committer.outbox
         observation = outbox.observation(partition, owned.next_offset)
+        earlier = len(observation.events)
+        observation.log_entries.update(
+            zip(map(earlier.__add__, output.log_entries), output.log_entries.values(), strict=True)
+        )
         observation.events += events
         observation.arrivals += arrivals
-        observation.lists += output.lists
         outbox.recommendations.append(Records(self._topics.recommendations, visitors, answers, partition))
-        outbox.sessions += output.sessions
+        self._queue_sessions(output)
         outbox.rejects += output.rejects
         outbox.redeliveries += output.redeliveries
         outbox.size += sum(map(len, answers))
+
+    def _queue_sessions(self, output: Output) -> None:
+        visitors, values = [each.visitor_id for each in output.closed], encode_sessions(output)
+        self._committer.outbox.sessions.append(Records(self._topics.sessions, visitors, values))
 
     def _pass_on_changes(self) -> None:
         """Puts a user's erased devices on the topic, for all else that holds them, and clears Redis."""
@@ -255,7 +263,7 @@ class WorkerLoop:
                     self._redis.add(partition, owned.next_offset, [], Answered([], [], [], []))
                     self._redis.send()
             if engine.open_count(partition):
-                outbox.sessions += engine.tick(seconds, partition=partition).sessions
+                self._queue_sessions(engine.tick(seconds, partition=partition))
                 outbox.observation(partition, owned.next_offset).idle_seconds = seconds
         # Replicas apply a batch's tick after its events, so no later event may join this batch.
         self._begin_commit()

@@ -10,13 +10,14 @@ Partitioner = Callable[[bytes, int], int]
 
 LEAST_OF_EACH = 3
 FALSE_ALARMS = 1e-4
+ENOUGH_OF_OURS = 1000  # more of them would add nothing to the evidence
 
 
 class PartitionerEvidence:
     """Looks for murmur2 beside librdkafka's default, CRC32, or beside Sarama's, FNV-1a."""
 
     def __init__(self, partitions: int) -> None:
-        self._partitions = partitions
+        self._partitions, self._ours = partitions, 0
         # For each that may be the second: visitors by whether murmur2 and it would put them where they are.
         self._counts: dict[Partitioner, Counter[tuple[bool, bool]]] = {
             consistent: Counter(),
@@ -28,6 +29,9 @@ class PartitionerEvidence:
         for visitor in new_visitors if self._counts else ():
             key = visitor.encode()
             is_ours = murmur2(key, count) == partition
+            self._ours += is_ours
+            if is_ours and self._ours > ENOUGH_OF_OURS:
+                continue
             for other, seen in list(self._counts.items()):
                 if (is_theirs := other(key, count) == partition) or is_ours:
                     seen[is_ours, is_theirs] += 1
@@ -38,5 +42,6 @@ class PartitionerEvidence:
             by_chance = math.pow(2 / count - 1 / count**2, seen.total())
             if min(seen[True, False], seen[False, True]) >= LEAST_OF_EACH and by_chance < FALSE_ALARMS:
                 seen.clear()
+                self._ours = 0
                 return True
         return False
