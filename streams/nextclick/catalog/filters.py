@@ -8,6 +8,7 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from nextclick.catalog.text import LONGEST_VALUE, as_number, as_text, normalise
@@ -109,7 +110,7 @@ class Condition(NamedTuple):
         return any(low <= key <= high for key in keys for low, high in self.ranges) != self.negated
 
 
-class Context(NamedTuple):
+class Context(Struct, gc=False):
     """What filters may refer to. They take `in_view` for an item without values if it is None."""
 
     now: float = 0.0

@@ -82,7 +82,7 @@ class Constraints:
         context = Context(now, None, event.facets)
         if plan.compares:
             in_view = [*own_items, event.item_id, *given[-1:], current.last_item]
-            context = context._replace(in_view=self._row_of(next(filter(None, in_view), None)))
+            context.in_view = self._row_of(next(filter(None, in_view), None))
         required = plan.conditions or tables.add(spec.conditions(model.catalog, context))
         adjusted = tables.add_adjustments(plan.rules.varying, context) if plan.rules.varying else (0, 0)
         first_barred, (first_placed, placed, turn) = len(self._barred), self._place(current, plan, context)

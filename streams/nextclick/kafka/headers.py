@@ -1,7 +1,5 @@
 """The headers on the clicks that we write. Those were parsed once, so `[input]` does not apply again."""
 
-from typing import cast
-
 from confluent_kafka import Message
 
 Headers = list[tuple[str, str | bytes | None]]
@@ -36,6 +34,6 @@ def reply_to(message: Message) -> str:
 
 def _headers(message: Message) -> Headers:
     try:
-        return cast(Headers, message.headers() or [])
+        return message.headers() or []  # type: ignore[return-value]
     except (UnicodeError, SystemError):  # a header's name is not UTF-8
         return []
