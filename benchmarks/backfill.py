@@ -1,19 +1,25 @@
-"""`nextclick backfill` from a file and from the clicks topic, beside `replay`, as whole processes.
+"""`nextclick replay`, and `backfill` from a file and from the clicks topic, beside an earlier release.
 
-python -m benchmarks.backfill LOG [--events N]
+    python -m benchmarks.backfill LOG.parquet [--events N] [--runs N] [--release PYTHON]
+
+They are whole processes, start-up included, and take turns.
 """
 
 import argparse
 import resource
+import subprocess
+import sys
+from collections import defaultdict
 
-import msgspec
+import polars as pl
 
-from benchmarks.rig import first_events, fresh_rig
+from benchmarks.rig import first_events, fresh_rig, spread
 
 
-def cpu_seconds(rig, *arguments):
+def cpu_seconds(rig, python, arguments):
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    rig.run(*arguments)
+    command = [python, "-m", "nextclick", *map(str, arguments)]
+    subprocess.run(command, env=rig.environment, cwd=rig.folder, check=True, capture_output=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
@@ -21,21 +27,30 @@ def cpu_seconds(rig, *arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("log")
-    parser.add_argument("--events", type=int, default=500_000)
+    parser.add_argument("--events", type=int, default=300_000)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--release")
     arguments = parser.parse_args()
     events = first_events(arguments.log, arguments.events)
-    with fresh_rig() as rig:
-        path = rig.folder / "slice.jsonl"
-        path.write_bytes(msgspec.json.Encoder().encode_lines(events))
-        rig.send(events)
-        costs = {
-            "replay": cpu_seconds(rig, "replay", path, "--out", rig.folder / "lists.parquet"),
-            "backfill from a file": cpu_seconds(rig, "backfill", path, "--no-switch"),
-            "backfill from the topic": cpu_seconds(rig, "backfill", "--no-switch"),
+    pythons, rates = [sys.executable, *filter(None, [arguments.release])], defaultdict(list)
+    with fresh_rig() as servers:
+        pl.read_parquet(arguments.log).head(len(events)).write_parquet(path := servers.folder / "log.parquet")
+        jobs = {
+            "replay": ("replay", path, "--out", "lists.parquet"),
+            "backfill from a file": ("backfill", path, "--no-switch"),
+            "backfill from the topic": ("backfill", "--no-switch"),
         }
-    print(f"{'':26}{'events/CPU-s':>13}{'/ replay':>10}")
-    for title, seconds in costs.items():
-        print(f"{title:26}{len(events) / seconds:13,.0f}{costs['replay'] / seconds:10.2f}")
+        rigs = [servers.under(f"own{number}") for number in range(len(pythons))]
+        for rig in rigs:
+            rig.send(events)
+        for title, job in [*jobs.items()] * arguments.runs:
+            rates[title].append(
+                [len(events) / cpu_seconds(*each, job) for each in zip(rigs, pythons, strict=True)]
+            )
+    print("Events per CPU-second, and as a multiple of the release's")
+    for title, runs in rates.items():
+        ratios = spread([run[0] / run[-1] for run in runs], ".2f") if arguments.release else ""
+        print(f"{title:26}{spread([run[0] for run in runs], ',.0f'):>28}{ratios:>22}")
 
 
 if __name__ == "__main__":

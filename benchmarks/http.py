@@ -25,14 +25,17 @@ import psutil
 import uvloop
 from msgspec.structs import replace
 
+from benchmarks.rig import spread
 from nextclick.catalog.rows import flatten
 from nextclick.events.contract import visitor_hash
 from nextclick.events.log import read_log
+from nextclick.events.rules import ListOptions
 from nextclick.events.settings import InputSettings
 from nextclick.simulator import TravelSite
 from nextclick.stack.run import fresh_stack
 
 CONNECTIONS = 64
+ROUNDS = itertools.count()
 MOST_EVENTS = 100_000
 EMPTY = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
 LENGTH = re.compile(rb"content-length: (\d+)")
@@ -103,15 +106,17 @@ class Caller(asyncio.Protocol):
             self.load.answered(self, self.answer)
 
 
-def clicks(events):
+def clicks(events, top=None):
     """Without end: each round has new visitors."""
+    options = top and ListOptions(top=top)
     bare = (
-        replace(event, visitor_id=f"00000{visitor_hash(event.visitor_id)}", user_id=None) for event in events
+        replace(event, visitor_id=f"00000{visitor_hash(event.visitor_id)}", user_id=None, options=options)
+        for event in events
     )
     bodies = [msgspec.json.encode(event) for event in bare if event.type != "impression"]
     head = b"POST /v1/events?recommend=true HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
     requests = [head % len(body) + body for body in bodies]
-    return (each.replace(b'"00000', b'"%05d' % turn, 1) for turn in itertools.count() for each in requests)
+    return (each.replace(b'"00000', b'"%05d' % turn, 1) for turn in ROUNDS for each in requests)
 
 
 def start(stack, folder, variables, *arguments):
@@ -172,6 +177,9 @@ def run(mode, events, catalog, seconds, rate):
             )
             rates.append((per_second, per_cpu_second))
         print(f"{'ratio':<22}{rates[1][0] / rates[0][0]:>12.2f}{rates[1][1] / rates[0][1]:>12.2f}")
+        lengths = [clicks(events, top) for top in (5, 20)]
+        turns = [[measure(port, processes, each, seconds / 3)[1] for each in lengths] for _ in range(3)]
+        print(f"A list of 20 costs {spread([five / twenty for five, twenty in turns], '.2f')} times one of 5")
 
 
 def main():
@@ -183,7 +191,10 @@ def main():
     arguments = parser.parse_args()
     if arguments.log:
         with read_log([arguments.log], InputSettings()) as log:
-            events, catalog = list(itertools.islice(log.events(), MOST_EVENTS)), None
+            events, catalog = (
+                list(itertools.islice(itertools.chain.from_iterable(log.events()), MOST_EVENTS)),
+                None,
+            )
     else:
         site = TravelSite()
         events, catalog = list(site.events(3000)), site.catalog()

@@ -1,8 +1,9 @@
-"""What learning another worker's event costs, beside handling one.
+"""What one, two and four workers spend on the same traffic, and so what learning another's event costs.
 
-    python -m benchmarks.learning LOG [--events N]
+    python -m benchmarks.learning [LOG] [--events N]
 
-Two workers share one partition, so one answers every click while the other only learns.
+The traffic is that of benchmarks/traffic.py or, with a log, its bare views. First two workers share one
+partition, so one answers every click while the other only learns. Then all share four.
 """
 
 import argparse
@@ -10,6 +11,8 @@ import sys
 import time
 
 from benchmarks.rig import first_events, fresh_rig, wait_for
+from benchmarks.traffic import Site
+from nextclick.kafka.publisher import Publisher
 
 
 def rest(workers):
@@ -19,29 +22,43 @@ def rest(workers):
         before = [worker.cpu_seconds for worker in workers]
         time.sleep(0.5)
         after = [worker.cpu_seconds for worker in workers]
-        return sum(after) - sum(before) < 0.06 and after
+        return sum(after) - sum(before) < 0.03 * len(workers) and after
 
     return wait_for(idle)
 
 
+def microseconds(rig, count, events, site):
+    """Of CPU for each event, by worker. Those that answer come first."""
+    with Publisher(rig.settings) as publisher:
+        publisher.catalog(site.catalog if site else []).result()
+        publisher.rules(site.rules() if site else []).result()
+    workers = [rig.start(sys.executable, "-m", "nextclick", "worker") for _ in range(count)]
+    shares = {rig.partitions // count, -(-rig.partitions // count)}
+    wait_for(lambda: all(each.logged("Answering") and len(each.partitions) in shares for each in workers))
+    workers.sort(key=lambda worker: not worker.partitions)
+    before = rest(workers)
+    rig.send(events)
+    rig.settle()
+    after = rest(workers)
+    for worker in workers:
+        worker.close()
+    return [(now - then) / len(events) * 1e6 for then, now in zip(before, after, strict=True)]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("log")
-    parser.add_argument("--events", type=int, default=500_000)
+    parser.add_argument("log", nargs="?")
+    parser.add_argument("--events", type=int, default=150_000)
     arguments = parser.parse_args()
-    events = first_events(arguments.log, arguments.events)
-    with fresh_rig(worker_partitions=1) as rig:
-        workers = [rig.start(sys.executable, "-m", "nextclick", "worker") for _ in range(2)]
-        wait_for(lambda: all(each.logged("Answering") for each in workers))
-        before = rest(workers)
-        rig.send(events)
-        rig.settle()
-        spent = [
-            (after - then) / len(events) * 1e6 for then, after in zip(before, rest(workers), strict=True)
-        ]
-        handling, learning = spent if workers[0].partitions else spent[::-1]
-    print(f"handling an event   {handling:6.1f} µs of CPU")
-    print(f"learning another's  {learning:6.1f} µs of CPU, {learning / handling:.2f} of handling")
+    site = None if arguments.log else Site()
+    events = site.events(arguments.events) if site else first_events(arguments.log, arguments.events)
+    with fresh_rig() as servers:
+        handling, learning = microseconds(servers.under("pair", worker_partitions=1), 2, events, site)
+        print(f"handling an event   {handling:6.1f} µs of CPU")
+        print(f"learning another's  {learning:6.1f} µs of CPU, {learning / handling:.2f} of handling")
+        for count in (1, 2, 4):
+            spent = microseconds(servers.under(f"group{count}", worker_partitions=4), count, events, site)
+            print(f"{count} of them: {sum(spent):6.1f} µs together, and {max(spent):6.1f} the busiest")
 
 
 if __name__ == "__main__":

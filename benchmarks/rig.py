@@ -90,10 +90,10 @@ class Rig:
         self.folder = folder
         self._stack = stack
 
-    def under(self, prefix):
+    def under(self, prefix, **variables):
         """The same servers, with topics, keys and snapshots of its own."""
         (folder := self.folder / prefix).mkdir()
-        return Rig({**self.environment, "NEXTCLICK_PREFIX": prefix}, folder, self._stack)
+        return Rig(self.environment | _named({"prefix": prefix, **variables}), folder, self._stack)
 
     def start(self, *command):
         log_path = self.folder / f"{time.monotonic_ns()}.log"
@@ -140,10 +140,13 @@ class Rig:
             yield from (message.value() for message in messages)
 
 
+def _named(variables):
+    return {f"NEXTCLICK_{name.upper()}": str(value) for name, value in variables.items()}
+
+
 @contextmanager
 def fresh_rig(**variables):
     """`variables` are settings, as `worker_partitions=1`."""
     with temporary_stack() as servers, TemporaryDirectory() as folder, ExitStack() as stack:
         servers.start("kafka", "redis")
-        named = {f"NEXTCLICK_{name.upper()}": str(value) for name, value in variables.items()}
-        yield Rig({**servers.variables, **named}, Path(folder), stack)
+        yield Rig({**servers.variables, **_named(variables)}, Path(folder), stack)
