@@ -9,7 +9,7 @@ from nextclick.engine.entries import Entries
 from nextclick.engine.plans import Plan
 from nextclick.engine.sessions.open_session import OpenSession
 from nextclick.engine.writer.log_entries import write_entries
-from nextclick.engine.writer.recommendations import answers, write_recommendations
+from nextclick.engine.writer.recommendations import answer_parts, write_recommendations
 from nextclick.engine.writer.splicing import json_lines, text, written
 from nextclick.events.contract import Event, Recommendation, ShownList
 
@@ -39,7 +39,7 @@ class Chunk:
         entries, log = self.entries, text(b"".join(self.log_entries))
         ids = [each.visitor_id for each in self.owners], [each.session_id for each in self.owners]
         lines = map(json_lines, (*ids, entries.scores.tolist(), entries.labels.tolist()))
-        given = answers(log, np.array(self.numbers, np.intp), *lines)
+        given = answer_parts(log, np.array(self.numbers, np.intp), *lines)
         room = 250 * len(entries.ends) + 200 * len(entries.item_ids)
         return written(write_recommendations, len(entries.ends), room, given, entries.listed, entries.phrases)
 

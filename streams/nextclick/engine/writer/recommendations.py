@@ -25,7 +25,7 @@ _CLOSING_BRACKET = ord("]")
 _AT_ID, _AT_SCORE, _AT_LABEL, _AT_RULE = range(4)
 
 
-class Answers(NamedTuple):
+class AnswerParts(NamedTuple):
     entries: Array
     numbers: Array  # by entry: of its event in the session
     # JSON Lines. By entry:
@@ -39,10 +39,10 @@ class Answers(NamedTuple):
     cursors: Array  # in the four lines that items have
 
 
-def answers(entries: Array, numbers: Array, *lines: Array) -> Answers:
+def answer_parts(entries: Array, numbers: Array, *lines: Array) -> AnswerParts:
     visitor_ids, session_ids, scores, labels = lines
     scratch = np.zeros(log_format.FIELD_COUNT + 1, np.intp), np.zeros(4, np.intp)
-    return Answers(entries, numbers, visitor_ids, session_ids, scores, labels, *scratch)
+    return AnswerParts(entries, numbers, visitor_ids, session_ids, scores, labels, *scratch)
 
 
 @inner
@@ -55,7 +55,7 @@ def _put_line(out: Array, size: int, lines: Array, cursors: Array, which: int, m
 
 @kernel
 def write_recommendations(
-    given: Answers, items: ListedItems, phrases: Phrases, ends: Array, out: Array
+    given: AnswerParts, items: ListedItems, phrases: Phrases, ends: Array, out: Array
 ) -> None:
     """One for each entry that has a list."""
     starts, cursors, whole, none, quotes = given.starts, given.cursors, phrases.whole, as_int(0), as_int(1)
