@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextclick.catalog.rows import flatten, parse_row, patched, read_catalog
+from nextclick.catalog.rows import flatten, parse_row, patched, read_catalog, unflatten
 from nextclick.errors import NextclickError
 from nextclick.events.contract import CatalogRow
 from tests.events.generated import anything, seeded, words
@@ -93,7 +93,7 @@ def test_availability_is_obeyed_in_rows_and_patches():
 def test_a_date_and_an_embedding_are_fields(catalog):
     [row] = catalog('item_id,published_at,embedding\na,14.03.2024 10:00,"[0.5, -1]"\n')
     assert (str(row.published_at), row.embedding) == ("2024-03-14 10:00:00+00:00", (0.5, -1))
-    assert parse_row(json.dumps(flatten(row)).encode()) == row
+    assert parse_row(flat := json.dumps(flatten(row)).encode()) == unflatten(flat) == row
 
 
 def test_a_workbook(tmp_path):
@@ -130,4 +130,5 @@ def test_a_catalog_row_is_refused_or_reads_back_from_its_flat_form(fields):
     except NextclickError as error:
         assert "\n" not in str(error)
     else:
-        assert parse_row(msgspec.json.encode(flatten(row))) == row
+        flat = msgspec.json.encode(flatten(row))
+        assert parse_row(flat) == unflatten(flat) == row

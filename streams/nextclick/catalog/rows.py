@@ -36,6 +36,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {field.name: field.read for fie
 }
 _TEXTS = frozenset(fields_of_kind("text", among=CATALOG_FIELDS))
 _names = Names(_READERS)
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 def parse_row(data: Mapping[str, Any] | bytes) -> CatalogRow:
@@ -64,6 +65,13 @@ def flatten(row: CatalogRow) -> dict[str, Any]:
     if row.embedding:
         fields["embedding"] = list(row.embedding)
     return fields | {k: list(v) if type(v) is tuple else v for k, v in row.attributes.items()}
+
+
+def unflatten(data: bytes) -> CatalogRow:
+    """Reads back the JSON of `flatten`, for a row that `parse_row` gave. Only its types are checked again."""
+    attributes = _decode_object(data)
+    fields = {name: attributes.pop(name) for name in _READERS if name in attributes}
+    return msgspec.convert({**fields, "attributes": attributes}, CatalogRow)
 
 
 def patched(row: CatalogRow, patch: Mapping[str, Any]) -> CatalogRow:

@@ -75,7 +75,7 @@ class Catalog(Mapping[str, CatalogRow]):
         return row.available if row else item_id not in self.removed
 
     def holds(self, row: CatalogRow) -> bool:
-        return row.item_id in self.packed and self.packed[row.item_id] == _pack(row)
+        return self.packed.get(row.item_id) == _pack(row)
 
     def put(self, row: CatalogRow) -> bool:
         """Whether the row changes anything."""
@@ -84,8 +84,9 @@ class Catalog(Mapping[str, CatalogRow]):
             return False
         self.packed[row.item_id] = packed
         self.removed.discard(row.item_id)
-        for name in row.attributes:
-            self.attributes.setdefault(name, len(self.attributes))
+        if not row.attributes.keys() <= self.attributes.keys():
+            for name in row.attributes:
+                self.attributes.setdefault(name, len(self.attributes))
         return True
 
     def remove(self, item_id: str) -> None:

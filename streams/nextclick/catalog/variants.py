@@ -36,7 +36,7 @@ class Variants:
 
     def assign(self, item: int, product: int) -> None:
         """Makes the item a variant of this product or, with 0, of none."""
-        vars(self).pop("group_count", None)
+        self.__dict__.pop("group_count", None)
         chain, before = self.next_variant, self.products.item(item)
         while before and chain[before] != item:
             before = chain.item(before)

@@ -14,7 +14,7 @@ class Vocabulary(Generic[K]):
     """Numbers run from 1 to below `end`; 0 means unknown. Those of dropped keys are used again."""
 
     def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
+        self.capacity, self._comfortable = capacity, int(capacity * 0.95)
         self.numbers: dict[K, int] = {}
         self.keys: Array = np.full(1024, None, object)
         self.labels: Array = np.full(1024, "", object)  # what a reason calls each
@@ -26,7 +26,7 @@ class Vocabulary(Generic[K]):
 
     @property
     def crowded(self) -> bool:
-        return len(self.numbers) > self.capacity * 0.95
+        return len(self.numbers) > self._comfortable
 
     def add(self, key: K, label: str) -> int:
         """The number of a new key, or 0 if there is no room."""

@@ -8,13 +8,14 @@ from datetime import datetime
 import msgspec
 from confluent_kafka import Message
 
-from nextclick.catalog.rows import parse_row
+from nextclick.catalog.rows import parse_row, unflatten
 from nextclick.changes import Changes, Erasure
 from nextclick.errors import NextclickError
 from nextclick.events.contract import CatalogRow
 from nextclick.events.rules import RuleChange
 from nextclick.kafka.cluster import Cluster, Offsets, Place
 from nextclick.kafka.control import ControlState, decode_control
+from nextclick.kafka.headers import is_own
 from nextclick.kafka.reader import Reader, origin_of
 from nextclick.kafka.topics import Topics
 from nextclick.kafka.watch import TopicWatch
@@ -82,7 +83,7 @@ class ConfigReader:
                 if topic == topics.rules:
                     changes.rules.append(decode_rule_change(message))
                 elif topic == topics.catalog:
-                    row = None if value is None else parse_row(value)
+                    row = None if value is None else unflatten(value) if is_own(message) else parse_row(value)
                     rows[row.item_id if row else (message.key() or b"").decode()] = row
                 elif topic == topics.erasures and value is not None:
                     changes.erasures.append(msgspec.json.decode(value, type=Erasure))

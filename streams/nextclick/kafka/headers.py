@@ -1,4 +1,4 @@
-"""The headers on the clicks that we write. Those were parsed once, so `[input]` does not apply again."""
+"""The headers on the clicks and rows that we write. Those were parsed once, and are not interpreted again."""
 
 from confluent_kafka import Message
 

@@ -49,8 +49,10 @@ class Publisher:
         records = [(event.visitor_id, _json(event)) for event in events]
         return self._publish(self._topics.clicks, records, with_reply_to(OWN_HEADERS, reply_to))
 
-    def catalog(self, rows: Iterable[CatalogRow]) -> Future[None]:
-        return self._publish(self._topics.catalog, [(row.item_id, _json(flatten(row))) for row in rows])
+    def catalog(self, rows: Iterable[CatalogRow], *, parsed: bool = False) -> Future[None]:
+        """`parsed` says that `parse_row` gave them, which spares each reader that work."""
+        records = [(row.item_id, _json(flatten(row))) for row in rows]
+        return self._publish(self._topics.catalog, records, OWN_HEADERS if parsed else None)
 
     def remove_from_catalog(self, item_ids: Iterable[str]) -> Future[None]:
         return self._publish(self._topics.catalog, [(item_id, None) for item_id in item_ids])

@@ -38,10 +38,10 @@ class FeedDifference:
         catalog, places, place = self._catalog, self._places, 0
         for block in self._blocks():
             for row in block:
-                is_held = catalog.holds(row)
-                places[row.item_id] = _UNCHANGED if is_held else place
-                if not is_held and row.item_id not in catalog:
-                    self._added[row.item_id] = row.published_at
+                if row.item_id in catalog.packed:
+                    places[row.item_id] = _UNCHANGED if catalog.holds(row) else place
+                else:
+                    places[row.item_id], self._added[row.item_id] = place, row.published_at
                 place += 1
             yield
         held = [] if self._partial else list(catalog)

@@ -5,6 +5,7 @@ delay no list.
 """
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -86,6 +87,7 @@ def _main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit(1))  # so that temporary files are deleted
     os.nice(5)
+    gc.set_threshold(100_000)  # rows make no cycles
     with open(int(sys.argv[1]), "wb") as spool:
         try:
             answer: object = stage(msgspec.json.decode(sys.stdin.buffer.read(), type=FeedRequest), spool)

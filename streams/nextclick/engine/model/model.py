@@ -131,12 +131,12 @@ class Model:
     def put_row(self, row: CatalogRow) -> bool:
         """Whether it changes anything. If so, `index_rows` must follow."""
         catalog, capacity = self.catalog, self.items.capacity
-        if row.item_id not in catalog.packed and len(catalog.packed) >= capacity * CATALOG_SHARE:
+        if len(catalog.packed) >= capacity * CATALOG_SHARE and row.item_id not in catalog.packed:
             raise NextclickError(
                 f"The catalog may fill only {CATALOG_SHARE:.0%} of engine.max_items ({capacity:,}). "
                 "Raise that setting."
             )
-        if row.item_id not in self.items.numbers and self.now:
+        if self.history.clock.item(0) and row.item_id not in self.items.numbers:
             catalog.added_at[row.item_id] = self.now
             if len(catalog.added_at) > _MOST_NEW_ITEMS:
                 del catalog.added_at[next(iter(catalog.added_at))]

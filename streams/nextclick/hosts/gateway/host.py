@@ -223,7 +223,7 @@ class Gateway(Backend):
                 await _confirmed(await asyncio.to_thread(self._publisher.remove_from_catalog, item_ids))
         for part in parts(rows, _ROWS_AT_ONCE):
             async with self._catalog_lock():
-                await _confirmed(await asyncio.to_thread(self._publisher.catalog, part))
+                await _confirmed(await asyncio.to_thread(self._publisher.catalog, part, parsed=True))
         await self.catch_up()
 
     async def _write_patches(self, patches: Sequence[tuple[str, Mapping[str, Any]]]) -> None:
