@@ -19,7 +19,9 @@ from benchmarks.rig import first_events, fresh_rig, spread
 def cpu_seconds(rig, python, arguments):
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     command = [python, "-m", "nextclick", *map(str, arguments)]
-    subprocess.run(command, env=rig.environment, cwd=rig.folder, check=True, capture_output=True)
+    done = subprocess.run(command, env=rig.environment, cwd=rig.folder, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
@@ -40,13 +42,12 @@ def main():
             "backfill from a file": ("backfill", path, "--no-switch"),
             "backfill from the topic": ("backfill", "--no-switch"),
         }
-        rigs = [servers.under(f"own{number}") for number in range(len(pythons))]
-        for rig in rigs:
-            rig.send(events)
-        for title, job in [*jobs.items()] * arguments.runs:
-            rates[title].append(
-                [len(events) / cpu_seconds(*each, job) for each in zip(rigs, pythons, strict=True)]
-            )
+        for number, (title, job) in enumerate([*jobs.items()] * arguments.runs):
+            rates[title].append([])
+            for turn, python in enumerate(pythons):
+                rig = servers.under(f"run{number}-{turn}")
+                rig.send([] if path in job else events)
+                rates[title][-1].append(len(events) / cpu_seconds(rig, python, job))
     print("Events per CPU-second, and as a multiple of the release's")
     for title, runs in rates.items():
         ratios = spread([run[0] / run[-1] for run in runs], ".2f") if arguments.release else ""

@@ -28,6 +28,15 @@ def results(visitor, items, seconds):
     return event(visitor, seconds=seconds, type="request", item_ids=tuple(items), options=options)
 
 
+def test_results_come_back_under_the_ids_that_they_were_given_by():
+    engine = Engine()
+    engine.update_catalog(
+        CatalogRow(f"{group}-{size}", group=group) for group in ("coat", "hat") for size in "SM"
+    )
+    given = ["coat", "unknown", "hat-M"]
+    assert sorted(ids_for(engine, results("ann", given, 0))) == sorted(given)
+
+
 @pytest.fixture(scope="module")
 def grocer():
     """Everyone buys their own milk each week. A television is bought once."""

@@ -3,18 +3,18 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import accumulate, pairwise
-from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from nextclick.engine.model.model import STAND_IN, Model
+from nextclick.catalog.variants import GROUP
+from nextclick.engine.model.model import Model, stand_in
 from nextclick.engine.reasons import Reason
 from nextclick.engine.writer.log_entries import ListedItems, Phrases
 from nextclick.engine.writer.log_format import stored_name
 from nextclick.engine.writer.splicing import json_lines, text
-from nextclick.events.contract import Event, RecommendedItem
+from nextclick.events.contract import RecommendedItem
 from nextclick.events.rules import Rule
 from nextclick_models.base.compiled import Array
 from nextclick_models.lists import flatten
@@ -23,7 +23,6 @@ _CAUSES = (None, "item", "keyword", "rule")
 _KEYWORD, _RULE = _CAUSES.index("keyword"), _CAUSES.index("rule")
 
 _encode = msgspec.json.Encoder().encode
-_item_ids_of = attrgetter("item_ids")
 
 
 class _Wording(NamedTuple):
@@ -58,12 +57,12 @@ def _phrases(reason: Reason) -> tuple[bytes, ...]:
 
 
 class Entries:
-    """Numbers are looked up at once, since a sweep may reuse them."""
+    """Numbers are looked up at once, since a sweep may reuse them. `results` are what each list re-ranks."""
 
     def __init__(
         self,
         lists: Array,
-        events: Sequence[Event],
+        results: Sequence[Sequence[str] | None],
         model: Model,
         reasons: tuple[Reason, ...],
         rule_ids: Sequence[str],
@@ -77,8 +76,8 @@ class Entries:
         size = self.ends[-1] if self.ends else 0
         items, self._reasons, _, by_item, by_keyword, by_rule = numbers[:, :size]
         self.item_ids: list[str] = model.items.keys[items].tolist()
-        if any(map(_item_ids_of, events)):
-            self._name_results(events)
+        if any(results):
+            self._name_results(results, model.items.keys[model.variants.products[items]].tolist())
         self.scores: Array = millionths[:size] / 1e6
         self.labels = model.items.labels[by_item]  # number 0 has an empty label
         if kinds >> _KEYWORD & 1:
@@ -94,14 +93,16 @@ class Entries:
         self.listed = ListedItems(ends, self._reasons, json_lines(self.item_ids), json_lines(placed))
         self.phrases = self._wording.phrases
 
-    def _name_results(self, events: Sequence[Event]) -> None:
-        """Those that the engine does not know go by their places in the event."""
-        for event, (start, end) in zip(events, pairwise([0, *self.ends]), strict=True):
-            if event.item_ids:
-                given = {
-                    f"{STAND_IN}{place}": each for place, each in enumerate(dict.fromkeys(event.item_ids))
-                }
-                self.item_ids[start:end] = [given.get(key, key) for key in self.item_ids[start:end]]
+    def _name_results(self, results: Sequence[Sequence[str] | None], groups: list[str | None]) -> None:
+        """They come back under the ids that they were given by: unknown ones, and groups."""
+        for given, span in zip(results, pairwise([0, *self.ends]), strict=True):
+            if given:
+                names: dict[str | None, str] = {GROUP + each: each for each in given}
+                names |= {stand_in(place): each for place, each in enumerate(dict.fromkeys(given))}
+                names |= {each: each for each in given}
+                for at in range(*span):
+                    key = self.item_ids[at]
+                    self.item_ids[at] = names.get(key) or names.get(groups[at], key)
 
     def sources(self) -> list[str]:
         names: list[str] = self._wording.sources[self._reasons].tolist()

@@ -182,9 +182,9 @@ class Pipeline:
             )
         if waiting:
             owners, events, numbers, positions, plans, steps, moved = zip(*waiting, strict=True)
-            lists, answered = lists[list(compress(steps, plans))], list(compress(events, plans))
-            rule_ids = list(self._planner.tables.rule_numbers)
-            entries = Entries(lists, answered, self._model, self._state.reasons, rule_ids, self._rules)
+            results = [each[1].item_ids if each[4].spec.reranks else None for each in waiting if each[4]]
+            lists, rule_ids = lists[list(compress(steps, plans))], list(self._planner.tables.rule_numbers)
+            entries = Entries(lists, results, self._model, self._state.reasons, rule_ids, self._rules)
             output.chunks.append(chunk := Chunk(owners, events, numbers, plans, entries))
             output.log_entries.update(zip(positions, chunk.log_entries, strict=True))
             self._record(chunk, moved)

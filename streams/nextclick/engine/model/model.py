@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -29,7 +30,6 @@ from nextclick_models.signals.history import History
 from nextclick_models.signals.keywords import MAX_KEYWORDS
 from nextclick_models.signals.signals import Signals
 
-STAND_IN = "\0\0"  # before a place among the item ids
 IDLE_LIMIT = 90 * DAY
 SWEEP_EVERY = 7 * DAY
 _MOST_FACET_NAMES = 64
@@ -87,7 +87,7 @@ class Model:
         """An unknown id gets a number that stands for its place alone, so that no stranger's id is kept."""
         known = self.items.numbers
         return [
-            known.get(each) or self.variants.product_number(each) or self.item_number(f"{STAND_IN}{place}")
+            known.get(each) or self.variants.product_number(each) or self.item_number(stand_in(place))
             for place, each in enumerate(item_ids)
         ]
 
@@ -204,6 +204,12 @@ class Model:
         still = ((person, self._still_alone(person, numbers)) for person, numbers in self.typed_alone.items())
         self.typed_alone = {person: numbers for person, numbers in still if numbers}
         return Expired(items, keywords)
+
+
+@cache
+def stand_in(place: int) -> str:
+    """The key of an unknown result among the item ids. It is blank, as no event's id can be."""
+    return f"{place:b}".replace("0", " ").replace("1", "\t")
 
 
 def _short_hash(person: str) -> int:
