@@ -39,10 +39,13 @@ def rows(numbers):
 
 
 def pages(widgets):
-    """Each visitor views five pages."""
+    """Two hundred visitors at a time take turns, and each views five pages."""
     query, visitors = b"all" if widgets > 1 else b"true", token_hex(8)
     for number in itertools.count():
-        page = {"visitor_id": f"{visitors}{number // 5}", "item_id": f"i{number * 7919 % SHOP_ITEMS}"}
+        page = {
+            "visitor_id": f"{visitors}{number // 1000}-{number % 200}",
+            "item_id": f"i{number * 7919 % SHOP_ITEMS}",
+        }
         if widgets > 1:
             page["page_id"] = token_hex(8)
         others = [{**page, "type": "request", "scenario": name} for name in ("home", "default")]
@@ -121,6 +124,7 @@ def run(mode, items, seconds):
         print(f"{'':<26}{'seconds':>9}{'p50 ms':>9}{'p99 ms':>9}{'most ms':>9}{'fallbacks':>11}")
         beside("quiet", lambda: time.sleep(2 * seconds), port, processes)
         beside(f"loading {items:,} rows", load, port, processes)
+        beside("just after it", lambda: time.sleep(5 * seconds), port, processes)
         for name, call in (("patches", patch), ("erasures", erase)):
             beside(
                 f"{CHANGES_A_SECOND} {name} a second", partial(steadily, call, 5 * seconds), port, processes

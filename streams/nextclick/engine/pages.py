@@ -37,13 +37,13 @@ class PageMemory:
 
     def add(self, current: OpenSession, event: Event, time: float) -> PageSoFar:
         """The event has taken its steps, and is not yet in the log. Its page must not be waiting."""
-        own_items = _named(event)
+        own_items = _named(event.type, event.item_id)
         listed: list[str] = []
         if event.page_id:
             self.waiting.add(key := (event.visitor_id, event.page_id))
             for session in [current] if current.key else self._call(key, time, current):
-                for earlier, item_ids in session.on_page(event.page_id):
-                    own_items += _named(earlier)
+                for kind, item_id, item_ids in session.on_page(event.page_id):
+                    own_items += _named(kind, item_id)
                     listed += item_ids
         if not own_items and event.type in ON_A_PAGE and current.page_item:
             own_items = [current.page_item]
@@ -62,5 +62,5 @@ class PageMemory:
         return calls[key][1]
 
 
-def _named(event: Event) -> list[str]:
-    return [event.item_id] if event.item_id and event.type in NAMES_ITS_PAGE else []
+def _named(kind: str, item_id: str | None) -> list[str]:
+    return [item_id] if item_id and kind in NAMES_ITS_PAGE else []

@@ -1,7 +1,8 @@
 """Holds a few items to a list's specification, row by row, where there is no engine to arrange them."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+
+from msgspec import Struct
 
 from nextclick.catalog.filters import Condition, Context, conditions, name_of, values_of
 from nextclick.catalog.store import Catalog
@@ -10,6 +11,16 @@ from nextclick.events.rules import Block, Bury, Filter
 from nextclick.rules.resolver import NAMES_ITS_PAGE, ListSpec
 
 _Share = tuple[int, int | str]  # a cap's number, or -1 for groups, and the value that items share
+
+_MOST_VERDICTS = 5000
+
+
+class _Verdict(Struct, gc=False):
+    packed: bytes | None  # the row that it is about
+    is_allowed: bool
+    is_buried: bool
+    group: str | None
+    shares: tuple[tuple[_Share, int], ...]
 
 
 class Eligibility:
@@ -22,6 +33,7 @@ class Eligibility:
         self, catalog: Catalog, spec: ListSpec, partial_catalog: bool, now: float, event: Event | None = None
     ) -> None:
         self._catalog, self.spec, self._partial_catalog = catalog, spec, partial_catalog
+        self._verdicts: dict[str, _Verdict] = {}
         in_view = event.item_id if event and event.type in NAMES_ITS_PAGE else None
         context = Context(now, catalog.without_embedding(in_view), event.facets if event else None)
 
@@ -69,15 +81,30 @@ class Eligibility:
         `barred` may name items and groups. A barred item bars its whole group.
         """
         chosen: dict[str, RecommendedItem] = {}
-        taken: Counter[_Share] = Counter()
-        for item, row in self._buried_last(items, barred) if top else ():
-            shares = {} if self.spec.reranks else self._shares(row)
-            if item.item_id not in chosen and all(taken[share] < most for share, most in shares.items()):
-                taken.update(shares.keys())
-                chosen[item.item_id] = item
-                if len(chosen) == top:
-                    break
+        taken: dict[_Share, int] = {}
+        for item, shares in self._buried_last(items, barred) if top else ():
+            if item.item_id in chosen or (shares and any(taken.get(key, 0) >= most for key, most in shares)):
+                continue
+            for key, _ in shares:
+                taken[key] = taken.get(key, 0) + 1
+            chosen[item.item_id] = item
+            if len(chosen) == top:
+                break
         return list(chosen.values())
+
+    def _verdict(self, item_id: str) -> _Verdict:
+        """Kept for as long as the item has the same row."""
+        packed = self._catalog.packed.get(item_id)
+        if (known := self._verdicts.get(item_id)) and known.packed is packed and packed:
+            return known
+        if len(self._verdicts) >= _MOST_VERDICTS:
+            self._verdicts.clear()
+        row = self._catalog.without_embedding(item_id)
+        is_buried = any(_meets(each, item_id, row) for each in self._buried)
+        shares = () if self.spec.reranks else tuple(self._shares(row).items())
+        verdict = _Verdict(packed, self.allows(item_id, row), is_buried, row.group if row else None, shares)
+        self._verdicts[item_id] = verdict
+        return verdict
 
     def _shares(self, row: CatalogRow | None) -> dict[_Share, int]:
         """With how many items of a list may have each."""
@@ -88,20 +115,18 @@ class Eligibility:
 
     def _buried_last(
         self, items: Iterable[RecommendedItem], barred: Collection[str]
-    ) -> Iterator[tuple[RecommendedItem, CatalogRow | None]]:
+    ) -> Iterator[tuple[RecommendedItem, tuple[tuple[_Share, int], ...]]]:
         row_of, buried = self._catalog.without_embedding, []
         groups = {row.group if (row := row_of(each)) else each for each in barred} - {None}
         for item in items:
-            row = row_of(item.item_id)
+            verdict = self._verdict(item.item_id)
             ended = item.rule_id is not None and item.rule_id not in self.spec.rules.promotions
-            if ended or item.item_id in barred or (row and row.group in groups):
+            if ended or not verdict.is_allowed or item.item_id in barred or verdict.group in groups:
                 continue
-            if not self.allows(item.item_id, row):
-                continue
-            if not item.rule_id and any(_meets(each, item.item_id, row) for each in self._buried):
-                buried.append((item, row))
+            if verdict.is_buried and not item.rule_id:
+                buried.append((item, verdict.shares))
             else:
-                yield item, row
+                yield item, verdict.shares
         yield from buried
 
 

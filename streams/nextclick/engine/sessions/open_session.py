@@ -87,16 +87,13 @@ class OpenSession(Struct, array_like=True, gc=False):
             self.base = replace(self._with([], [], Profile({})), event_count=0)
         return self.base
 
-    def on_page(self, page_id: str) -> Iterator[tuple[Event, tuple[str, ...]]]:
-        """The page's events so far, each with the items of its list."""
-        events, lists = (self.base.events, self.base.lists) if self.base else ([], [])
-        if (name := b'"page_id":' + _encode(page_id)) in self.log:
-            own = b"".join([entry for entry in self.log.splitlines(keepends=True) if name in entry])
-            logged_events, logged_lists = _arrays([replace(self, log=own)])
-            events, lists = events + _decode_events(logged_events), lists + _decode_lists(logged_lists)
-        if events := [event for event in events if event.page_id == page_id]:
-            listed = {shown.event_id: shown.item_ids for shown in lists}
-            yield from ((event, listed.get(event.event_id or "", ())) for event in events)
+    def on_page(self, page_id: str) -> Iterator[tuple[str, str | None, Sequence[str]]]:
+        """For each of the page's events so far: its type, its item, and the items of its list."""
+        if self.base and (events := [event for event in self.base.events if event.page_id == page_id]):
+            listed = {shown.event_id: shown.item_ids for shown in self.base.lists}
+            yield from ((each.type, each.item_id, listed.get(each.event_id or "", ())) for each in events)
+        if (name := b',"page_id":' + _encode(page_id)) in self.log:
+            yield from (log_format.outline(entry) for entry in self.log.split(b"\n") if name in entry)
 
     def _with(self, events: Any, lists: Any, profile: Profile) -> Session:
         started_at = datetime.fromtimestamp(self.started, UTC)

@@ -35,6 +35,16 @@ def stored_name(name: str) -> bytes:
     return bytes([_FIRST_CODE + _NAMES.index(name)]) if name in _NAMES else msgspec.json.encode(name) + b","
 
 
+def outline(entry: bytes) -> tuple[str, str | None, list[str]]:
+    """An entry's type, its item, and the items of its list."""
+    fields = entry.split(bytes([END_OF_FIELD]))
+    listed = fields[ITEMS][1:-1].replace(bytes([AROUND_ITEM]), b'","') if len(fields) > ITEMS else b""
+    item_id, *item_ids = msgspec.json.decode(
+        b"[%s%s]" % (fields[ITEM_ID] or b"null", listed and b',"%s"' % listed)
+    )
+    return fields[TYPE].decode(), item_id, item_ids
+
+
 @inner
 def put_names(out: Array, size: int, stored: Array) -> int:
     """Each as JSON, with a comma after it."""
