@@ -43,7 +43,9 @@ def mutated(value, names, chance):
 def main():
     import atheris
 
-    with atheris.instrument_imports(include=["nextclick"], exclude=["nextclick_models"]):
+    with atheris.instrument_imports(
+        include=["nextclick"], exclude=["nextclick_models", "nextclick.engine.writer"]
+    ):
         from tests.fuzz.targets import TARGETS, seeds
 
     name, *options = sys.argv[1:]
