@@ -43,9 +43,10 @@ def mutated(value, names, chance):
 def main():
     import atheris
 
-    with atheris.instrument_imports(
-        include=["nextclick"], exclude=["nextclick_models", "nextclick.engine.writer"]
-    ):
+    # Before the tracing begins, as numba cannot compile traced code.
+    from nextclick.engine.writer import recommendations, sessions  # noqa: F401
+
+    with atheris.instrument_imports(include=["nextclick"], exclude=["nextclick_models"]):
         from tests.fuzz.targets import TARGETS, seeds
 
     name, *options = sys.argv[1:]
