@@ -15,6 +15,7 @@ from nextclick.engine.snapshot.reader import SnapshotReader
 from nextclick.simulator import TravelSite
 from nextclick_models.base.compiled import record
 from nextclick_models.ranker.features import AT, FEATURES
+from tests.engine import clicks
 from tests.engine.clicks import visits
 from tests.stored.fixtures import FORMATS, unpack
 
@@ -118,3 +119,11 @@ def test_a_damaged_snapshot_is_refused():
     for damaged in [b"", data[:100], data[:-1], *flipped]:
         with pytest.raises(NextclickError, match="snapshot"):
             Engine.restore(io.BytesIO(damaged))
+
+
+def test_records_that_contradict_each_other_are_refused():
+    engine = Engine()
+    engine.process([clicks.event("ann", "tent")])
+    engine.packed_sessions()[0].partition = 97
+    with pytest.raises(NextclickError, match="does not fit"):
+        clicks.restored(engine)

@@ -19,11 +19,18 @@ T = TypeVar("T")
 
 
 @contextmanager
-def _as_misfit() -> Iterator[None]:
+def as_misfit() -> Iterator[None]:
     """For contents that are wrong though their checksum is right, as those of another build may be."""
     try:
         yield
-    except (msgspec.DecodeError, TypeError, ValueError, LookupError, RecursionError) as error:
+    except (
+        msgspec.DecodeError,
+        TypeError,
+        ValueError,
+        LookupError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
         raise NextclickError(f"The snapshot does not fit this release: {error}. Use another one.") from None
 
 
@@ -45,7 +52,7 @@ class SnapshotReader:
             )
         encoded = b"".join(self._take(min(PIECE, length - start)) for start in range(0, length, PIECE))
         self._check()
-        with _as_misfit():
+        with as_misfit():
             contents = (
                 format_1.contents(encoded) if version == 1 else msgspec.msgpack.decode(encoded, type=Contents)
             )
@@ -55,13 +62,13 @@ class SnapshotReader:
         if section not in self.sections:
             raise NextclickError(f"The snapshot has no section {section}. Check that it is the right file.")
         self._require(section, version)
-        with _as_misfit():
+        with as_misfit():
             return msgspec.msgpack.decode(self.sections[section].record, type=kind)
 
     def names_in(self, section: str) -> set[str]:
         return {stored.name for stored in self._arrays if stored.section == section}
 
-    @_as_misfit()
+    @as_misfit()
     def fill(self, sections: Mapping[str, Section]) -> None:
         """What the snapshot lacks is left as it is, and what `sections` lack is passed over."""
         for name in sections.keys() & self.sections.keys():

@@ -14,7 +14,7 @@ from nextclick.engine.sessions.tracker import Clock
 from nextclick.engine.sessions.users import Users
 from nextclick.engine.sessions.visitors import Exclusions
 from nextclick.engine.snapshot.format import Section, write
-from nextclick.engine.snapshot.reader import SnapshotReader
+from nextclick.engine.snapshot.reader import SnapshotReader, as_misfit
 from nextclick.engine.sources import Source
 from nextclick.engine.state import State, Tally
 from nextclick.errors import NextclickError
@@ -114,6 +114,7 @@ def save(state: State, file: BinaryIO, host_records: Mapping[str, Struct]) -> No
     write(file, sections)
 
 
+@as_misfit()
 def load(reader: SnapshotReader, settings: EngineSettings | None) -> State:
     engine = reader.record("engine", _EngineRecord)
     state = State(settings or engine.settings)
