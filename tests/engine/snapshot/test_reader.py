@@ -127,3 +127,9 @@ def test_records_that_contradict_each_other_are_refused():
     engine.packed_sessions()[0].partition = 97
     with pytest.raises(NextclickError, match="does not fit"):
         clicks.restored(engine)
+
+
+def test_so_is_an_array_whose_type_cannot_be_read(monkeypatch):
+    monkeypatch.setattr("nextclick.engine.snapshot.format.dtype_to_descr", lambda _: "(1,,)f4,")
+    with pytest.raises(NextclickError, match="does not fit"):
+        clicks.restored(Engine())

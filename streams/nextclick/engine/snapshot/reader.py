@@ -23,14 +23,9 @@ def as_misfit() -> Iterator[None]:
     """For contents that are wrong though their checksum is right, as those of another build may be."""
     try:
         yield
-    except (
-        msgspec.DecodeError,
-        TypeError,
-        ValueError,
-        LookupError,
-        ArithmeticError,
-        RecursionError,
-    ) as error:
+    except (NextclickError, OSError, MemoryError):
+        raise
+    except Exception as error:
         raise NextclickError(f"The snapshot does not fit this release: {error}. Use another one.") from None
 
 
