@@ -8,7 +8,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 SLICE_SECONDS = 0.001
-WAIT_SECONDS = 0.25
+WAIT_SECONDS = 0.15
 
 
 async def time_sliced(items: Iterable[T]) -> AsyncIterator[T]:

@@ -64,6 +64,15 @@ class Console:
             title_of=self.title_of,
             wording=wording,
         )
+        for name in (
+            "base",
+            "parts",
+            "layout",
+            "widgets",
+            "insights",
+            "overview",
+        ):  # or the first visit would wait
+            self.pages.get_template(f"{name}.html")
 
     def row_of(self, item_id: str) -> CatalogRow:
         return self.backend.catalog.get(item_id) or CatalogRow(item_id)

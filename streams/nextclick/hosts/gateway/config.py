@@ -133,9 +133,12 @@ class _TopicFeed:
                 if not self._has_caught_up:
                     await self.catch_up()
                 async with self._reading:
-                    changes = await self._read(ConfigReader.poll)
+                    began = time.monotonic()
+                    changes = await self._read(lambda reader: reader.poll(0, _ROWS_AT_ONCE))
                     await self._apply(changes)
-                await asyncio.sleep(0 if changes != Changes() else _POLL_SECONDS)
+                # Requests crawl while that thread competes for the interpreter, so it rests in turns.
+                spent = min(time.monotonic() - began, _POLL_SECONDS)
+                await asyncio.sleep(spent if changes != Changes() else _POLL_SECONDS)
             except NextclickError as error:
                 log.warning("Cannot follow the catalog and the rules", extra={"cause": str(error)})
                 await asyncio.sleep(_RETRY_SECONDS)
