@@ -64,14 +64,8 @@ class Console:
             title_of=self.title_of,
             wording=wording,
         )
-        for name in (
-            "base",
-            "parts",
-            "layout",
-            "widgets",
-            "insights",
-            "overview",
-        ):  # or the first visit would wait
+        # Compiled now, or the first visit would wait for them.
+        for name in "base", "parts", "layout", "widgets", "insights", "overview":
             self.pages.get_template(f"{name}.html")
 
     def row_of(self, item_id: str) -> CatalogRow:

@@ -73,10 +73,8 @@ class Pipeline:
             ):
                 self._pause(current, event, time, output)
             if answers and event.type != "impression":
-                if event.page_id and self._constraints.pages.is_waiting(
-                    event
-                ):  # its list depends on that one
-                    self._flush(output)
+                if event.page_id and self._constraints.pages.is_waiting(event):
+                    self._flush(output)  # this list depends on the page's last
                 self._add_with_list(current, event, time, position, TRAINS)
                 output.positions.append(position)
             elif current.key:
