@@ -4,13 +4,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST_OPTIONS ?= --numprocesses 2 --dist worksteal
 
-.PHONY: demo test lint warm servers bounds soak install lock check-deploy
+.PHONY: demo test suite lint warm servers bounds soak install lock check-deploy
 
 demo: .venv/installed
 	$(BIN)/nextclick demo
 
 test: .venv/installed-dev
-	$(MAKE) --no-print-directory --jobs 3 bounds warm servers lint
+	$(MAKE) --no-print-directory --jobs 4 bounds suite
+
+# It begins while `bounds` is still at work, so that no core idles.
+suite: warm servers lint
 	$(BIN)/pytest $(PYTEST_OPTIONS) --ignore tests/soak -m 'not soak'
 
 # Slow tests on real servers: several brokers, failovers, and long schedules of faults.
