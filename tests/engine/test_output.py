@@ -83,3 +83,12 @@ def test_an_open_session_is_a_copy_that_later_events_leave_alone():
     lists = [ShownList(shown.recommendation_id, "1", "default", (), ())]
     events, profile = [Event("ann", "view", at(0), "tent", "1")], Profile({"tent": 1}, clicks=1)
     assert session == Session(session.session_id, "ann", at(0), at(0), 1, events, profile, lists)
+
+
+def test_a_preview_never_draws_a_new_item():
+    engine = Engine()
+    engine.update_catalog(CatalogRow(f"old{n}") for n in range(9))
+    engine.process([event("ann", f"old{n}") for n in range(9)])
+    engine.update_catalog([CatalogRow("new")])
+    previews = (engine.preview([event("", None, seconds, "request")]) for seconds in range(200))
+    assert not any(item.source == "new" for items in previews for item in items)

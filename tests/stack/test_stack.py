@@ -67,6 +67,7 @@ def test_the_servers_do_not_outlive_a_killed_run(running):
     wait_until(lambda: gone(processes) and not folder.exists())
 
 
+@pytest.mark.soak
 def test_up_can_be_interrupted_and_repeated_and_down_removes_it():
     name = f"test-{secrets.token_hex(4)}"
     up, down = ([*STACK, verb, "--name", name] for verb in ("up", "down"))

@@ -110,7 +110,9 @@ class Constraints:
         added_at, tables, new = self._state.model.catalog.added_at, self.planner.tables, _NO_ITEMS
         drawn = xxh3_64_intdigest(current.session_id.encode(), current.event_count)
         wanted = plan.rules.promotions.wanted(current)
-        if added_at and (drawn & 0xFFFFFFFF) % _NEW_ITEM_ONE_IN == 0 and not plan.spec.closed:
+        # A preview's session has counted no event. It shows the usual list, with no draw.
+        is_drawn = added_at and current.event_count and (drawn & 0xFFFFFFFF) % _NEW_ITEM_ONE_IN == 0
+        if is_drawn and not plan.spec.closed:
             new = frozenset([each for each, at in added_at.items() if at > context.now - _NEW_FOR])
             if new and all(place.position != _FOR_A_NEW_ITEM.position for place in wanted):
                 wanted += (_FOR_A_NEW_ITEM,)

@@ -73,6 +73,7 @@ def test_similar_items_and_keywords_are_what_visitors_taught(shelf, export):
     assert not any(similar["for_item_id"] == similar["item_id"])
 
 
+@pytest.mark.soak
 def test_the_embedded_file_is_read_with_its_snapshot_and_its_journal(run, tmp_path):
     Path("people.jsonl").write_text('{"visitor_id": "ann"}\n')
     command = "export lists people.jsonl --scenario recently_viewed --out out.csv"

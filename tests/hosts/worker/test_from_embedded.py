@@ -96,6 +96,7 @@ def test_the_first_worker_starts_with_what_a_killed_server_had(make_site, server
     assert_moved(site, {"lamp"})
 
 
+@pytest.mark.soak
 def test_running_workers_switch_and_keep_what_they_had(make_site, server):
     site = make_site(partitions=2)
     workers = [site.start_worker(wait=False), site.start_worker(wait=False)]

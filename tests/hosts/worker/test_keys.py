@@ -18,6 +18,7 @@ def scattered(events, partitions, key=lambda event: None):
     return [(key(event), event, chance.randrange(partitions)) for event in events]
 
 
+@pytest.mark.soak
 def test_a_backlog_without_keys_still_gives_the_right_sessions(make_site):
     site, events = make_site(partitions=3), traffic(200)
     site.send_raw(scattered(events, 3, lambda event: event.item_id))

@@ -156,6 +156,7 @@ def test_a_huge_session_and_batch_stop_nothing(make_site):
     eventually(lambda: successor.events_learned == 101)
 
 
+@pytest.mark.soak
 def test_a_damaged_snapshot_falls_back_to_the_one_before(make_site):
     site, events = make_site(worker_snapshot_seconds=0.5), traffic(120)
     worker, folder = site.start_worker(), Path(site.settings.snapshots)
@@ -201,6 +202,7 @@ def test_deleted_clicks_are_named_and_skipped_only_by_choice(make_site):
     ]
 
 
+@pytest.mark.soak
 def test_a_gap_between_snapshot_and_log_stops_start_up(make_site):
     site, events = make_site(), traffic(20)
     worker = site.start_worker()
