@@ -14,7 +14,7 @@ from nextclick_models import eligible, lists, proposals
 from nextclick_models.base import steps
 from nextclick_models.base.arithmetic import LOG2_E, ZERO, as_int, exp2
 from nextclick_models.base.candidates import CANDIDATE, SHORTLIST, VIEWED, end, put
-from nextclick_models.base.compiled import Array, Record, glue, inline, inner, kernel
+from nextclick_models.base.compiled import Array, Record, batch_kernel, glue, inline, inner, kernel
 from nextclick_models.base.pool import CandidatePool, clear, draw_shortlist
 from nextclick_models.base.rows import add_row
 from nextclick_models.base.specs import ListSpecs, product_of
@@ -76,11 +76,12 @@ def arrange(states: Array, specs: ListSpecs, offers: list[tuple[Array, Array]], 
     """The list of each step. An offer is the steps that use one strategy, and that strategy's candidates."""
     chosen = np.zeros(popular.shape, CANDIDATE)
     for wanted, offered in offers:
-        lists.arrange(states, specs, wanted, offered, popular, np.empty(offered.shape[1], np.float32), chosen)
+        rows, scores = np.ascontiguousarray(offered, CANDIDATE), np.empty(offered.shape[1], np.float32)
+        lists.arrange(states, specs, wanted, rows, popular, scores, chosen)
     return chosen
 
 
-@kernel
+@batch_kernel
 def _run(ranking: _Ranking, batch: StepBatch, rows: Array, popular: Array) -> None:
     signals, specs = ranking.signals, ranking.specs
     for index in range(len(batch.taken)):

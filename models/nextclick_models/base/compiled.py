@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
@@ -11,6 +11,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from nextclick_models.base.linking import InnerCompiler, KernelCompiler
+
 Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any  # one element of a structured array
 Float: TypeAlias = Any  # numba keeps float32 arithmetic only while every operand is float32
@@ -18,8 +20,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Without `_nrt` nothing here can allocate, and passing arrays costs no reference counting.
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-_INNER: dict[str, Any] = {"no_cpython_wrapper": True, **_OPTIONS}
-
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "pipeline_class": InnerCompiler, **_OPTIONS}
+_CHECKS_BOUNDS = vars(numba.config)["BOUNDSCHECK"]
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -36,7 +38,29 @@ def kernel(function: F) -> F:
     # numba watches only the function's own file, and would run stale code after a change to one it calls.
     # It names its cache files by this, so it never opens those of other sources.
     function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
-    return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(cache=True, nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function))
+
+
+def batch_kernel(function: F) -> F:
+    """A kernel that every batch of events calls, always with arguments of the same types.
+
+    It is entered directly, as numba takes 30 µs to find the types of the models' hundred arrays.
+    With bounds checks on, numba does find them, and a second set of types is an error.
+    """
+    dispatcher: Any = kernel(function)
+    entry = None
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        if entry:
+            return entry(*arguments)
+        result = dispatcher(*arguments)
+        [signature] = dispatcher.signatures
+        entry = None if _CHECKS_BOUNDS else dispatcher.get_overload(signature)
+        return result
+
+    return cast(F, call)
 
 
 def inner(function: F) -> F:

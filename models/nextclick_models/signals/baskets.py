@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick_models.base.arithmetic import ONE, as_int, contains
-from nextclick_models.base.compiled import Array, Record, inner, kernel, record
+from nextclick_models.base.compiled import Array, Record, batch_kernel, inner, record
 from nextclick_models.base.pool import CandidatePool, SourceInput, offer, take_shortlist
 from nextclick_models.base.rows import Rows, add, decay_of, total_of
 from nextclick_models.base.signal import Expired, Sizes
@@ -67,7 +67,7 @@ def _offer_rules(counts: BasketCounts, pool: CandidatePool, item: int, now: floa
                 offer(pool, cell.item, support / own - _NEARLY_ALL * anyway, 0, item)
 
 
-@kernel
+@batch_kernel
 def run(batch: SourceInput, counts: BasketCounts, baskets: Array, rows: Array) -> None:
     """Proposes for the session's basket and the item in view; or, for a request with items, for those."""
     states, _, wanted, pool = batch

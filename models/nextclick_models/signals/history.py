@@ -4,7 +4,7 @@ import numpy as np
 
 from nextclick_models.base import steps
 from nextclick_models.base.arithmetic import as_int
-from nextclick_models.base.compiled import Array, Record, inner, kernel, zero
+from nextclick_models.base.compiled import Array, Record, batch_kernel, inner, kernel, zero
 from nextclick_models.base.signal import Expired, Sizes
 from nextclick_models.base.steps import MOVED, NEW_SESSION, RECENT_ITEMS, SESSION_STATE, TEACHES
 from nextclick_models.signals.visitor_store import VisitorStore, load, save
@@ -170,7 +170,7 @@ def _apply(state: Record, step: Record, terms: Array) -> None:
         _click(state)
 
 
-@kernel
+@batch_kernel
 def _follow(
     store: VisitorStore, scratch: Array, clock: Array, taken: Array, terms: Array, before: Array, after: Array
 ) -> None:

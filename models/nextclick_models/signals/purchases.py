@@ -13,7 +13,17 @@ from nextclick_models.base import steps
 from nextclick_models.base.arena import LIST_FIELDS, Arena, extend, release, span
 from nextclick_models.base.arithmetic import DAY, ONE, ZERO, as_int, exp2, log2
 from nextclick_models.base.candidates import BOUGHT_BEFORE, BOUGHT_OFTEN
-from nextclick_models.base.compiled import Array, Float, Record, inline, inner, kernel, record, zero
+from nextclick_models.base.compiled import (
+    Array,
+    Float,
+    Record,
+    batch_kernel,
+    inline,
+    inner,
+    kernel,
+    record,
+    zero,
+)
 from nextclick_models.base.pool import CandidatePool, offer
 from nextclick_models.base.signal import Expired, Sizes
 
@@ -192,7 +202,7 @@ def _copy_for_python(purchases: Purchases, facts: Array, buyer: int, started: fl
     return _copy(purchases, facts, buyer, started, started, found)
 
 
-@kernel
+@batch_kernel
 def _follow(
     purchases: Purchases,
     facts: Array,
