@@ -4,7 +4,7 @@ import numpy as np
 
 from nextclick_models.base.arithmetic import ZERO, as_int, exp2
 from nextclick_models.base.candidates import MATCHES_SEARCH, put
-from nextclick_models.base.compiled import Array, Float, Record, inner, kernel
+from nextclick_models.base.compiled import Array, Float, Record, batch_kernel, inner
 from nextclick_models.base.scopes import open_scope, read_chunk
 from nextclick_models.base.specs import (
     BURIED,
@@ -21,6 +21,7 @@ from nextclick_models.base.specs import (
 
 _TAKEN: Float = np.float32(-3e38)
 _MEMBERS_TRIED = 8192
+_HIGHEST_SCORE = 2.0**42  # so that its millionths fit an integer
 
 
 @inner
@@ -96,7 +97,7 @@ def _move_into_position(chosen: Array, placed: int, size: int) -> None:
         limit = position - 1
 
 
-@kernel
+@batch_kernel
 def arrange(
     states: Array,
     specs: ListSpecs,
@@ -148,23 +149,20 @@ def arrange(
             )
 
 
-@kernel
-def flatten(lists: Array, reason_causes: Array, ends: Array, numbers: Array, scores: Array) -> int:
-    """Lays the lists end to end, and returns a bit for each kind of cause that they have.
+@batch_kernel
+def flatten(lists: Array, reason_causes: Array, ends: Array, numbers: Array, steps: Array) -> int:
+    """Lays these steps' lists end to end, and returns a bit for each kind of cause that they have.
 
-    The rows of `numbers` get the item, the reason, and then the cause in the row of its kind.
+    The rows of `numbers` get the item, the reason, the score's millionths, and the cause in its kind's row.
     """
     size = kinds = 0
-    for index in range(len(lists)):
-        for entry in lists[index]:
+    for index, step in enumerate(steps):
+        for entry in lists[step]:
             if entry.item:
                 kind = reason_causes[entry.reason]
-                numbers[0, size], numbers[1, size], numbers[2 + kind, size] = (
-                    entry.item,
-                    entry.reason,
-                    entry.cause,
-                )
-                scores[size] = np.rint(np.float64(entry.score) * 1e6)
+                numbers[0, size], numbers[1, size] = entry.item, entry.reason
+                numbers[2, size] = np.rint(min(np.float64(entry.score), _HIGHEST_SCORE) * 1e6)
+                numbers[3 + kind, size] = entry.cause
                 kinds |= 1 << kind
                 size += 1
         ends[index] = size

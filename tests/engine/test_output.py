@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from nextclick import CatalogRow, Engine, Event
-from nextclick.engine import pipeline
+from nextclick.engine.sessions import open_session
 from nextclick.events.contract import Profile, Session, ShownList
 from nextclick.events.rules import Boost, Campaign, Experiment, Pin, Variant
 from nextclick.simulator import TravelSite
@@ -71,7 +71,7 @@ def test_how_much_of_a_session_stays_packed_changes_nothing(monkeypatch):
         each.page_id = f"page-{number // 40}"
     engines = Engine(), Engine()
     packed = run(engines[0], events)
-    monkeypatch.setattr(pipeline, "_LONGEST_LOG", 300)
+    monkeypatch.setattr(open_session, "_LONGEST_LOG", 300)
     assert run(engines[1], events) == packed and engines[0].stats() == engines[1].stats()
 
 

@@ -15,6 +15,7 @@ class Variants:
     def __init__(self, items: Vocabulary[str]) -> None:
         self._items = items
         self.products: Array = np.zeros(items.capacity, np.uint32)
+        self._product_of = self.products.data  # a view that gives plain numbers, three times as fast
         self.next_variant: Array = np.zeros(items.capacity, np.uint32)
 
     @cached_property
@@ -26,8 +27,7 @@ class Variants:
         number = self._items.numbers.get(item_id)
         if number is None:
             return self._items.numbers.get(GROUP + item_id, 0)
-        product: int = self.products.item(number)
-        return product or number
+        return self._product_of[number] or number
 
     def ids_of(self, numbers: Array) -> list[str]:
         """A product goes by its first variant."""

@@ -33,7 +33,8 @@ class Constraints:
     """For one set of rules. It gathers what a batch's lists refer to, until `take`."""
 
     def __init__(self, state: State, rules: dict[str, Rule]) -> None:
-        self._state, self._rules, self.planner = state, rules, Planner(state)
+        self._state, self.planner = state, Planner(state)
+        self._catalog, self._exclusions = state.model.catalog, state.exclusions
         running = partial(running_strategy, state.sources)
         self._resolver = Resolver(rules, state.model.settings, running, self.planner.plan)
         self.pages = PageMemory()
@@ -46,57 +47,53 @@ class Constraints:
             self._resolver.forget()
             self.planner.reset()
 
-    def any_list(self) -> bytes:
-        """A specification that allows all that may be listed, under no rule."""
-        model, row = self._state.model, np.zeros((), LIST_SPEC)
-        row["mask"], row["filter_bits"] = model.listable_bits(model.settings.partial_catalog)
-        return row.tobytes()
-
-    def plan_for(self, current: OpenSession, event: Event, time: float) -> Plan:
-        # A device's slow clock must not bring back a rule that has ended.
-        now = time if time > current.active_at else current.active_at
+    def plan_for(self, current: OpenSession, event: Event, now: float) -> Plan:
         subject = current.key and (current.user or event.visitor_id)
         return self._resolver.resolve(event.scenario, event.options, subject, now)
 
-    def packed(self, current: OpenSession, event: Event, time: float, plan: Plan) -> bytes:
+    def packed(self, current: OpenSession, event: Event, now: float, plan: Plan) -> bytes:
         """The plan with what is this list's own. The event is in its profile by now."""
-        state, spec, kind = self._state, plan.spec, event.type
-        now = time if time > current.active_at else current.active_at
+        if not (
+            plan.varies
+            or event.page_id
+            or event.item_ids
+            or event.type in ON_A_PAGE
+            or self._catalog.added_at
+            or (current.user or current.key) in self._exclusions.by_visitor
+        ):
+            return plan.packed
+        model, tables, spec, kind = self._state.model, self.planner.tables, plan.spec, event.type
         own_items: Sequence[str] = ()
         barred: list[str] = []
-        room = plan.top
+        room, given = plan.top, event.item_ids or ()
         if event.page_id or kind in ON_A_PAGE:
-            own_items, barred = self.pages.add(current, event, time)
+            own_items, barred = self.pages.add(current, event, now)
             room = min(room, max(MOST_ON_A_PAGE - len(barred), 0))
             barred += [each for each in own_items if each != event.item_id]
-        if (current.user or current.key) in state.exclusions.by_visitor:
-            barred += state.exclusions.of(current.person, now)
-        given = event.item_ids or ()
-        if given and not (kind in FUNNEL or kind == "dismiss" or (kind == "request" and not spec.reranks)):
+        if (current.user or current.key) in self._exclusions.by_visitor:
+            barred += self._exclusions.of(current.person, now)
+        if given and (kind in FUNNEL or kind == "dismiss" or (kind == "request" and not spec.reranks)):
+            barred += given
+        else:
             given = ()
-        if not (barred or given or plan.varies or state.model.catalog.added_at):
-            return plan.packed
-
-        model, tables = state.model, self.planner.tables
-        barred += [*given, *in_cart(current.profile)] if spec.skips_cart else given
+        if spec.skips_cart:
+            barred += in_cart(current.profile)
         context = Context(now, None, event.facets)
         if plan.compares:
             in_view = [*own_items, event.item_id, *given[-1:], current.last_item]
             context.in_view = self._row_of(next(filter(None, in_view), None))
         required = plan.conditions or tables.add(spec.conditions(model.catalog, context))
         adjusted = tables.add_adjustments(plan.rules.varying, context) if plan.rules.varying else (0, 0)
-        first_barred, (first_placed, placed, turn) = len(self._barred), self._place(current, plan, context)
+        first_barred, placed = len(self._barred), self._place(current, plan, context)
         if barred:
             self._barred += filter(None, map(model.variants.product_number, barred))
         if spec.reranks:
             results = list(dict.fromkeys(event.item_ids or ()))
             numbers, unwanted = zip(results, model.result_numbers(results), strict=True), set(barred)
             self._barred += [number for item_id, number in numbers if item_id in unwanted]
-            room = min(room, len(results) + placed)
-        barred_count = len(self._barred) - first_barred
-        return plan.head + TAIL.pack(
-            room, *required, *adjusted, first_barred, barred_count, first_placed, placed, turn
-        )
+            room = min(room, len(results) + placed[1])
+        barred_run = first_barred, len(self._barred) - first_barred
+        return plan.head + TAIL.pack(room, *(required + adjusted + barred_run + placed))
 
     def _row_of(self, item_id: str | None) -> CatalogRow | None:
         """A group goes by its first variant."""
@@ -107,9 +104,11 @@ class Constraints:
 
     def _place(self, current: OpenSession, plan: Plan, context: Context) -> tuple[int, int, int]:
         """The run of placements that rules and new items want, and the list's turn."""
-        added_at, tables, new = self._state.model.catalog.added_at, self.planner.tables, _NO_ITEMS
+        added_at, tables, new = self._catalog.added_at, self.planner.tables, _NO_ITEMS
+        wanted = plan.rules.promotions.wanted(current.searches)
+        if not (wanted or added_at):
+            return 0, 0, 0
         drawn = xxh3_64_intdigest(current.session_id.encode(), current.event_count)
-        wanted = plan.rules.promotions.wanted(current)
         # A preview's session has counted no event. It shows the usual list, with no draw.
         is_drawn = added_at and current.event_count and (drawn & 0xFFFFFFFF) % _NEW_ITEM_ONE_IN == 0
         if is_drawn and not plan.spec.closed:

@@ -92,9 +92,7 @@ class Engine:
 
         `arrivals`, in epoch seconds, date the events that have no timestamp or whose clock runs ahead.
         """
-        output = Output()
-        admitted = self._admit(events, partition, arrivals, output)
-        return self._pipeline.run(admitted, output, answers=True)
+        return self._pipeline.run(*self._admit(events, partition, arrivals), answers=True)
 
     def learn(
         self,
@@ -102,7 +100,7 @@ class Engine:
         *,
         partition: int = 0,
         arrivals: Sequence[float] | None = None,
-        log_entries: Mapping[int, bytes] | None = None,
+        log_entries: Sequence[bytes] = (),
         practise: bool = False,
     ) -> Output:
         """As `process`, without answers. It learns the same, rankers included.
@@ -110,8 +108,7 @@ class Engine:
         `log_entries` are from another engine's output for the same events, so that sessions keep its lists.
         With `practise` the rankers train on one visitor in eight, which is quicker for a long history.
         """
-        output = Output()
-        admitted = self._admit(events, partition, arrivals, output)
+        admitted, output = self._admit(events, partition, arrivals)
         return self._pipeline.run(admitted, output, log_entries=log_entries, practise=practise)
 
     def keep_lists(self, visitor_ids: Iterable[str], lists: Iterable[ShownList]) -> None:
@@ -329,10 +326,11 @@ class Engine:
         )
 
     def _admit(
-        self, given: Iterable[Given], partition: int, arrivals: Sequence[float] | None, output: Output
-    ) -> Iterator[Admitted]:
+        self, given: Iterable[Given], partition: int, arrivals: Sequence[float] | None
+    ) -> tuple[Iterator[Admitted], Output]:
         """The events that are sound and not redeliveries, each with its session."""
         events: list[Any] = list(records(given))
+        output = Output(len(events))
         times = [math.inf] * len(events) if arrivals is None else arrivals
         if not {*map(type, events)} <= {Event} or any(map(_options_of, events)):
             events = [self._check(each, index) for index, each in enumerate(events, 1)]
@@ -356,7 +354,7 @@ class Engine:
             output.redeliveries = int(np.count_nonzero(repeated))
             if output.redeliveries:
                 sound = compress(sound, (~repeated).tolist())
-        return self._state.sessions.admit(sound, partition, output.rejects, self.catalog)
+        return self._state.sessions.admit(sound, partition, output.rejects, self.catalog), output
 
     def _check(self, given: Given, number: int) -> Event | Reject:
         event = given if isinstance(given, Event) else self._parser.parse(given, f"event {number}")

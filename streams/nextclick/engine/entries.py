@@ -25,7 +25,7 @@ _KEYWORD, _RULE = _CAUSES.index("keyword"), _CAUSES.index("rule")
 _encode = msgspec.json.Encoder().encode
 
 
-class _Wording(NamedTuple):
+class Wording(NamedTuple):
     """By reason."""
 
     sources: Array
@@ -36,7 +36,7 @@ class _Wording(NamedTuple):
 
 
 @cache
-def _wording(reasons: tuple[Reason, ...]) -> _Wording:
+def wording_of(reasons: tuple[Reason, ...]) -> Wording:
     before, _, after = zip(*(reason.text.partition("{}") for reason in reasons), strict=True)
     sources = [reason.source for reason in reasons]
     causes = np.array([_CAUSES.index(reason.cause) for reason in reasons])
@@ -44,7 +44,7 @@ def _wording(reasons: tuple[Reason, ...]) -> _Wording:
     ends = [0, *accumulate(map(len, phrases))]
     starts = np.array([ends[first : first + 4] for first in range(0, len(phrases), 3)], np.intp)
     columns = np.array(sources, object), np.array(before, object), np.array(after, object)
-    return _Wording(*columns, causes, Phrases(text(b"".join(phrases)), starts, causes == _RULE))
+    return Wording(*columns, causes, Phrases(text(b"".join(phrases)), starts, causes == _RULE))
 
 
 def _phrases(reason: Reason) -> tuple[bytes, ...]:
@@ -57,28 +57,30 @@ def _phrases(reason: Reason) -> tuple[bytes, ...]:
 
 
 class Entries:
-    """Numbers are looked up at once, since a sweep may reuse them. `results` are what each list re-ranks."""
+    """The lists of some steps. Numbers are looked up at once, since a sweep may reuse them.
+
+    `results` are what each list re-ranks, if any does.
+    """
 
     def __init__(
         self,
         lists: Array,
+        steps: Sequence[int],
         results: Sequence[Sequence[str] | None],
         model: Model,
-        reasons: tuple[Reason, ...],
+        wording: Wording,
         rule_ids: Sequence[str],
         rules: Mapping[str, Rule],
     ) -> None:
-        self._wording = _wording(reasons)
-        ends, millionths = np.empty(len(lists), np.intp), np.empty(lists.size)
-        numbers = np.zeros((2 + len(_CAUSES), lists.size), np.intp)
-        kinds = flatten(lists, self._wording.causes, ends, numbers, millionths)
+        self._wording, ends = wording, np.empty(len(steps), np.intp)
+        numbers = np.zeros((3 + len(_CAUSES), len(steps) * lists.shape[1]), np.intp)
+        kinds = flatten(lists, wording.causes, ends, numbers, np.array(steps, np.intp))
         self.ends: list[int] = ends.tolist()
         size = self.ends[-1] if self.ends else 0
-        items, self._reasons, _, by_item, by_keyword, by_rule = numbers[:, :size]
+        items, self._reasons, millionths, _, by_item, by_keyword, by_rule = numbers[:, :size]
         self.item_ids: list[str] = model.items.keys[items].tolist()
         if any(results):
             self._name_results(results, model.items.keys[model.variants.products[items]].tolist())
-        self.scores: Array = millionths[:size] / 1e6
         self.labels = model.items.labels[by_item]  # number 0 has an empty label
         if kinds >> _KEYWORD & 1:
             places = by_keyword.nonzero()
@@ -90,7 +92,9 @@ class Entries:
                 self.rule_ids[index] = rule_id = rule_ids[number]
                 self.labels[index] = f": {rules[rule_id].name}" if rules[rule_id].name else ""
         placed = filter(None, self.rule_ids) if kinds >> _RULE & 1 else ()
-        self.listed = ListedItems(ends, self._reasons, json_lines(self.item_ids), json_lines(placed))
+        self.listed = ListedItems(
+            ends, self._reasons, millionths, json_lines(self.item_ids), json_lines(placed)
+        )
         self.phrases = self._wording.phrases
 
     def _name_results(self, results: Sequence[Sequence[str] | None], groups: list[str | None]) -> None:
@@ -104,6 +108,9 @@ class Entries:
                     key = self.item_ids[at]
                     self.item_ids[at] = names.get(key) or names.get(groups[at], key)
 
+    def scores(self) -> Array:
+        return self.listed.millionths / 1e6
+
     def sources(self) -> list[str]:
         names: list[str] = self._wording.sources[self._reasons].tolist()
         return names
@@ -116,5 +123,5 @@ class Entries:
         return texts
 
     def items(self) -> list[RecommendedItem]:
-        columns = self.item_ids, self.scores.tolist(), self.sources(), self.reasons(), self.rule_ids
+        columns = self.item_ids, self.scores().tolist(), self.sources(), self.reasons(), self.rule_ids
         return list(map(RecommendedItem, *columns))

@@ -1,6 +1,5 @@
 """What one call to the engine gives back. Objects and JSON are made only when they are asked for."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain, compress
 
@@ -13,16 +12,27 @@ class Output:
     """`recommendations`, `lists`, `profiles` and `positions` have one entry for each event that was answered.
 
     `positions` says which that was: its index in the input. Impressions, redeliveries and rejects have none.
-    `log_entries` are by that index too: what the event added to its session, for `Engine.learn`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, event_count: int = 0) -> None:
         self.positions: list[int] = []
-        self.log_entries: dict[int, bytes] = {}
         self.chunks: list[Chunk] = []
         self.closed: list[OpenSession] = []
         self.rejects: list[Reject] = []
-        self.redeliveries = 0
+        self.redeliveries, self._event_count = 0, event_count
+
+    def add(self, chunk: Chunk) -> None:
+        self.chunks.append(chunk)
+        self.positions += compress(chunk.positions, chunk.plans)
+
+    @property
+    def log_entries(self) -> list[bytes]:
+        """What each event of the input added to its session, if anything. `Engine.learn` takes them."""
+        entries = list(chain.from_iterable(chunk.log_entries for chunk in self.chunks))
+        if len(entries) == self._event_count:
+            return entries
+        found = dict(zip(chain.from_iterable(chunk.positions for chunk in self.chunks), entries, strict=True))
+        return [found.get(position, b"") for position in range(self._event_count)]
 
     @cached_property
     def recommendations(self) -> list[Recommendation]:
@@ -51,13 +61,15 @@ class Output:
         return list(chain.from_iterable(compress(chunk.events, chunk.plans) for chunk in self.chunks))
 
     @property
+    def owners(self) -> list[OpenSession]:
+        """The session of each answered event. It goes on changing."""
+        return list(chain.from_iterable(compress(chunk.owners, chunk.plans) for chunk in self.chunks))
+
+    @property
     def session_ids(self) -> list[str]:
-        return [owner.session_id for owner in self._owners()]
+        return [owner.session_id for owner in self.owners]
 
     @property
     def profiles(self) -> list[Profile | None]:
         """Each is still its session's own: copy one to keep it. None for an event without consent."""
-        return [owner.profile if owner.key else None for owner in self._owners()]
-
-    def _owners(self) -> Iterator[OpenSession]:
-        return chain.from_iterable(compress(chunk.owners, chunk.plans) for chunk in self.chunks)
+        return [owner.profile if owner.key else None for owner in self.owners]

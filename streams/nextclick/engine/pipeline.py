@@ -1,6 +1,6 @@
 """An event's way through the engine, once it has its session: plan, step, run the models, record the list."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress
 
 import numpy as np
@@ -32,7 +32,6 @@ _CHUNK = 512  # steps whose arrays stay in the processor's cache
 _PRACTICE_ONE_IN = 8  # visitors
 
 _NO_LISTS = np.zeros((0, 1), CANDIDATE)
-_LONGEST_LOG = 32_000  # bytes, as appending copies them; a longer one is unpacked
 
 # A session, its event, the event's number there and its position in the input; the plan and the step of its
 # list, or None and 0; and whether it moved to another item.
@@ -55,7 +54,7 @@ class Pipeline:
         output: Output,
         *,
         answers: bool = False,
-        log_entries: Mapping[int, bytes] | None = None,
+        log_entries: Sequence[bytes] = (),
         practise: bool = False,
     ) -> Output:
         model, steps, planner, learned = self._model, self._steps, self._planner, 0
@@ -76,17 +75,14 @@ class Pipeline:
                 if event.page_id and self._constraints.pages.is_waiting(event):
                     self._flush(output)  # this list depends on the page's last
                 self._add_with_list(current, event, time, position, TRAINS)
-                output.positions.append(position)
             elif current.key:
                 if event.type != "impression":
                     trains = not (practise and int(current.key[:2], 16) % _PRACTICE_ONE_IN)
                     self._add_without_list(current, event, time, TRAINS * trains)
-                if log_entries and position in log_entries:
+                if log_entries and (entry := log_entries[position]):
                     if self._waiting:
                         self._flush(output)
-                    current.log += log_entries[position]
-                    if len(current.log) > _LONGEST_LOG:
-                        current.unpack()
+                    current.append(entry)
                 else:
                     self._waiting.append((current, event, current.event_count, position, None, 0, False))
         self._state.tally.events_learned += learned
@@ -118,7 +114,9 @@ class Pipeline:
         self, current: OpenSession, event: Event, time: float, position: int, flags: int
     ) -> None:
         steps, constraints = self._steps, self._constraints
-        plan = constraints.plan_for(current, event, time)
+        # A device's slow clock must not bring back a rule that has ended.
+        now = time if time > current.active_at else current.active_at
+        plan = constraints.plan_for(current, event, now)
         if event.item_ids:
             moved = self._add_with_items(current, event, time, flags, plan.spec.reranks)
         else:
@@ -126,12 +124,12 @@ class Pipeline:
         if plan.has_own_step or (event.item_ids and event.type == "request"):
             self._ask(current, event, time, plan.spec)
         specs = steps.specs
-        specs[-1] = constraints.packed(current, event, time, plan)
+        specs[-1] = constraints.packed(current, event, now, plan)
         self._waiting.append((current, event, current.event_count, position, plan, len(specs) - 1, moved))
 
     def _add_without_list(self, current: OpenSession, event: Event, time: float, flags: int) -> None:
         if event.item_ids:
-            reranks = self._constraints.plan_for(current, event, time).spec.reranks
+            reranks = self._constraints.plan_for(current, event, max(time, current.active_at)).spec.reranks
             self._add_with_items(current, event, time, flags, reranks)
         else:
             self._steps.add(current, event, time, flags)
@@ -176,15 +174,30 @@ class Pipeline:
         if self._steps.events:
             constraints = self._constraints
             lists = self._run_models(
-                *self._steps.take(constraints.take(self._steps.specs), constraints.any_list())
+                *self._steps.take(constraints.take(self._steps.specs), self._planner.any_list)
             )
         if waiting:
             owners, events, numbers, positions, plans, steps, moved = zip(*waiting, strict=True)
-            results = [each[1].item_ids if each[4].spec.reranks else None for each in waiting if each[4]]
-            lists, rule_ids = lists[list(compress(steps, plans))], list(self._planner.tables.rule_numbers)
-            entries = Entries(lists, results, self._model, self._state.reasons, rule_ids, self._rules)
-            output.chunks.append(chunk := Chunk(owners, events, numbers, plans, entries))
-            output.log_entries.update(zip(positions, chunk.log_entries, strict=True))
+            results = (
+                [
+                    event.item_ids if plan.spec.reranks else None
+                    for event, plan in zip(events, plans, strict=True)
+                    if plan
+                ]
+                if self._planner.reranks
+                else []
+            )
+            rule_ids, wording = self._planner.tables.rule_numbers, self._state.wording
+            entries = Entries(
+                lists,
+                list(compress(steps, plans)),
+                results,
+                self._model,
+                wording,
+                list(rule_ids),
+                self._rules,
+            )
+            output.add(chunk := Chunk(owners, events, numbers, positions, plans, entries))
             self._record(chunk, moved)
 
     def _run_models(self, batch: Batch, steps: StepBatch) -> Array:
@@ -219,8 +232,6 @@ class Pipeline:
             ):
                 judged += 1
                 hits += hit
-            current.log += entry
-            if len(current.log) > _LONGEST_LOG:
-                current.unpack()
+            current.append(entry)
         self._state.tally.lists_judged += judged
         self._state.tally.hits += hits

@@ -5,6 +5,7 @@ from itertools import islice
 
 from msgspec import Struct
 
+from nextclick.engine.entries import wording_of
 from nextclick.engine.model.model import Model
 from nextclick.engine.reasons import BUILT_IN
 from nextclick.engine.sessions.influence import Influence
@@ -44,7 +45,7 @@ class State:
     def use_sources(self) -> None:
         """Starts the sources that the settings and the rules now need, and drops the others."""
         earlier, self.sources = self.sources, {}
-        self.reasons = BUILT_IN
+        self.reasons, self.wording = BUILT_IN, wording_of(BUILT_IN)
         self.first_reasons: dict[type[Source], int] = {}
         self.wants_closings = False
         for kind in sorted(sources_in_use(self.model.settings, self.rules), key=lambda kind: kind.name):
@@ -53,6 +54,7 @@ class State:
     def add_source(self, source: Source) -> None:
         self.sources[type(source)], self.first_reasons[type(source)] = source, len(self.reasons)
         self.reasons += source.reasons
+        self.wording = wording_of(self.reasons)
         self.wants_closings |= source.learns_from_closings
 
     def signals(self) -> dict[str, Signal]:

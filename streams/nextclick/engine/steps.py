@@ -16,7 +16,7 @@ from nextclick.engine.state import State
 from nextclick.events.contract import FUNNEL, Event
 from nextclick.rules.resolver import NAMES_ITS_PAGE
 from nextclick_models.base import steps
-from nextclick_models.base.compiled import joined, packer
+from nextclick_models.base.compiled import Array, joined, packer
 from nextclick_models.base.specs import LIST_SPEC, ListSpecs
 from nextclick_models.base.steps import CONTINUES, NEW_SESSION, NEW_VISITOR, PASSING, SEARCH, TEACHES, TRAINS
 from nextclick_models.pipeline import StepBatch
@@ -197,7 +197,7 @@ class StepBuffer:
         self._add_bare(current.slot, time, PASSING | flags)
         return PASSING | CONTINUES
 
-    def take(self, specs: ListSpecs, any_list: bytes) -> tuple[Batch, StepBatch]:
+    def take(self, specs: ListSpecs, any_list: Array) -> tuple[Batch, StepBatch]:
         """Follows each visitor's history and purchases, which every source then reads."""
         model, events, taken = self._model, self.events, joined(self._steps, steps.STEP)
         before, after = model.history.follow(taken, joined(self._terms, steps.TERM))
@@ -207,7 +207,7 @@ class StepBuffer:
         )
         self._reset()
         batch = Batch(after, specs._replace(barred=barred), events, model)
-        return batch, StepBatch(taken, before, after, listed, bought, joined([any_list], LIST_SPEC))
+        return batch, StepBatch(taken, before, after, listed, bought, any_list)
 
     def _begin(self, current: OpenSession, kind: str, time: float, flags: int) -> int:
         """The flags of a session's first step, and of steps that leave no trace."""

@@ -30,10 +30,14 @@ FUNNEL = {"view": 1, "price_check": 2, "add_to_cart": 3, "booking": 4, "checkout
 EXCLUDING = frozenset({"purchase", "dismiss"})  # their items are not shown to that visitor again
 USER_PREFIX = "user:"
 
+_new_hasher = blake2b(digest_size=16).copy
+
 
 def visitor_hash(visitor_id: str) -> str:
     """Stands for a visitor where the id itself must not be kept, as in the record of an erasure."""
-    return blake2b(visitor_id.encode(), digest_size=16).hexdigest()
+    hasher = _new_hasher()
+    hasher.update(visitor_id.encode())
+    return hasher.hexdigest()
 
 
 def user_visitor(user_id: str) -> str:
@@ -148,7 +152,7 @@ class ShownList(Struct, omit_defaults=True, gc=False):
     notice: str | None = None
 
 
-class Keyword(Struct, gc=False):
+class Keyword(Struct, frozen=True, gc=False):
     parameter: str
     value: str
     weight: float

@@ -1,3 +1,5 @@
+from functools import partial
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -22,7 +24,7 @@ def test_sessions_leave_in_the_order_that_sorting_gives(actions):
                 (each.active_at, each.session_id) for each in sessions.values() if each.active_at < time
             )
             assert not due or queue.earliest < time
-            closed = [sessions.pop(each.visitor_id) for each in queue.idle_since_before(time)]
+            closed = [sessions.pop(each.visitor_id) for each in iter(partial(queue.next_idle, time), None)]
             assert [(each.active_at, each.session_id) for each in closed] == due
         elif visitor in sessions:
             sessions[visitor].active_at = max(sessions[visitor].active_at, time)

@@ -1,7 +1,7 @@
 """A partition's open sessions, the longest idle first."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from heapq import heapify, heappop, heappush
 
 from nextclick.engine.sessions.open_session import OpenSession
@@ -21,8 +21,8 @@ class IdleQueue:
         self._partition, self._by_visitor = partition, by_visitor
         self._ordered: list[tuple[float, str, str]] = []  # a heap of those before `_ordered_until`
         self._ordered_until = -math.inf
-        self._buckets: dict[int, list[str]] = {}
-        self._starts: list[int] = []  # a heap of the buckets' keys
+        self._buckets: dict[float, list[str]] = {}
+        self._starts: list[float] = []  # a heap of the buckets' keys
 
     def add(self, current: OpenSession) -> None:
         active_at = current.active_at
@@ -30,33 +30,32 @@ class IdleQueue:
             self.earliest = active_at
         if active_at < self._ordered_until:
             heappush(self._ordered, (active_at, current.session_id, current.visitor_id))
-        elif bucket := self._buckets.get(start := math.floor(active_at / _BUCKET_SECONDS) * _BUCKET_SECONDS):
+        elif (bucket := self._buckets.get(start := active_at - active_at % _BUCKET_SECONDS)) is not None:
             bucket.append(current.visitor_id)
         else:
             self._buckets[start] = [current.visitor_id]
             heappush(self._starts, start)
 
-    def idle_since_before(self, time: float) -> Iterator[OpenSession]:
-        """The caller must close each that it takes."""
-        ordered, by_visitor = self._ordered, self._by_visitor
-        while True:
-            self.earliest = ordered[0][0] if ordered else self._starts[0] if self._starts else math.inf
-            if not self.earliest < time:
-                return
+    def next_idle(self, before: float) -> OpenSession | None:
+        """The longest idle, if it was last active before then. The caller must close it."""
+        ordered = self._ordered
+        while self.earliest < before:
+            current = None
             if not ordered:
                 self._order_next_bucket()
-                continue
-            active_at, session_id, visitor_id = heappop(ordered)
-            current = by_visitor.get(visitor_id)
+            else:
+                active_at, session_id, visitor_id = heappop(ordered)
+                current = self._by_visitor.get(visitor_id)
+            self.earliest = ordered[0][0] if ordered else self._starts[0] if self._starts else math.inf
             if (
                 current is not None
                 and current.session_id == session_id
                 and current.partition == self._partition
             ):
-                if current.active_at > active_at:
-                    self.add(current)
-                else:
-                    yield current
+                if current.active_at <= active_at:
+                    return current
+                self.add(current)
+        return None
 
     def _order_next_bucket(self) -> None:
         start = heappop(self._starts)

@@ -1,6 +1,6 @@
 """An open session. Its events and lists are kept as a log of bytes, and become objects only on demand."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -17,7 +17,9 @@ from nextclick.events.contract import Event, Profile, Session, ShownList
 
 TIMEOUT = 1800.0000005  # exactly 30:00 continues a session, whatever the rounding of epoch seconds
 
+_LONGEST_LOG = 32_000  # bytes, as appending copies them; a longer one is unpacked
 _AROUND_ITEM = bytes([log_format.AROUND_ITEM])
+_LISTED = _AROUND_ITEM + b"%s" + _AROUND_ITEM
 _encode = msgspec.json.Encoder().encode
 _decode_events = msgspec.json.Decoder(list[Event]).decode
 _decode_lists = msgspec.json.Decoder(list[ShownList]).decode
@@ -64,13 +66,17 @@ class OpenSession(Struct, array_like=True, gc=False):
         """The id of an event's list, and of the event too if it came with none."""
         return f"{self.session_id}-{number}"
 
+    def append(self, entry: bytes) -> None:
+        self.log = log = self.log + entry
+        if len(log) > _LONGEST_LOG:
+            self.unpack()
+
     def last_list_holds(self, item_id: str) -> bool | None:
         """None before the first list."""
         log = self.log
         if (end := log.rfind(_AROUND_ITEM)) < 0:
             return item_id in self.base.lists[-1].item_ids if self.base and self.base.lists else None
-        wanted = _AROUND_ITEM + _encode(item_id)[1:-1] + _AROUND_ITEM
-        return log.find(wanted, log.rfind(b"\n", 0, end) + 1) >= 0
+        return log.find(_LISTED % _encode(item_id)[1:-1], log.rfind(b"\n", 0, end) + 1) >= 0
 
     def session(self) -> Session:
         """A copy, which stays as it is while the session goes on."""
@@ -84,7 +90,7 @@ class OpenSession(Struct, array_like=True, gc=False):
     def details(self) -> Session:
         """`base`, for what few sessions have. The log stays as it is."""
         if self.base is None:
-            self.base = replace(self._with([], [], Profile({})), event_count=0)
+            self.base = replace(_with([self], [[]], [[]])[0], profile=Profile({}), event_count=0)
         return self.base
 
     def on_page(self, page_id: str) -> Iterator[tuple[str, str | None, Sequence[str]]]:
@@ -95,38 +101,52 @@ class OpenSession(Struct, array_like=True, gc=False):
         if (name := b',"page_id":' + _encode(page_id)) in self.log:
             yield from (log_format.outline(entry) for entry in self.log.split(b"\n") if name in entry)
 
-    def _with(self, events: Any, lists: Any, profile: Profile) -> Session:
-        started_at = datetime.fromtimestamp(self.started, UTC)
-        ended_at = started_at if self.latest == self.started else datetime.fromtimestamp(self.latest, UTC)
-        session = Session(
-            self.session_id, self.visitor_id, started_at, ended_at, self.event_count, events, profile, lists
-        )
-        session.bot, session.held_back, session.user_id = self.bot, self.held_back, self.user_id
-        if base := self.base:
-            session.trimmed, session.prices = base.trimmed, base.prices
-            session.implausible, session.experiments = base.implausible, base.experiments
-        return session
-
 
 def as_sessions(sessions: Sequence[OpenSession]) -> list[Session]:
-    arrays, found = iter(_arrays(sessions)), []
-    for each in sessions:
-        events, lists = _decode_events(next(arrays)), _decode_lists(next(arrays))
+    arrays = _arrays(sessions)
+    found = _with(sessions, map(_decode_events, arrays[::2]), map(_decode_lists, arrays[1::2]))
+    for each, session in zip(sessions, found, strict=True):
         if each.base:
-            events, lists = each.base.events + events, each.base.lists + lists
-        session = each._with(events, lists, replace(each.profile, items=each.profile.items.copy()))
+            session.events, session.lists = each.base.events + session.events, each.base.lists + session.lists
+        session.profile = replace(each.profile, items=each.profile.items.copy())
         session.event_count = each.unpacked_count + each.log.count(b"\n")  # later events may still wait
-        found.append(session)
     return found
 
 
 def as_json(sessions: Sequence[OpenSession]) -> list[bytes]:
     """What encoding `as_sessions` gives, with no object made for any event or list."""
-    arrays = map(Raw, _arrays(sessions))
+    arrays = list(map(Raw, _arrays(sessions)))
+    found = _with(sessions, arrays[::2], arrays[1::2])
     return [
-        _encode(each.session() if each.unpacked_count else each._with(events, lists, each.profile))
-        for each, events, lists in zip(sessions, arrays, arrays, strict=True)
+        _encode(each.session() if each.base and each.base.event_count else session)
+        for each, session in zip(sessions, found, strict=True)
     ]
+
+
+def _with(sessions: Sequence[OpenSession], events: Iterable[Any], lists: Iterable[Any]) -> list[Session]:
+    found = []
+    for each, own_events, own_lists in zip(sessions, events, lists, strict=True):
+        started_at = datetime.fromtimestamp(each.started, UTC)
+        ended_at = started_at if each.latest == each.started else datetime.fromtimestamp(each.latest, UTC)
+        session = Session(
+            each.session_id,
+            each.visitor_id,
+            started_at,
+            ended_at,
+            each.event_count,
+            own_events,
+            each.profile,
+            own_lists,
+            each.bot,
+            each.held_back,
+            None,
+            each.user_id,
+        )
+        if base := each.base:
+            session.trimmed, session.prices = base.trimmed, base.prices
+            session.implausible, session.experiments = base.implausible, base.experiments
+        found.append(session)
+    return found
 
 
 def _arrays(sessions: Sequence[OpenSession]) -> list[bytes]:
@@ -137,5 +157,5 @@ def _arrays(sessions: Sequence[OpenSession]) -> list[bytes]:
     spans = np.array([(len(each.log), each.unpacked_count) for each in sessions], np.intp)
     visitor_ids = json_lines([each.visitor_id for each in sessions])
     session_ids = json_lines([each.session_id for each in sessions])
-    given = text(logs), spans, visitor_ids, session_ids, np.empty(log_format.FIELD_COUNT + 1, np.intp)
-    return written(write_sessions, 2 * len(sessions), 6 * len(logs) + 4 * len(sessions), *given)
+    given = text(logs), spans, visitor_ids, session_ids, log_format.field_starts()
+    return written(write_sessions, 6 * len(logs) + 20 * len(sessions), *given)

@@ -231,7 +231,7 @@ class SessionTracker:
         return self._queues[partition].count if partition in self._queues else 0
 
     def _close_before(self, queue: IdleQueue, time: float) -> Iterator[Admitted]:
-        for current in queue.idle_since_before(time - TIMEOUT):
+        while (current := queue.next_idle(time - TIMEOUT)) is not None:
             yield self.remove(current), None, current.latest, -1
 
 

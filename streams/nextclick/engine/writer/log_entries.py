@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
-from nextclick.engine.writer.log_format import AROUND_ITEM, END_OF_FIELD
+from nextclick.engine.writer.log_format import AROUND_ITEM, END_OF_FIELD, EVENT_ID_KEY, ITEM_ID_KEY
 from nextclick.engine.writer.splicing import (
     CLOSING_BRACE,
     COMMA,
+    HEAD_SIZE,
     NEWLINE,
+    begin_records,
     end_of_value,
+    end_record,
     find,
     put,
     put_byte,
@@ -15,10 +18,10 @@ from nextclick.engine.writer.splicing import (
     text,
 )
 from nextclick_models.base.arithmetic import as_int
-from nextclick_models.base.compiled import Array, inner, kernel
+from nextclick_models.base.compiled import Array, batch_kernel, inner
 
 _VISITOR, _TYPE, _TIME = map(len, ('{"visitor_id":', ',"type":', ',"timestamp":'))
-_ITEM_ID, _EVENT_ID, _RULE_IDS = text(b',"item_id":'), text(b',"event_id":'), text(b',"rule_ids":{')
+_RULE_IDS = text(b',"rule_ids":{')
 _COLON = ord(":")
 
 
@@ -27,6 +30,7 @@ class ListedItems(NamedTuple):
 
     ends: Array  # by list
     reasons: Array
+    millionths: Array  # of the score
     item_ids: Array  # JSON Lines
     rule_ids: Array  # JSON Lines, of only the items that a rule placed
 
@@ -54,24 +58,25 @@ def _put_event(out: Array, size: int, event: Array) -> int:
     for key_size in (_TYPE, _TIME):
         start, at = at + key_size, end_of_value(event, at + key_size)
         size = put_byte(out, put(out, size, event[start + 1 : at - 1]), END_OF_FIELD)
-    size, at = _put_optional(out, size, event, at, _ITEM_ID)
-    size, at = _put_optional(out, size, event, at, _EVENT_ID)
+    size, at = _put_optional(out, size, event, at, ITEM_ID_KEY)
+    size, at = _put_optional(out, size, event, at, EVENT_ID_KEY)
     return put(out, size, event[at:-1])
 
 
-@kernel
+@batch_kernel
 def write_entries(
-    events: Array, plans: Array, items: ListedItems, phrases: Phrases, ends: Array, out: Array
-) -> None:
+    count: int, events: Array, plans: Array, items: ListedItems, phrases: Phrases, out: Array
+) -> int:
     """`events` are JSON Lines. `plans` has two lines for each: its list's stored scenario, and its notes.
 
     Both are empty for an event without a list.
     """
-    size = event_at = plan_at = id_at = rule_at = first = lists = as_int(0)
-    for index in range(len(ends)):
+    event_at = plan_at = id_at = rule_at = first = lists = as_int(0)
+    start = begin_records(out, count)
+    for _ in range(count):
         event_end, scenario_end = find(events, event_at, NEWLINE), find(plans, plan_at, NEWLINE)
         notes_end = find(plans, scenario_end + 1, NEWLINE)
-        size = _put_event(out, size, events[event_at:event_end])
+        size = _put_event(out, start, events[event_at:event_end])
         if scenario_end > plan_at:
             reasons, first_id = items.reasons[first : items.ends[lists]], id_at
             first, lists = items.ends[lists], lists + 1
@@ -89,8 +94,9 @@ def write_entries(
             if placed:
                 size, rule_at = _put_rules(out, size, reasons, items, phrases.names_rule, first_id, rule_at)
             size = put(out, put_byte(out, size, END_OF_FIELD), plans[scenario_end + 1 : notes_end])
-        size = ends[index] = put_byte(out, size, NEWLINE)
+        start = end_record(out, start, put_byte(out, size, NEWLINE))
         event_at, plan_at = event_end + 1, notes_end + 1
+    return start - HEAD_SIZE
 
 
 @inner

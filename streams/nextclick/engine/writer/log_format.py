@@ -10,7 +10,7 @@ import numpy as np
 
 from nextclick.engine.writer.splicing import QUOTE, find, put, put_byte, put_number, text
 from nextclick_models.base.arithmetic import as_int
-from nextclick_models.base.compiled import Array, inner
+from nextclick_models.base.compiled import Array, inline, inner
 
 # An entry's fields. An empty id stands for that of the list; an event without a list ends after DETAILS.
 TYPE, TIME, ITEM_ID, EVENT_ID, DETAILS, SCENARIO, ITEMS, SOURCES, RULES, NOTES = range(10)
@@ -28,6 +28,14 @@ _AFTER_CODES = _FIRST_CODE + len(_NAMES)
 _SPELLED = text(b"".join(msgspec.json.encode(name) + b"," for name in _NAMES))
 _SPELLING_STARTS = np.array([0, *accumulate(len(name) + 3 for name in _NAMES)])
 _DASH = ord("-")
+
+ITEM_ID_KEY, EVENT_ID_KEY = text(b',"item_id":'), text(b',"event_id":')
+_LIST_ID_KEY, _SCENARIO_KEY = text(b'{"recommendation_id":'), text(b',"scenario":')
+
+
+def field_starts() -> Array:
+    """Scratch for `split`."""
+    return np.empty(FIELD_COUNT + 1, np.intp)
 
 
 def stored_name(name: str) -> bytes:
@@ -58,7 +66,7 @@ def put_names(out: Array, size: int, stored: Array) -> int:
 
 
 @inner
-def put_list_id(out: Array, size: int, session_id: Array, number: int) -> int:
+def _put_list_id(out: Array, size: int, session_id: Array, number: int) -> int:
     """From the session's id as JSON."""
     size = put_byte(out, put(out, size, session_id[:-1]), _DASH)
     return put_byte(out, put_number(out, size, number), QUOTE)
@@ -72,18 +80,32 @@ def split(entry: Array, starts: Array) -> None:
         starts[field + 1] = find(entry, starts[field], END_OF_FIELD) + 1
 
 
-@inner
+@inline
 def put_field(out: Array, size: int, entry: Array, starts: Array, field: int) -> int:
     return put(out, size, entry[starts[field] : starts[field + 1] - 1])
 
 
-@inner
+@inline
 def has_field(starts: Array, field: int) -> bool:
     return bool(starts[field + 1] - starts[field] > 1)
 
 
 @inner
 def put_event_id(out: Array, size: int, entry: Array, starts: Array, session_id: Array, number: int) -> int:
+    size = put(out, size, EVENT_ID_KEY)
     if has_field(starts, as_int(EVENT_ID)):
         return put_field(out, size, entry, starts, as_int(EVENT_ID))
-    return put_list_id(out, size, session_id, number)
+    return _put_list_id(out, size, session_id, number)
+
+
+@inner
+def open_list(out: Array, size: int, entry: Array, starts: Array, session_id: Array, number: int) -> int:
+    """The ids that a recommendation and a session's list both begin with."""
+    size = _put_list_id(out, put(out, size, _LIST_ID_KEY), session_id, number)
+    return put_event_id(out, size, entry, starts, session_id, number)
+
+
+@inner
+def put_scenario(out: Array, size: int, entry: Array, starts: Array) -> int:
+    """With a comma after it."""
+    return put_names(out, put(out, size, _SCENARIO_KEY), entry[starts[SCENARIO] : starts[SCENARIO + 1] - 1])

@@ -2,27 +2,29 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from nextclick.engine.writer import log_format
 from nextclick.engine.writer.log_entries import ListedItems, Phrases
-from nextclick.engine.writer.log_format import (
-    has_field,
-    put_event_id,
-    put_field,
-    put_list_id,
-    put_names,
-    split,
+from nextclick.engine.writer.log_format import has_field, open_list, put_field, put_scenario, split
+from nextclick.engine.writer.splicing import (
+    CLOSING_BRACE,
+    COMMA,
+    HEAD_SIZE,
+    NEWLINE,
+    QUOTE,
+    begin_records,
+    end_record,
+    find,
+    put,
+    put_byte,
+    put_millionths,
+    text,
 )
-from nextclick.engine.writer.splicing import CLOSING_BRACE, COMMA, NEWLINE, find, put, put_byte, text
 from nextclick_models.base.arithmetic import as_int
-from nextclick_models.base.compiled import Array, inner, kernel
+from nextclick_models.base.compiled import Array, batch_kernel, inline
 
-_ID, _EVENT_ID, _VISITOR = text(b'{"recommendation_id":'), text(b',"event_id":'), text(b',"visitor_id":')
-_SESSION, _TIME, _SCENARIO = text(b',"session_id":'), text(b',"timestamp":"'), text(b'","scenario":')
+_VISITOR, _SESSION, _TIME = text(b',"visitor_id":'), text(b',"session_id":'), text(b',"timestamp":"')
 _ITEMS, _ITEM_ID, _SCORE = text(b'"items":['), text(b'{"item_id":'), text(b',"score":')
 _CLOSING_BRACKET = ord("]")
-_AT_ID, _AT_SCORE, _AT_LABEL, _AT_RULE = range(4)
 
 
 class AnswerParts(NamedTuple):
@@ -31,37 +33,23 @@ class AnswerParts(NamedTuple):
     # JSON Lines. By entry:
     visitor_ids: Array
     session_ids: Array
-    # By item:
-    scores: Array
-    labels: Array  # of its reason's cause
-    # Scratch:
-    starts: Array
-    cursors: Array  # in the four lines that items have
+    labels: Array  # by item: of its reason's cause
 
 
-def answer_parts(entries: Array, numbers: Array, *lines: Array) -> AnswerParts:
-    visitor_ids, session_ids, scores, labels = lines
-    scratch = np.zeros(log_format.FIELD_COUNT + 1, np.intp), np.zeros(4, np.intp)
-    return AnswerParts(entries, numbers, visitor_ids, session_ids, scores, labels, *scratch)
+@inline
+def _put_line(out: Array, size: int, lines: Array, at: int, margin: int) -> tuple[int, int]:
+    """The line from `at`, less so many bytes at each end. Gives the new size, and the next line's place."""
+    end = find(lines, at, NEWLINE)
+    return put(out, size, lines[at + margin : end - margin]), end + 1
 
 
-@inner
-def _put_line(out: Array, size: int, lines: Array, cursors: Array, which: int, margin: int) -> int:
-    """The next line, less so many bytes at each end."""
-    start = cursors[which]
-    cursors[which] = find(lines, start, NEWLINE) + 1
-    return put(out, size, lines[start + margin : cursors[which] - 1 - margin])
-
-
-@kernel
+@batch_kernel
 def write_recommendations(
-    given: AnswerParts, items: ListedItems, phrases: Phrases, ends: Array, out: Array
-) -> None:
-    """One for each entry that has a list."""
-    starts, cursors, whole, none, quotes = given.starts, given.cursors, phrases.whole, as_int(0), as_int(1)
-    size = entry_at = visitor_at = session_at = first = lists = as_int(0)
-    for which in range(len(cursors)):
-        cursors[which] = 0
+    given: AnswerParts, items: ListedItems, phrases: Phrases, starts: Array, out: Array
+) -> int:
+    """One for each entry that has a list. `starts` is scratch."""
+    start, whole, none, quotes = begin_records(out, len(items.ends)), phrases.whole, as_int(0), as_int(1)
+    entry_at = visitor_at = session_at = id_at = label_at = rule_at = first = lists = none
     for number in given.numbers:
         entry = given.entries[entry_at : find(given.entries, entry_at, NEWLINE)]
         visitor = given.visitor_ids[visitor_at : find(given.visitor_ids, visitor_at, NEWLINE)]
@@ -71,24 +59,23 @@ def write_recommendations(
         split(entry, starts)
         if not has_field(starts, as_int(log_format.SCENARIO)):
             continue
-        size = put_list_id(out, put(out, size, _ID), session, number)
-        size = put_event_id(out, put(out, size, _EVENT_ID), entry, starts, session, number)
-        size = put(out, put(out, size, _VISITOR), visitor)
+        size = put(out, put(out, open_list(out, start, entry, starts, session, number), _VISITOR), visitor)
         size = put(out, put(out, size, _SESSION), session)
         size = put_field(out, put(out, size, _TIME), entry, starts, as_int(log_format.TIME))
-        scenario = entry[starts[log_format.SCENARIO] : starts[log_format.SCENARIO + 1] - 1]
-        size = put(out, put_names(out, put(out, size, _SCENARIO), scenario), _ITEMS)
-        for reason in items.reasons[first : items.ends[lists]]:
-            own = phrases.starts[reason]
-            size = _put_line(out, put(out, size, _ITEM_ID), items.item_ids, cursors, as_int(_AT_ID), none)
-            size = _put_line(out, put(out, size, _SCORE), given.scores, cursors, as_int(_AT_SCORE), none)
-            size = put(out, size, whole[own[1] : own[2]])
-            size = _put_line(out, size, given.labels, cursors, as_int(_AT_LABEL), quotes)
+        size = put(out, put_scenario(out, put_byte(out, size, QUOTE), entry, starts), _ITEMS)
+        for place in range(first, items.ends[lists]):
+            own = phrases.starts[items.reasons[place]]
+            size, id_at = _put_line(out, put(out, size, _ITEM_ID), items.item_ids, id_at, none)
+            size = put_millionths(out, put(out, size, _SCORE), items.millionths[place])
+            size, label_at = _put_line(
+                out, put(out, size, whole[own[1] : own[2]]), given.labels, label_at, quotes
+            )
             size = put(out, size, whole[own[2] : own[3]])
-            if phrases.names_rule[reason]:
-                size = _put_line(out, size, items.rule_ids, cursors, as_int(_AT_RULE), none)
+            if phrases.names_rule[items.reasons[place]]:
+                size, rule_at = _put_line(out, size, items.rule_ids, rule_at, none)
             size = put_byte(out, put_byte(out, size, CLOSING_BRACE), COMMA)
         size = put_byte(out, size - (items.ends[lists] > first), _CLOSING_BRACKET)
         size = put_field(out, size, entry, starts, as_int(log_format.NOTES))
-        size = ends[lists] = put_byte(out, size, CLOSING_BRACE)
+        start = end_record(out, start, put_byte(out, size, CLOSING_BRACE))
         first, lists = items.ends[lists], lists + 1
+    return start - HEAD_SIZE

@@ -1,43 +1,65 @@
 """Text as arrays of bytes. A writer never goes past its room, and says how much it would have needed."""
 
 from collections.abc import Callable, Iterable
-from itertools import pairwise
 
 import msgspec
 import numpy as np
 
+from nextclick.engine.writer.libc import memchr, memcpy
+from nextclick_models.base.arithmetic import as_int
 from nextclick_models.base.compiled import Array, inline, inner
 
-NEWLINE, QUOTE, COMMA, CLOSING_BRACE, _BACKSLASH, _ZERO = b'\n",}\\0'
+NEWLINE, QUOTE, COMMA, CLOSING_BRACE, _BACKSLASH, _ZERO, _POINT = b'\n",}\\0.'
+# A writer's output is a MessagePack array of byte strings, which msgspec cuts up with one copy.
+HEAD_SIZE, _ARRAY, _BYTES = 5, 0xDD, 0xC6
 
 _encode_lines = msgspec.json.Encoder().encode_lines
+_decode_records = msgspec.msgpack.Decoder(list[bytes]).decode
 
 
 def text(data: bytes) -> Array:
     return np.frombuffer(data, np.uint8)
 
 
+_EXPONENT = text(b"e-6")
+
+
 def json_lines(values: Iterable[object]) -> Array:
     return text(_encode_lines(values))
 
 
-def written(writer: Callable[..., None], count: int, room: int, *given: object) -> list[bytes]:
-    """Calls a writer of `count` records. After what is given, it takes their ends and its room."""
-    ends, out = np.zeros(count + 1, np.intp), np.empty(room, np.uint8)
-    writer(*given, ends[1:], out)
-    places = ends.tolist()
-    if places[-1] > room:
-        return written(writer, count, places[-1], *given)
-    whole = out[: places[-1]].tobytes()
-    return [whole[start:end] for start, end in pairwise(places)]
+def written(writer: Callable[..., int], room: int, *given: object) -> list[bytes]:
+    """The records of a writer. It takes its room after what is given, and returns the size that it needs."""
+    size = writer(*given, out := np.empty(room, np.uint8))
+    return written(writer, size, *given) if size > room else _decode_records(out.data[:size])
+
+
+@inline
+def _put_head(out: Array, at: int, kind: int, length: int) -> int:
+    at = put_byte(out, at, kind)
+    for shift in range(24, -8, -8):
+        at = put_byte(out, at, length >> shift & 0xFF)
+    return at
 
 
 @inner
+def begin_records(out: Array, count: int) -> int:
+    """Gives where the first record's text begins."""
+    return _put_head(out, as_int(0), as_int(_ARRAY), count) + HEAD_SIZE
+
+
+@inner
+def end_record(out: Array, start: int, end: int) -> int:
+    """Gives where the next record's text begins."""
+    _put_head(out, start - HEAD_SIZE, as_int(_BYTES), end - start)
+    return end + HEAD_SIZE
+
+
+@inline
 def put(out: Array, size: int, piece: Array) -> int:
     """Gives the new size."""
-    room = out[size:]
-    for at in range(min(len(piece), len(room))):
-        room[at] = piece[at]
+    if size + len(piece) <= len(out):
+        memcpy(out, size, piece)
     return size + len(piece)
 
 
@@ -49,23 +71,38 @@ def put_byte(out: Array, size: int, byte: int) -> int:
 
 
 @inner
+def _put_digits(out: Array, size: int, number: int, count: int) -> int:
+    for at in range(size + count - 1, size - 1, -1):
+        put_byte(out, at, _ZERO + number % 10)
+        number //= 10
+    return size + count
+
+
+@inner
 def put_number(out: Array, size: int, number: int) -> int:
-    unit = 1
-    while unit * 10 <= number:
-        unit *= 10
-    while unit:
-        size, unit = put_byte(out, size, _ZERO + number // unit % 10), unit // 10
-    return size
+    count, rest = as_int(1), number
+    while rest >= 10:
+        count, rest = count + 1, rest // 10
+    return _put_digits(out, size, number, count)
+
+
+@inner
+def put_millionths(out: Array, size: int, millionths: int) -> int:
+    """As msgspec writes that float."""
+    if 0 < millionths < 10:
+        return put(out, put_number(out, size, millionths), _EXPONENT)
+    fraction, count = millionths % 1_000_000, as_int(6)
+    while count > 1 and fraction % 10 == 0:
+        fraction, count = fraction // 10, count - 1
+    return _put_digits(
+        out, put_byte(out, put_number(out, size, millionths // 1_000_000), _POINT), fraction, count
+    )
 
 
 @inline
 def find(whole: Array, start: int, byte: int) -> int:
     """Where the byte first stands from `start` on, or the end."""
-    rest = whole[start:]
-    for at in range(len(rest)):
-        if rest[at] == byte:
-            return start + at
-    return len(whole)
+    return as_int(memchr(whole, start, byte)) if start < len(whole) else len(whole)
 
 
 @inner

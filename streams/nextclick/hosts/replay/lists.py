@@ -1,13 +1,14 @@
 """Lists as Parquet, built by columns: an object for each item would cost more than ranking it."""
 
 from datetime import datetime
-from itertools import chain, compress
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from nextclick.engine.chunk import Chunk
 from nextclick.engine.output import Output
 from nextclick.events.contract import Recommendation
 from nextclick.hosts.replay.parquet import Columnar, MakeFrame
@@ -37,15 +38,16 @@ def lists_frame(output: Output) -> MakeFrame:
 def _columns(output: Output) -> tuple[dict[str, list[Any]], dict[str, Any], Any]:
     """The recommendations' fields, their items' fields, and each list's length."""
     chunks, answered, session_ids = output.chunks, output.answered, output.session_ids
-    numbers = chain.from_iterable(compress(chunk.numbers, chunk.plans) for chunk in chunks)
-    list_ids = [f"{session_id}-{number}" for session_id, number in zip(session_ids, numbers, strict=True)]
+    list_ids, event_ids = (
+        list(chain.from_iterable(each)) for each in zip(*map(Chunk.ids, chunks), strict=True)
+    )
     specs, parts = (
         [plan.spec for chunk in chunks for plan in chunk.plans if plan],
         [c.entries for c in chunks],
     )
     events: dict[str, list[Any]] = {
         "recommendation_id": list_ids,
-        "event_id": [event.event_id or own for event, own in zip(answered, list_ids, strict=True)],
+        "event_id": event_ids,
         "visitor_id": [event.visitor_id for event in answered],
         "session_id": session_ids,
         "timestamp": [event.timestamp for event in answered],
@@ -56,7 +58,7 @@ def _columns(output: Output) -> tuple[dict[str, list[Any]], dict[str, Any], Any]
     }
     items = {
         "item_id": list(chain.from_iterable(part.item_ids for part in parts)),
-        "score": np.concatenate([part.scores for part in parts]),
+        "score": np.concatenate([part.scores() for part in parts]),
         "source": list(chain.from_iterable(part.sources() for part in parts)),
         "reason": list(chain.from_iterable(part.reasons() for part in parts)),
         "rule_id": list(chain.from_iterable(part.rule_ids for part in parts)),

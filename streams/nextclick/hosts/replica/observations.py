@@ -25,13 +25,15 @@ class Observation(msgspec.Struct, omit_defaults=True):
     next_offset: int
     events: list[Event] = []
     arrivals: list[float] = []
-    log_entries: dict[int, bytes] = {}  # by the event's place
+    log_entries: list[bytes] = []
     idle_seconds: float = 0
     lists: list[ShownList] = []  # format 1 had these in place of `log_entries`
 
     def __post_init__(self) -> None:
         if len(self.events) != len(self.arrivals) or not math.isfinite(sum(self.arrivals, self.idle_seconds)):
             raise ValueError("its times are wrong")
+        if self.log_entries and len(self.log_entries) != len(self.events):
+            raise ValueError("its log entries are not one for each event")
 
 
 _decode = msgspec.msgpack.Decoder(Observation).decode

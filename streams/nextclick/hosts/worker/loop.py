@@ -207,10 +207,7 @@ class WorkerLoop:
             )
         outbox = self._committer.outbox
         observation = outbox.observation(partition, owned.next_offset)
-        earlier = len(observation.events)
-        observation.log_entries.update(
-            zip(map(earlier.__add__, output.log_entries), output.log_entries.values(), strict=True)
-        )
+        observation.log_entries += output.log_entries
         observation.events += events
         observation.arrivals += arrivals
         outbox.recommendations.append(Records(self._topics.recommendations, visitors, answers, partition))
