@@ -15,7 +15,7 @@ from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 import msgspec
-from confluent_kafka import TopicPartition
+from confluent_kafka import TopicPartition, murmur2
 from prometheus_client.parser import text_string_to_metric_families
 
 from nextclick import Engine, Event, Recommendation, Reject, Session
@@ -268,9 +268,10 @@ class Site:
     def close_all_sessions(self, events):
         """Sends each partition one event dated long after `events`, and returns those."""
         late = max(event.timestamp for event in events) + timedelta(days=1)
-        partitions = range(len(self.cluster.places(self.topics.clicks)))
-        closers = [Event(f"closer-{at}", "enter", late, event_id=f"closer-{at}") for at in partitions]
-        self.send_raw((event.visitor_id, event, at) for at, event in enumerate(closers))
+        count = len(self.cluster.places(self.topics.clicks))
+        names = {murmur2(name.encode(), count): name for name in (f"closer-{n}" for n in range(100))}
+        closers = [Event(name, "enter", late, event_id=name) for name in names.values()]
+        self.send(closers)
         self.settle()
         return closers
 

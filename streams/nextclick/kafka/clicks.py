@@ -18,6 +18,10 @@ def parse_clicks(parser: Parser, messages: list[Message]) -> Parsed:
     return parser.parse_messages(values, lambda at: origin_of(messages[at]), lambda at: is_own(messages[at]))
 
 
+def is_keyed(message: Message, event: Event) -> bool:
+    return message.key() == event.visitor_id.encode()
+
+
 def forwarded_click(topic: str, partition: int, event: Event, message: Message) -> Records:
     """A copy for another partition. An event with no time keeps that of its first arrival."""
     if not event.timestamp:

@@ -40,7 +40,7 @@ class ProblemReport(ControlMessage, tag="problem/1"):
 
 
 class Unkeyed(ControlMessage, tag="unkeyed/1"):
-    """Some clicks are not keyed by visitor, and none of those lies before these offsets of each partition."""
+    """Release 0.1.0 copied the clicks that are not keyed by visitor, from these offsets of each partition."""
 
     at: Moment
     worker: str
@@ -49,6 +49,27 @@ class Unkeyed(ControlMessage, tag="unkeyed/1"):
     @property
     def key(self) -> str:
         return f"unkeyed/{self.worker}"
+
+
+class Rekeyed(ControlMessage, tag="rekeyed/1"):
+    """Where that copying ended."""
+
+    partition: int
+    offset: int
+
+    @property
+    def key(self) -> str:
+        return f"rekeyed/{self.partition}"
+
+
+class MergeRequest(ControlMessage, tag="merge/1"):
+    """A worker has a backlog that one worker must read across all partitions."""
+
+    at: Moment
+
+    @property
+    def key(self) -> str:
+        return "merge"
 
 
 class Document(ControlMessage, tag="document/1"):
@@ -62,7 +83,9 @@ class Document(ControlMessage, tag="document/1"):
         return f"document/{self.name}"
 
 
-decode_control = msgspec.json.Decoder(Generation | ProblemReport | Unkeyed | Document).decode
+decode_control = msgspec.json.Decoder(
+    Generation | ProblemReport | Unkeyed | Rekeyed | MergeRequest | Document
+).decode
 
 
 class ControlState:
@@ -72,6 +95,8 @@ class ControlState:
         self.generation: Generation | None = None
         self.problems: dict[str, ProblemReport] = {}
         self.unkeyed: list[Unkeyed] = []
+        self.rekeyed: dict[int, int] = {}
+        self.merge_request: MergeRequest | None = None
         self.documents: dict[str, str] = {}
 
     def add(self, message: ControlMessage) -> None:
@@ -81,11 +106,24 @@ class ControlState:
             self.problems[message.name] = message
         elif isinstance(message, Unkeyed):
             self.unkeyed.append(message)
+        elif isinstance(message, Rekeyed):
+            self.rekeyed[message.partition] = message.offset
+        elif isinstance(message, MergeRequest):
+            self.merge_request = message
         elif isinstance(message, Document):
             if message.value is None:
                 self.documents.pop(message.name, None)
             else:
                 self.documents[message.name] = message.value
+
+    def first_unkeyed(self, partition: int) -> int:
+        return min(each.offsets.get(partition, 0) for each in self.unkeyed)
+
+    def was_rekeyed(self, partition: int, offset: int) -> bool:
+        """Whether a click there that is not keyed by its visitor has a copy, or will have."""
+        if not self.unkeyed:
+            return False
+        return self.first_unkeyed(partition) <= offset < self.rekeyed.get(partition, offset + 1)
 
     @property
     def wanted_generation(self) -> str:

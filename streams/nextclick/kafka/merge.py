@@ -1,8 +1,9 @@
 """Partitions read as one stream, in order of event time."""
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from typing import NamedTuple
 from confluent_kafka import Message
 
 from nextclick.events.contract import Event, Reject
-from nextclick.events.parse import Parser
+from nextclick.events.parse import Parsed, Parser
 from nextclick.kafka.clicks import parse_clicks
 from nextclick.kafka.cluster import Offsets, Place
 from nextclick.kafka.reader import Reader, arrivals_of, origin_of
@@ -18,6 +19,7 @@ from nextclick.settings import Settings
 
 CLOCK_SLACK = timedelta(minutes=5)
 _EARLIEST = datetime.min.replace(tzinfo=UTC)
+_Parse = Callable[[list[Message]], Parsed]
 
 
 class ParsedMessage(NamedTuple):
@@ -33,8 +35,13 @@ class ParsedMessage(NamedTuple):
 class Merger:
     """Has a consumer for each partition, so that none is read further ahead than its buffer."""
 
-    def __init__(self, settings: Settings, starts: Offsets) -> None:
-        self._parser = Parser(settings.input)
+    def __init__(
+        self,
+        settings: Settings,
+        starts: Offsets,
+        parse: Callable[[Parser, list[Message]], Parsed] = parse_clicks,
+    ) -> None:
+        self._parser = partial(parse, Parser(settings.input))
         self._readers = {place: _PartitionReader(settings, place, start) for place, start in starts.items()}
 
     def read_to(self, ends: Mapping[Place, int]) -> Iterator[ParsedMessage]:
@@ -60,17 +67,17 @@ class _PartitionReader:
         self._beyond: list[Message] = []
         self._time = _EARLIEST
 
-    def read_to(self, end: int, parser: Parser) -> Iterator[ParsedMessage]:
+    def read_to(self, end: int, parser: _Parse) -> Iterator[ParsedMessage]:
         earlier, self._beyond = self._beyond, []
         yield from self._parse(earlier, end, parser)
         for messages in self.reader.read_to({self._place: end}):
             yield from self._parse(messages, end, parser)
 
-    def _parse(self, messages: list[Message], end: int, parser: Parser) -> Iterator[ParsedMessage]:
+    def _parse(self, messages: list[Message], end: int, parser: _Parse) -> Iterator[ParsedMessage]:
         if messages and (messages[-1].offset() or 0) >= end:
             self._beyond += [message for message in messages if (message.offset() or 0) >= end]
             messages = [message for message in messages if (message.offset() or 0) < end]
-        events, indexes, rejects = parse_clicks(parser, messages)
+        events, indexes, rejects = parser(messages)
         arrivals, place = arrivals_of(messages), self._place
         events_of = {
             index: [event for _, event in pairs]

@@ -2,15 +2,33 @@
 
 import json
 import random
+import signal
 import zlib
 from collections import Counter
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from confluent_kafka import consistent, fnv1a, murmur2
 from confluent_kafka.cimpl import NewPartitions, NewTopic
+from msgspec.structs import replace
 
+from nextclick import Engine, Event
+from nextclick.analytics.facts import analyse
 from nextclick.hosts.worker.partitioners import PartitionerEvidence
+from nextclick.kafka.control import Unkeyed
 from tests.hosts.harness import answerable, assert_each_counted_once, eventually, traffic, view
+
+HURRIED_WORKER = """
+import signal
+from nextclick import Engine
+from nextclick.cli.app import main
+
+def tick(self, idle_seconds, sound=Engine.tick, **options):
+    return sound(self, idle_seconds + 3600, **options)
+
+signal.signal(signal.SIGUSR1, lambda *_: setattr(Engine, "tick", tick))
+main()
+"""
 
 
 def scattered(events, partitions, key=lambda event: None):
@@ -71,35 +89,146 @@ def test_another_partitioner_is_fine_but_two_are_reported_and_so_are_new_partiti
     assert len({each.session_id for each in site.recommendations() if each.visitor_id == "ann"}) == 1
 
 
-@pytest.mark.soak
-def test_two_partitioners_under_two_workers_lose_and_double_nothing(make_site):
-    site, events = make_site(partitions=2), traffic(400)
-    workers = [site.start_worker(wait=False), site.start_worker(wait=False)]
-    for worker in workers:
-        eventually(lambda each=worker: each.metric("partitions_owned") == 1)
+def by_two_partitioners(events, count):
     chance = random.Random(0)
-    partitioners = [lambda key: murmur2(key, 2), lambda key: zlib.crc32(key) % 2]
-    records = [
-        (each.visitor_id, each, chance.choice(partitioners)(each.visitor_id.encode())) for each in events
+    return [
+        (each.visitor_id, each, chance.choice([murmur2, consistent])(each.visitor_id.encode(), count))
+        for each in events
     ]
-    # Both get a backlog at one moment, and neither has seen a visitor of the other's.
+
+
+def partly_unkeyed(events, count):
+    chance = random.Random(0)
+    return [
+        (None, each, chance.randrange(count))
+        if chance.random() < 0.2
+        else (each.visitor_id, each, murmur2(each.visitor_id.encode(), count))
+        for each in events
+    ]
+
+
+def start_workers(site, count, **options):
+    """Each with one partition."""
+    workers = [site.start("worker", **options) for _ in range(count)]
+    await_one_partition_each(workers)
+    return workers
+
+
+def totals(session):
+    """Those that depend neither on which lists were shown nor on the order of two workers' commits."""
+    counts = replace(analyse(session).traffic, lists_judged=0, hits=0)
+    return session.started_at, sorted(each.event_id for each in session.events), counts
+
+
+def await_one_partition_each(workers):
+    eventually(lambda: all(worker.metric("partitions_owned") == 1 for worker in workers))
+
+
+def send_while_frozen(site, workers, records):
+    """All get them at one moment, and none has seen a visitor of another's."""
     for worker in workers:
         worker.freeze()
     site.send_raw(records)
     for worker in workers:
         worker.wake()
+
+
+def test_a_backlog_from_two_partitioners_gives_the_sessions_of_a_clean_run(make_site):
+    site, events = make_site(partitions=2), traffic(400)
+    site.send_raw(by_two_partitioners(events, 2))
+    worker = site.start_worker()
     site.recommendations(len(answerable(events)))
-    site.settle()
-    site.send(view(f"closer-{n}", "tent", 10**6, event_id="closer") for n in range(10))
+    assert_each_counted_once(site, events)
+    assert worker.metric("miskeyed_events_total", cause="two_partitions") > 100
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("misplaced", [by_two_partitioners, partly_unkeyed])
+def test_one_of_three_workers_merges_such_a_backlog_and_the_others_come_back(make_site, misplaced):
+    site, events = make_site(partitions=3), traffic(1500)
+    workers = start_workers(site, 3)
+    send_while_frozen(site, workers, misplaced(events, 3))
+    site.recommendations(len(answerable(events)))
+    sent = assert_each_counted_once(site, events)
+    assert sum(bool(worker.logged("Standing by")) for worker in workers) == 2
+
+    await_one_partition_each(workers)
+    assert not any(worker.logged("Discarding memory") for worker in workers)
+    assert f"has learned {len(sent):,} events" in site.run("backfill", "--no-switch")
+
+
+@pytest.mark.soak
+def test_another_worker_finishes_the_merge_of_one_that_died(make_site):
+    site, events = make_site(partitions=2), traffic(6000)
+    site.send_raw(by_two_partitioners(events, 2))
+    workers = [site.start_worker(wait=False), site.start_worker(wait=False)]
+    [merging] = eventually(lambda: [each for each in workers if each.metric("events_total")])
+    merging.kill()
+    assert len(site.recommendations()) < len(answerable(events))
+    site.recommendations(len(answerable(events)))
+    assert_each_counted_once(site, events)
+
+
+@pytest.mark.soak
+def test_a_session_that_two_workers_open_at_once_closes_once(make_site):
+    site, now = make_site(partitions=2), datetime.now(UTC)
+    workers = start_workers(site, 2, program=("-c", HURRIED_WORKER))
+    # Two visitors are too few for their keys to give the second partitioner away.
+    events = [
+        Event(visitor, kind, now + timedelta(milliseconds=at), item, event_id=f"{visitor}-{at}", value=value)
+        for visitor in ("ann", "bob")
+        for at, (kind, item, value) in enumerate(
+            [
+                ("view", "tent", None),
+                ("view", "stove", None),
+                ("purchase", "stove", 30),
+                ("view", "mat", None),
+            ]
+        )
+    ]
+    first_clicks = [
+        (each.visitor_id, each, (at + at // 4) % 2) for at, each in enumerate(events) if at % 4 < 3
+    ]
+    send_while_frozen(site, workers, first_clicks)
+    assert len({each.session_id for each in site.recommendations(6)}) == 4, "the workers did not race"
+    eventually(lambda: all(worker.events_learned == 6 for worker in workers))
+    site.send_raw((each.visitor_id, each, 1) for each in events[3::4])
     site.settle()
 
-    expected = Counter(each.event_id for each in events)
-    assert Counter(event.event_id for session in site.sessions() for event in session.events) == expected
-    answers = Counter(each.event_id for each in site.recommendations())
-    assert answers == Counter(each.event_id for each in answerable(events)) + Counter(closer=10)
-    assert sum(worker.metric("miskeyed_events_total", cause="two_partitions") for worker in workers) > 100
-    rebuilt = f"has learned {len(events) + 10:,} events"
-    assert rebuilt in site.run("backfill", "--no-switch")
+    # From now on each idle moment lasts an hour.
+    for worker in workers:
+        worker.process.send_signal(signal.SIGUSR1)
+    sessions, engine = site.sessions(2), Engine()
+    engine.process(events)
+    eventually(lambda: not any(worker.metric("state_size", kind="open_sessions") for worker in workers))
+    assert site.sessions() == sessions
+    assert Counter(each.event_id for each in site.recommendations()) == Counter(
+        each.event_id for each in events
+    )
+    assert sorted(map(totals, sessions)) == sorted(map(totals, engine.close_sessions().sessions))
+    assert {each.event_id for session in sessions for each in session.lists} == {
+        each.event_id for each in events
+    }
+
+
+@pytest.mark.soak
+def test_clicks_that_the_last_release_had_begun_to_rekey_are_answered_once(make_site):
+    site, events = make_site(partitions=2), [view(f"v{n}", "tent", n, event_id=str(n)) for n in range(8)]
+    clicks = site.topics.clicks
+    site.send_raw((None, each, n % 2) for n, each in enumerate(events))
+    # Its re-keyer was behind the workers in partition 0, and ahead of them in partition 1.
+    site.send([events[0], *events[1:6:2]])
+    site.cluster.commit(site.topics.rekey_group, {(clicks, 0): 1, (clicks, 1): 3})
+    site.cluster.commit(site.topics.worker_group, {(clicks, 0): 3, (clicks, 1): 1})
+    site.publisher.control(Unkeyed(datetime.now(UTC), "released", {})).result()
+
+    worker = site.start_worker()
+    site.recommendations(8)
+    worker.kill()
+    site.start_worker()
+    site.settle()
+    assert sorted(each.event_id for each in site.recommendations()) == [each.event_id for each in events]
+    assert "has learned 8 events" in site.run("backfill", "--no-switch")
 
 
 def custom(key, count):

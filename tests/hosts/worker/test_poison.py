@@ -89,17 +89,20 @@ def test_an_event_that_makes_the_engine_fail_is_set_aside_alone(make_site):
     eventually(lambda: worker.events_learned == 19)
 
 
-@given(st.sets(st.integers(0, 29), max_size=5), st.randoms())
-def test_the_quarantine_finds_exactly_the_messages_that_fail(failing, chance):
-    messages = [SimpleNamespace(offset=lambda n=n: n, topic=str, partition=int) for n in range(30)]
+@given(st.sets(st.integers(0, 29), max_size=5), st.randoms(), st.integers(1, 3))
+def test_the_quarantine_finds_exactly_the_messages_that_fail(failing, chance, partitions):
+    messages = [
+        SimpleNamespace(offset=lambda n=n: n, topic=str, partition=lambda n=n: n % partitions)
+        for n in range(30)
+    ]
     quarantine = Quarantine()
 
     def answer_all():
         answered, rejected, start = [], [], 0
         while run := messages[start : (start := start + chance.randint(1, 30))]:
-            for some, reject in quarantine.split(0, run):
+            for some, reject in quarantine.split(run):
                 offsets = [message.offset() for message in some]
-                with quarantine.blaming(0, some):
+                with quarantine.blaming(some):
                     assert reject or not failing.intersection(offsets)
                 (rejected if reject else answered).extend(offsets)
         return answered, rejected

@@ -16,10 +16,10 @@ MAX_BYTES = 64_000_000
 
 
 class Run(NamedTuple):
-    """Consecutive messages of one partition."""
+    """Consecutive messages of one partition or, with no `partition`, of all of them merged."""
 
     arrival: int
-    partition: int
+    partition: int | None
     messages: list[Message]
     size: int
 
@@ -50,10 +50,10 @@ class Backlog:
     def take(self, messages: int) -> Iterator[Run]:
         """The earliest runs, until there are that many messages. Each partition keeps its own order."""
         while self._runs and messages > 0:
-            runs = min(self._runs.values(), key=lambda each: each[0].arrival)
+            partition, runs = min(self._runs.items(), key=lambda each: each[1][0].arrival)
             run = runs.popleft()
             if not runs:
-                del self._runs[run.partition]
+                del self._runs[partition]
             messages -= len(run.messages)
             self._messages -= len(run.messages)
             self._bytes -= run.size

@@ -127,7 +127,7 @@ class Worker:
                     self._answer(loop, replica, snapshots)
                 finally:
                     self._loop, self._unready = None, "Leaving the consumer group."
-                    self._rekey(None)
+                    self._rekey(is_leader=False)
             snapshots.take_last(replica)
 
     def _answer(self, loop: WorkerLoop, replica: Replica, snapshots: SnapshotSchedule) -> None:
@@ -139,24 +139,23 @@ class Worker:
                 self._alive_at, periodic_at = now, now + PERIODIC_SECONDS
                 loop.run_periodic()
                 if loop.membership.owned or loop.membership.standby:
-                    self._rekey(replica if loop.is_leader else None)
+                    self._rekey(is_leader=loop.is_leader)
                 if snapshots.due(replica, is_leader=loop.is_leader):
                     loop.commit()
                     snapshots.take(replica)
                 self._metrics.measure(replica, loop.membership.lags())
         loop.commit()
 
-    def _rekey(self, replica: Replica | None) -> None:
-        """Starts or stops the re-keyer. Only the leader passes its replica."""
-        unkeyed = replica.control.unkeyed if replica else []
-        wanted = replica is not None and bool(unkeyed or self._settings.worker.sources)
-        if self._rekeyer and (not wanted or self._rekeyer.reads_clicks != bool(unkeyed)):
+    def _rekey(self, *, is_leader: bool) -> None:
+        """Starts or stops the re-keyer."""
+        wanted = is_leader and bool(self._settings.worker.sources)
+        if self._rekeyer and not wanted:
             self._rekeyer.close()
             self._rekeyer = None
         if self._rekeyer and self._rekeyer.failure:
             raise self._rekeyer.failure
         if wanted and not self._rekeyer:
-            self._rekeyer = Rekeyer(self._settings, unkeyed, skip_gaps=self._skip_gaps)
+            self._rekeyer = Rekeyer(self._settings, skip_gaps=self._skip_gaps)
 
     def _await_kafka(self, *, starting: bool) -> bool:
         def report(problem: str) -> None:

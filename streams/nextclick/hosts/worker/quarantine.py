@@ -27,35 +27,36 @@ class Quarantine:
         self._causes: dict[tuple[int, int], str] = {}
 
     @contextmanager
-    def blaming(self, partition: int, messages: list[Message], *excused: type[Exception]) -> Iterator[None]:
+    def blaming(self, messages: list[Message], *excused: type[Exception]) -> Iterator[None]:
         try:
             yield
         except Exception as error:
             if isinstance(error, (MemoryError, *excused)):
                 raise
-            raise self._blame(partition, messages, error) from error
+            raise self._blame(messages, error) from error
 
-    def _blame(self, partition: int, messages: list[Message], error: Exception) -> EngineFailure:
-        first, last = messages[0].offset() or 0, messages[-1].offset() or 0
-        if first == last:
-            self._causes[partition, first] = repr(error)[:500]
+    def _blame(self, messages: list[Message], error: Exception) -> EngineFailure:
+        if len(messages) == 1:
+            self._causes[_position(messages[0])] = repr(error)[:500]
             if len(self._causes) > MOST_KEPT:
                 del self._causes[next(iter(self._causes))]
-        known = self._suspected.get(partition, range(0))
-        if first not in known or last not in known:
-            self._suspected[partition] = range(first, last + 1)
+        firsts = dict(map(_position, reversed(messages)))
+        for partition, last in dict(map(_position, messages)).items():
+            first, known = firsts[partition], self._suspected.get(partition, range(0))
+            if first not in known or last not in known:
+                self._suspected[partition] = range(first, last + 1)
         return EngineFailure(f"{error!r} at {origin_of(messages[0])} or soon after")
 
-    def split(self, partition: int, messages: list[Message]) -> Iterator[tuple[list[Message], Reject | None]]:
+    def split(self, messages: list[Message]) -> Iterator[tuple[list[Message], Reject | None]]:
         """The runs to answer, and the messages to set aside with their rejects."""
-        if partition not in self._suspected and not self._causes:
+        if not self._suspected:
             yield messages, None
             return
-        suspected, start = self._suspected.get(partition, range(0)), 0
+        start = 0
         for at, message in enumerate(messages):
-            offset = message.offset() or 0
+            partition, offset = _position(message)
             cause = self._causes.get((partition, offset))
-            if cause or offset in suspected:
+            if cause or offset in self._suspected.get(partition, ()):
                 if start < at:
                     yield messages[start:at], None
                 # Its text is left out, as nothing says whether the visitor consented.
@@ -66,3 +67,7 @@ class Quarantine:
                 start = at + 1
         if start < len(messages):
             yield messages[start:], None
+
+
+def _position(message: Message) -> tuple[int, int]:
+    return message.partition() or 0, message.offset() or 0

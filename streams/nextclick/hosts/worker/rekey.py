@@ -1,7 +1,6 @@
-"""Copying events onto the clicks topic under their visitor's key, exactly once and in order of time.
+"""Copying `worker.sources` onto the clicks topic under each visitor's key, exactly once and in order of time.
 
-It copies all of `worker.sources`, and whatever the clicks topic itself has under another key. A single one
-runs, in the worker that has partition 0, as only a reader of every partition can put them in order.
+One re-keyer runs, in the worker that has partition 0, as only a reader of all partitions keeps that order.
 """
 
 import logging
@@ -14,10 +13,9 @@ import msgspec
 from confluent_kafka import KafkaException
 
 from nextclick.errors import NextclickError
-from nextclick.hosts.worker.keying import is_keyed
+from nextclick.events.contract import Event
 from nextclick.kafka.clients import Unreachable, explain, make_consumer
 from nextclick.kafka.cluster import Cluster, Offsets, Place, topic_partitions
-from nextclick.kafka.control import Unkeyed
 from nextclick.kafka.headers import OWN_HEADERS
 from nextclick.kafka.merge import Merger, ParsedMessage
 from nextclick.kafka.outputs import encode_rejects
@@ -34,12 +32,10 @@ CHECK_SECONDS = 10
 
 
 class Rekeyer:
-    def __init__(self, settings: Settings, unkeyed: list[Unkeyed], *, skip_gaps: bool) -> None:
-        self.reads_clicks = bool(unkeyed)
+    def __init__(self, settings: Settings, *, skip_gaps: bool) -> None:
         self.failure: Exception | None = None
         self._settings = settings
         self._topics = Topics(settings.prefix)
-        self._unkeyed = list(unkeyed)
         self._skip_gaps = skip_gaps
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="rekey", daemon=True)
@@ -87,41 +83,31 @@ class Rekeyer:
                         return
 
     def _records(self, parsed: list[ParsedMessage]) -> list[Records]:
-        clicks = self._topics.clicks
-        events = [
-            event
-            for read in parsed
-            for event in read.events
-            if read.place[0] != clicks or not is_keyed(read.message, event)
-        ]
-        # Workers report the clicks topic's own rejects.
-        rejects = [reject for read in parsed if read.place[0] != clicks for reject in read.rejects]
-        visitors, values = [event.visitor_id for event in events], list(map(msgspec.json.encode, events))
+        rejects = [reject for read in parsed for reject in read.rejects]
         return [
-            Records(clicks, visitors, values, headers=OWN_HEADERS),
+            copies_of(self._topics, [event for read in parsed for event in read.events]),
             Records(self._topics.rejects, [None] * len(rejects), encode_rejects(rejects)),
         ]
 
     def _places(self, cluster: Cluster) -> list[Place]:
-        clicks = [self._topics.clicks] if self.reads_clicks else []
-        return cluster.places(*self._settings.worker.sources, *clicks)
+        return cluster.places(*self._settings.worker.sources)
 
     def _starts(self, cluster: Cluster, places: list[Place]) -> Offsets:
         committed = cluster.committed(self._topics.rekey_group)
         starts, ends = cluster.starts(places), cluster.ends(places)
         for place in places:
-            offset = starts[place]
-            if place in committed:
-                offset = committed[place].offset
-            elif place[0] == self._topics.clicks:
-                first = min(each.offsets.get(place[1], 0) for each in self._unkeyed)
-                offset = min(max(offset, first), ends[place])
+            offset = committed[place].offset if place in committed else starts[place]
             if gap := offset_gap(place, offset, starts[place], ends[place]):
                 if not self._skip_gaps:
                     raise Gap(gap)
                 log.warning("Skipped a gap", extra={"gap": gap})
             starts[place] = min(max(offset, starts[place]), ends[place])
         return starts
+
+
+def copies_of(topics: Topics, events: list[Event]) -> Records:
+    visitors, values = [event.visitor_id for event in events], list(map(msgspec.json.encode, events))
+    return Records(topics.clicks, visitors, values, headers=OWN_HEADERS)
 
 
 def check_sources(settings: Settings, cluster: Cluster) -> None:

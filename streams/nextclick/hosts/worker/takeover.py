@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from nextclick.hosts.replica.ownership import ownership_of
 from nextclick.hosts.replica.replica import Replica
+from nextclick.hosts.worker.upgrade import finish_rekeying
 from nextclick.kafka.cluster import Cluster, Place
 from nextclick.kafka.reader import offset_gap
 from nextclick.kafka.topics import Topics
@@ -37,6 +38,8 @@ def take_over(
         if gap := offset_gap(place, offset, starts[place], ends[place]):
             replica.gap(gap)
             offset = min(max(offset, starts[place]), ends[place])
+        if replica.control.unkeyed and partition not in replica.control.rekeyed:
+            replica.control.add(finish_rekeying(settings, cluster, partition, offset))
         offsets[partition] = offset
     return offsets
 
