@@ -20,8 +20,8 @@ from nextclick.hosts.replica.replica import positions_of
 from nextclick.hosts.replica.snapshots import LIVE, MODEL, UNFINISHED, Progress, Snapshots
 from nextclick.hosts.worker.from_embedded import embedded_files, load_embedded, publish_config
 from nextclick.hosts.worker.history import BackfillInput, Cut, by_partition, find_cut, offset_for
-from nextclick.hosts.worker.keying import is_keyed
 from nextclick.hosts.worker.waiting import WaitingClicks
+from nextclick.kafka.clicks import is_keyed
 from nextclick.kafka.cluster import Cluster, Offsets, Place
 from nextclick.kafka.config_reader import ConfigReader, read_control
 from nextclick.kafka.control import FIRST_GENERATION
@@ -166,14 +166,12 @@ class Backfill:
     def _from_clicks(self, cut: Cut) -> Iterator[tuple[str, list[Event]]]:
         """Up to the cut. After files or other topics, only what is later than all of those."""
         history, clicks = self._history, self._topics.clicks
-        unkeyed, after = read_control(self._settings, self._cluster).unkeyed, self.state.clicks_after
+        control, after = read_control(self._settings, self._cluster), self.state.clicks_after
 
         def is_new(read: ParsedMessage, event: Event) -> bool:
             if after and event.timestamp and event.timestamp <= after:
                 return False
-            # The re-keyer has put a wrongly keyed one on the topic again, or will.
-            offset = read.message.offset() or 0
-            copied = any(offset >= each.offsets.get(read.place[1], 0) for each in unkeyed)
+            copied = control.was_rekeyed(read.place[1], read.message.offset() or 0)
             return not copied or is_keyed(read.message, event)
 
         for parsed in self._merged([clicks], bounded=not self._others, limits=cut.offsets):
@@ -183,7 +181,7 @@ class Backfill:
                 }
                 for (_, partition), read in passed.items():
                     self.state.answer_from[partition] = (read.message.offset() or 0) + 1
-            filtering = bool(unkeyed or after)
+            filtering = bool(control.unkeyed or after)
             firsts = [read for read in parsed if not is_forwarded(read.message)]
             new = [each for read in firsts for each in read.events if not filtering or is_new(read, each)]
             yield clicks, new

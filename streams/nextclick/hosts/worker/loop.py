@@ -7,7 +7,7 @@ import logging
 import secrets
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import TypeVar
 
@@ -76,11 +76,11 @@ class WorkerLoop:
         self._heartbeat = heartbeat
         self._parser = Parser(settings.input)
         self._partitions = len(cluster.places(self._topics.clicks))
-        self._keys = KeyChecker(self._topics, cluster, self.name, replica, metrics)
+        self._keys = KeyChecker(self._topics, cluster, replica, metrics)
         self._learn_at = self._change_at = self._answering_seconds = 0.0
         self._redis = RedisFeed(settings, cluster, replica.engine, redis) if redis else None
         self._committer = Committer(settings, cluster, self.name, replica, metrics, stopping)
-        self.membership = Membership(settings, self.name, self.commit)
+        self.membership = Membership(settings, cluster, self.name, self.commit, self._keys.merge)
 
     def close(self) -> None:
         self._committer.close()
@@ -149,45 +149,44 @@ class WorkerLoop:
         self._committer.begin(self.membership.group, self._redis.waiter() if self._redis else tuple)
 
     def _answer(self, run: Run) -> None:
-        outbox, owned = self._committer.outbox, self.membership.owned[run.partition]
-        for messages, poison in self._quarantine.split(run.partition, run.messages):
-            owned.next_offset = (messages[-1].offset() or 0) + 1
-            if poison:
-                outbox.rejects.append(poison)
-                self._process(run.partition, [], [])
-                continue
+        outbox, membership = self._committer.outbox, self.membership
+        for messages, poison in self._quarantine.split(run.messages):
             # A `NextclickError` here is a schema registry that is down, which is no fault of a message.
-            with self._quarantine.blaming(run.partition, messages, KafkaException, NextclickError):
-                routed = list(self._route(run.partition, messages))
-            with self._quarantine.blaming(run.partition, messages):
-                for partition, events, own in routed:
-                    self._process(partition, events, own)
+            with self._quarantine.blaming(messages, KafkaException, NextclickError):
+                routed = self._route(run.partition, [] if poison else messages)
+            if routed is None:
+                return
+            outbox.rejects += [poison] if poison else []
+            with self._quarantine.blaming(messages):
+                for partition in sorted({*membership.advance(run.partition, messages), *routed}):
+                    self._process(partition, *routed.get(partition, ([], [])))
         outbox.messages += len(run.messages)
         outbox.size += run.size
 
     def _route(
-        self, partition: int, messages: list[Message]
-    ) -> Iterator[tuple[int, list[Event], list[Message]]]:
-        """Parses the messages. Gives the events, each with its own, under the partition that answers them."""
-        outbox, homes = self._committer.outbox, None
+        self, partition: int | None, messages: list[Message]
+    ) -> dict[int, tuple[list[Event], list[Message]]] | None:
+        """Parses the messages. Gives the events, each with its own, by the partition that answers them.
+
+        None leaves them all for a merge of the partitions to read again.
+        """
+        if self.membership.is_held and partition is not None:
+            return None
         events, indexes, rejects = parse_clicks(self._parser, messages)
+        outbox, messages = self._committer.outbox, _at(messages, indexes)
+        homes = self._keys.homes(partition, messages, events)
+        if self._keys.needs_merge(messages, events) and partition is not None:
+            self.membership.hold()
+            self._record_ownership()  # the request for the merge needs a transaction
+            return None
         outbox.rejects += rejects
-        messages = _at(messages, indexes)
-        if self._partitions > 1:
-            if (kept := self._keys.keyed(messages, events)) is not None:
-                events, messages = _at(events, kept), _at(messages, kept)
-            homes = self._keys.homes(partition, messages, events)
         if homes is None:
-            yield partition, events, messages
-            return
-        for home in sorted({partition, *homes}):
-            chosen = [at for at, each in enumerate(homes) if each == home]
-            if home in self.membership.owned:
-                yield home, _at(events, chosen), _at(messages, chosen)
-            else:
-                outbox.forwarded += [
-                    forwarded_click(self._topics.clicks, home, events[at], messages[at]) for at in chosen
-                ]
+            return {partition or 0: (events, messages)}
+        for home in homes.keys() - self.membership.owned.keys():
+            outbox.forwarded += [
+                forwarded_click(self._topics.clicks, home, events[at], messages[at]) for at in homes.pop(home)
+            ]
+        return {home: (_at(events, chosen), _at(messages, chosen)) for home, chosen in homes.items()}
 
     def _process(self, partition: int, events: list[Event], messages: list[Message]) -> None:
         """Runs the engine, and queues the results for Redis and for the next commit."""
@@ -274,7 +273,7 @@ class WorkerLoop:
         if len(self._cluster.places(self._topics.clicks)) != self._partitions:
             raise KafkaException(KafkaError(KafkaError._UNKNOWN_PARTITION, "The partition count has changed"))
         first = self._cluster.committed(self._topics.worker_group, stable=False).get((self._topics.clicks, 0))
-        if 0 in partitions and (owner := ownership_of(first)):
+        if owner := ownership_of(first):
             self._keys.check_count(owner.partitions, self._partitions)
         offsets = take_over(self._settings, self._cluster, self._replica, partitions, self._heartbeat)
         self.membership.start(offsets)
