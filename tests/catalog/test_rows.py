@@ -132,3 +132,41 @@ def test_a_catalog_row_is_refused_or_reads_back_from_its_flat_form(fields):
     else:
         flat = msgspec.json.encode(flatten(row))
         assert parse_row(flat) == unflatten(flat) == row
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"item_id": "x" * 513},
+        {"item_id": " "},
+        {"group": "x" * 513},
+        {"title": "x" * 70_000},
+        {"a": "x" * 60_000, "b": "x" * 60_000, "c": "x" * 60_000},
+        {"x" * 201: "long name"},
+        {f"a{n}": 1 for n in range(501)},
+        {"tags": ["x"] * 2001},
+        {"tags": ["x"] * 1001, "sizes": ["x"] * 1000},
+        {"price": 1e15},
+        {"published_at": "1066-10-14T09:00:00Z"},
+        {"embedding": [1e300]},
+        {"embedding": [0] * 4097},
+    ],
+    ids=lambda fields: next(iter(fields))[:20],
+)
+def test_a_flat_row_is_held_to_the_same_limits(fields):
+    for read in (parse_row, unflatten):
+        with pytest.raises(NextclickError, match="Wrong catalog row"):
+            read(json.dumps({"item_id": "a", **fields}).encode())
+
+
+@seeded
+@given(
+    st.dictionaries(st.sampled_from([*CatalogRow.__struct_fields__, "Price"]) | words, anything, max_size=4)
+)
+def test_whatever_passes_for_a_flat_row_would_be_parsed_too(fields):
+    try:
+        flat = json.dumps({"item_id": "a", **fields}, default=str, skipkeys=True).encode()
+        row = unflatten(flat)
+    except (NextclickError, ValueError):
+        return
+    assert row.attributes.keys() >= parse_row(flat).attributes.keys()

@@ -3,13 +3,13 @@
 import math
 import unicodedata
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from datetime import date, time
+from datetime import UTC, date, time
 from decimal import Decimal
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -24,6 +24,7 @@ from nextclick.events.fields import declared_fields, fields_of_kind
 from nextclick.events.names import Names
 from nextclick.events.rules import Attribute
 from nextclick.events.settings import InputSettings
+from nextclick.events.times import EARLIEST
 from nextclick.events.values import Invalid
 
 CATALOG_FIELDS = declared_fields(CatalogRow)
@@ -36,7 +37,9 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {field.name: field.read for fie
 }
 _TEXTS = frozenset(fields_of_kind("text", among=CATALOG_FIELDS))
 _names = Names(_READERS)
-_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
+_Number = Annotated[float, msgspec.Meta(ge=-(2**53), le=2**53)]
+_decode_flat = msgspec.json.Decoder(dict[str, str | _Number | bool | list[str | float]]).decode
+_NARROW = 100  # columns; the caches would hold too much of wider rows
 
 
 def parse_row(data: Mapping[str, Any] | bytes) -> CatalogRow:
@@ -68,10 +71,37 @@ def flatten(row: CatalogRow) -> dict[str, Any]:
 
 
 def unflatten(data: bytes) -> CatalogRow:
-    """Reads back the JSON of `flatten`, for a row that `parse_row` gave. Only its types are checked again."""
-    attributes = _decode_object(data)
-    fields = {name: attributes.pop(name) for name in _READERS if name in attributes}
-    return msgspec.convert({**fields, "attributes": attributes}, CatalogRow)
+    """Reads back the JSON of `flatten`, within the limits of `parse_row`. Only text is not tidied again."""
+    # In so short a row no text or list can be too long.
+    if len(data) <= limits.EVENT_BYTES and data.count(b",") < limits.ATTRIBUTE_VALUES:
+        try:
+            columns = _decode_flat(data)
+            if len(columns) <= _NARROW and (names := _flat_fields(*columns)):
+                fields: dict[str, object] = {"attributes": columns}
+                for name in names:
+                    fields[name] = columns.pop(name)
+                if _is_within_limits(row := msgspec.convert(fields, CatalogRow)):
+                    return row
+        except (msgspec.DecodeError, UnicodeError, Invalid):
+            pass
+    return parse_row(data)
+
+
+@lru_cache(maxsize=1024)
+def _flat_fields(*keys: str) -> list[str]:
+    """Those that name fields, or none if `flatten` would have spelled any key otherwise."""
+    is_flat = all(key and key == _column_name(key) for key in keys)
+    return [key for key in keys if key in _READERS] if is_flat else []
+
+
+def _is_within_limits(row: CatalogRow) -> bool:
+    return (
+        values.identifier("item_id", row.item_id) is not None
+        and (row.group is None or values.identifier("group", row.group) is not None)
+        and (row.price is None or abs(row.price) < values.LARGEST_NUMBER)
+        and (row.published_at is None or (row.published_at.tzinfo is UTC and row.published_at >= EARLIEST))
+        and (row.embedding is None or _READERS["embedding"]("embedding", row.embedding) is not None)
+    )
 
 
 def patched(row: CatalogRow, patch: Mapping[str, Any]) -> CatalogRow:
@@ -148,18 +178,21 @@ def _column_name(key: Hashable) -> str:
     return name if name in _READERS else unicodedata.normalize("NFC", name and str(key)).strip().casefold()
 
 
-@lru_cache(maxsize=1024, typed=True)
 def _columns(*keys: Hashable) -> list[tuple[str, Callable[[str, Any], Any] | None, bool]]:
     """Each one's name, its reader if it is a field, and whether it may be plain text.
 
     A field's own name wins over another spelling, which is then left without a name.
     """
-    names = [_column_name(key) for key in keys]
+    names, given = [_column_name(key) for key in keys], set(keys)
     names = [
-        name * (name == key or name not in _READERS or name not in keys)
+        name * (name == key or name not in _READERS or name not in given)
         for key, name in zip(keys, names, strict=True)
     ]
     return [(name, _READERS.get(name), name in _TEXTS if name in _READERS else bool(name)) for name in names]
+
+
+_narrow_columns = lru_cache(maxsize=1024, typed=True)(_columns)
+_wide_columns = lru_cache(maxsize=2, typed=True)(_columns)
 
 
 def _row(data: object) -> CatalogRow:
@@ -171,7 +204,8 @@ def _row(data: object) -> CatalogRow:
         raise Invalid("a row must be an object", values.shown(data))
     fields: dict[str, Any] = {}
     attributes: dict[str, Attribute] = {}
-    for (name, read, is_text), value in zip(_columns(*data), data.values(), strict=True):
+    columns = _narrow_columns if len(data) <= _NARROW else _wide_columns
+    for (name, read, is_text), value in zip(columns(*data), data.values(), strict=True):
         # Most values are text that no reader would change.
         if (
             is_text
@@ -212,6 +246,9 @@ def _add_attribute(attributes: dict[str, Attribute], name: str, value: object, d
             both = [each if isinstance(each, tuple) else (each,) for each in (attributes[name], found)]
             attributes[name] = tuple(dict.fromkeys(_label(name, each) or "" for each in chain(*both)))
         values.check_count("attributes", len(attributes), limits.ATTRIBUTES)
+        if type(attributes[name]) is tuple:
+            listed = sum(len(each) for each in attributes.values() if type(each) is tuple)
+            values.check_count("values in lists", listed, limits.ATTRIBUTE_VALUES)
 
 
 def _attribute(name: str, value: object) -> Attribute | None:
@@ -222,6 +259,7 @@ def _attribute(name: str, value: object) -> Attribute | None:
     if isinstance(value, float) and not math.isfinite(value):
         return None
     if isinstance(value, (list, tuple)):
+        values.check_count("values in lists", len(value), limits.ATTRIBUTE_VALUES)
         return tuple(found for each in value if (found := _label(name, each))) or None
     return _label(name, value)
 

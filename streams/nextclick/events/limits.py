@@ -15,6 +15,7 @@ NAME_LENGTH = 200
 VALUE_LENGTH = 512
 CATALOG_ROW_BYTES = 131_072
 ATTRIBUTES = 500
+ATTRIBUTE_VALUES = 2_000  # in all the lists of a row
 EMBEDDING_LENGTH = 4_096
 # How much of its original text a reject keeps.
 ORIGINAL_LENGTH = 65_536

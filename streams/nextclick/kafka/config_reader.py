@@ -11,10 +11,11 @@ from confluent_kafka import Message
 from nextclick.catalog.rows import parse_row, unflatten
 from nextclick.changes import Changes, Erasure
 from nextclick.errors import NextclickError
+from nextclick.events import limits, values
 from nextclick.events.contract import CatalogRow
 from nextclick.events.rules import RuleChange
 from nextclick.kafka.cluster import Cluster, Offsets, Place
-from nextclick.kafka.control import ControlState, decode_control
+from nextclick.kafka.control import MESSAGE_BYTES, ControlState, decode_control
 from nextclick.kafka.headers import is_own
 from nextclick.kafka.reader import Reader, origin_of
 from nextclick.kafka.topics import Topics
@@ -23,7 +24,7 @@ from nextclick.settings import Settings
 
 log = logging.getLogger(__name__)
 
-UNREADABLE = (NextclickError, msgspec.DecodeError, ValueError, OverflowError, RecursionError)
+UNREADABLE = (NextclickError, msgspec.DecodeError, values.Invalid, ValueError, OverflowError, RecursionError)
 
 
 class ConfigReader:
@@ -84,10 +85,11 @@ class ConfigReader:
                     changes.rules.append(decode_rule_change(message))
                 elif topic == topics.catalog:
                     row = None if value is None else unflatten(value) if is_own(message) else parse_row(value)
-                    rows[row.item_id if row else (message.key() or b"").decode()] = row
+                    rows[row.item_id if row else _id_in_key(message)] = row
                 elif topic == topics.erasures and value is not None:
                     changes.erasures.append(msgspec.json.decode(value, type=Erasure))
                 elif value is not None:
+                    values.check_count("bytes", len(value), MESSAGE_BYTES)
                     self.control.add(decode_control(value))
             except Exception as error:  # whatever it is, it would come again at every start
                 log.warning("Skipped a record", extra={"origin": origin_of(message), "cause": str(error)})
@@ -98,8 +100,14 @@ class ConfigReader:
 
 def decode_rule_change(message: Message) -> RuleChange:
     if (value := message.value()) is None:
-        return RuleChange((message.key() or b"").decode())
+        return RuleChange(_id_in_key(message))
     return msgspec.json.decode(value, type=RuleChange)
+
+
+def _id_in_key(message: Message) -> str:
+    if not (found := values.text("the key", (message.key() or b"").decode(), limits.ID_LENGTH)):
+        raise values.Invalid("the key is blank")
+    return found
 
 
 def read_control(settings: Settings, cluster: Cluster) -> ControlState:

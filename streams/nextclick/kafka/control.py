@@ -6,6 +6,8 @@ from typing import Annotated
 import msgspec
 
 FIRST_GENERATION = "initial"
+MESSAGE_BYTES = 131_072
+MOST_PROBLEMS = 100
 Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
@@ -94,7 +96,7 @@ class ControlState:
     def __init__(self) -> None:
         self.generation: Generation | None = None
         self.problems: dict[str, ProblemReport] = {}
-        self.unkeyed: list[Unkeyed] = []
+        self.unkeyed: dict[int, int] | None = None  # the least of all such messages' offsets
         self.rekeyed: dict[int, int] = {}
         self.merge_request: MergeRequest | None = None
         self.documents: dict[str, str] = {}
@@ -103,9 +105,13 @@ class ControlState:
         if isinstance(message, Generation):
             self.generation = message
         elif isinstance(message, ProblemReport):
+            self.problems.pop(message.name, None)
             self.problems[message.name] = message
+            if len(self.problems) > MOST_PROBLEMS:
+                del self.problems[next(iter(self.problems))]
         elif isinstance(message, Unkeyed):
-            self.unkeyed.append(message)
+            known = message.offsets if self.unkeyed is None else self.unkeyed
+            self.unkeyed = {at: min(offset, message.offsets.get(at, 0)) for at, offset in known.items()}
         elif isinstance(message, Rekeyed):
             self.rekeyed[message.partition] = message.offset
         elif isinstance(message, MergeRequest):
@@ -116,14 +122,11 @@ class ControlState:
             else:
                 self.documents[message.name] = message.value
 
-    def first_unkeyed(self, partition: int) -> int:
-        return min(each.offsets.get(partition, 0) for each in self.unkeyed)
-
     def was_rekeyed(self, partition: int, offset: int) -> bool:
         """Whether a click there that is not keyed by its visitor has a copy, or will have."""
-        if not self.unkeyed:
+        if self.unkeyed is None:
             return False
-        return self.first_unkeyed(partition) <= offset < self.rekeyed.get(partition, offset + 1)
+        return self.unkeyed.get(partition, 0) <= offset < self.rekeyed.get(partition, offset + 1)
 
     @property
     def wanted_generation(self) -> str:

@@ -52,7 +52,8 @@ def send_feed(
         if last:  # a write that fails halfway must not leave the catalog passing for the last feed
             report(None, replace(last, digest=""))
         publish_all(publisher.remove_from_catalog, batched(difference.withdrawn))
-        publish_all(publisher.catalog, batched(row for rows in difference.changed_rows() for row in rows))
+        changed = batched(row for rows in difference.changed_rows() for row in rows)
+        publish_all(lambda rows: publisher.catalog(rows, parsed=True), changed)
     report(None, load := difference.load())
     return load
 

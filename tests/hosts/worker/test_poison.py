@@ -13,7 +13,7 @@ from nextclick import CatalogRow
 from nextclick.events.rules import Block, RuleChange
 from nextclick.hosts.replica.observations import Observation
 from nextclick.hosts.worker.quarantine import EngineFailure, Quarantine
-from nextclick.kafka.control import Generation, Unkeyed
+from nextclick.kafka.control import MOST_PROBLEMS, ControlState, Generation, ProblemReport, Unkeyed
 from tests.api.harness import Server
 from tests.hosts.harness import eventually, view
 
@@ -116,10 +116,19 @@ def test_the_quarantine_finds_exactly_the_messages_that_fail(failing, chance, pa
     pytest.fail("It took more than two restores for each")
 
 
-def test_a_catalog_beyond_max_items_is_cut_short_and_reported(make_site):
+def test_only_the_latest_problems_are_kept():
+    control = ControlState()
+    for name in map(str, [*range(MOST_PROBLEMS), 0, MOST_PROBLEMS]):
+        control.add(ProblemReport(datetime.now(UTC), name, ""))
+    assert control.problems.keys() == set(map(str, range(MOST_PROBLEMS + 1))) - {"1"}
+
+
+def test_a_catalog_beyond_its_limits_is_cut_short_and_reported(make_site):
     site = make_site(engine_max_items=1000)
     site.publisher.catalog(CatalogRow(f"item{n}") for n in range(1200)).result()
     site.publisher.catalog([CatalogRow("item1", available=False)]).result()
+    site.publisher.catalog([CatalogRow("item2", "x" * 500_000, available=False)], parsed=True).result()
+    site.publisher.remove_from_catalog(["x" * 500_000]).result()
     worker = site.start_worker()
     site.send([view("ann", item, at) for at, item in enumerate(["item0", "item1", "item2"])])
     site.send([view("bob", "item0", 5)])
@@ -128,6 +137,7 @@ def test_a_catalog_beyond_max_items_is_cut_short_and_reported(make_site):
     assert listed[0] == "item2"
     assert "item1" not in listed
     assert sum(line["count"] for line in worker.logged("Skipped catalog rows")) == 350
+    assert [line["cause"].count("too long") for line in worker.logged("Skipped a record")] == [1, 1]
     eventually(lambda: "engine.max_items" in site.run("status", status=1))
 
 

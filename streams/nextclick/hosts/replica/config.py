@@ -39,6 +39,7 @@ class ConfigFollower:
     def poll(self, seconds: float) -> bool:
         """Applies changes for about that long, and tells whether more may be waiting."""
         deadline = time.monotonic() + seconds
+        self.reader.control.documents.clear()  # only gateways need them
         while (changes := self.reader.poll(0, SLICE_RECORDS)) != Changes():
             self._apply(changes)
             if time.monotonic() >= deadline:

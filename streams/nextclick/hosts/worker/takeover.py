@@ -38,7 +38,7 @@ def take_over(
         if gap := offset_gap(place, offset, starts[place], ends[place]):
             replica.gap(gap)
             offset = min(max(offset, starts[place]), ends[place])
-        if replica.control.unkeyed and partition not in replica.control.rekeyed:
+        if replica.control.unkeyed is not None and partition not in replica.control.rekeyed:
             replica.control.add(finish_rekeying(settings, cluster, partition, offset))
         offsets[partition] = offset
     return offsets

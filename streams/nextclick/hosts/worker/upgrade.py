@@ -25,7 +25,8 @@ def finish_rekeying(settings: Settings, cluster: Cluster, partition: int, next_o
     if partition in control.rekeyed:
         return Rekeyed(partition, control.rekeyed[partition])
     committed = cluster.committed(name).get(place)
-    reached = committed.offset if committed else min(control.first_unkeyed(partition), next_offset)
+    first = min((control.unkeyed or {}).get(partition, 0), next_offset)
+    reached = committed.offset if committed else first
     with closing(Merger(settings, {place: max(reached, cluster.starts([place])[place])})) as merger:
         parsed = merger.read_to({place: next_offset})
         events = [event for read in parsed for event in read.events if not is_keyed(read.message, event)]
