@@ -181,7 +181,7 @@ class Backfill:
                 }
                 for (_, partition), read in passed.items():
                     self.state.answer_from[partition] = (read.message.offset() or 0) + 1
-            filtering = bool(control.unkeyed or after)
+            filtering = control.unkeyed is not None or after
             firsts = [read for read in parsed if not is_forwarded(read.message)]
             new = [each for read in firsts for each in read.events if not filtering or is_new(read, each)]
             yield clicks, new
