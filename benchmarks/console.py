@@ -47,7 +47,7 @@ from nextclick.stores.sql import SqlStore
 
 DAYS = 90
 TOKEN = "benchmark-token-of-a-throwaway-server"
-PAGES = [f"{page}?days={days}" for page in ("", "/results", "/behaviour") for days in ("7", "all")]
+PAGES = [f"{page}?days={days}" for page in ("", "/results", "/behaviour") for days in ("7", "30", "all")]
 PAGES += [
     "/experiments",
     "/campaigns",
@@ -119,8 +119,11 @@ def fill(database: Database, sessions: int) -> None:
             second = key if table is tables.sessions else literal(EXAMPLES[-1].id)
             rest = (value if isinstance(value, ColumnElement) else literal(value) for value in values)
             connection.execute(table.insert().from_select(list(table.c), select(key, second, *rest, moment)))
-        if database.is_postgres:
-            connection.exec_driver_sql("ANALYZE")
+    if database.is_postgres:
+        # Months of traffic would be long since vacuumed and on disk. That work must not run beside the pages.
+        with database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            connection.exec_driver_sql("VACUUM ANALYZE")
+            connection.exec_driver_sql("CHECKPOINT")
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """However sessions are spread between the engine and SQL, the figures are those of one plain analysis."""
 
 import asyncio
+import time
 from datetime import timedelta
 from typing import get_args
 
@@ -12,6 +13,7 @@ from nextclick.analytics.experiments import ExperimentResults
 from nextclick.analytics.facts import Kind, analyse
 from nextclick.analytics.summary import Summary
 from nextclick.console import background
+from nextclick.console.background import WAIT_SECONDS, SingleFlight
 from nextclick.console.figures import Figures
 from nextclick.console.open_sessions import OpenSessions
 from nextclick.demo.crowd import Crowd
@@ -101,6 +103,19 @@ def test_other_work_runs_while_sessions_are_analysed(site, monkeypatch):
         return counts
 
     assert asyncio.run(counts_in_between()) == set(range(101))
+
+
+def test_only_the_first_page_waits_for_slow_counting():
+    async def waits():
+        counting, seconds = SingleFlight(asyncio.Event().wait), []
+        for _ in range(2):
+            began = time.monotonic()
+            assert not await counting.run()
+            seconds.append(time.monotonic() - began)
+        return seconds
+
+    first, second = asyncio.run(waits())
+    assert second < WAIT_SECONDS * 0.9 < first
 
 
 def test_a_missing_half_is_named_and_the_other_shown(site):

@@ -1,11 +1,16 @@
 """Who counts in an experiment, and for what, whatever the order in which their sessions are stored."""
 
+import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from itertools import permutations
 
 import pytest
 
+from nextclick.analytics.experiment_sums import Activity, ExperimentSums, capped_size
+from nextclick.stores import tables
+from nextclick.stores.database import insert
+from nextclick.stores.enrolments import sum_rows
 from tests.analytics.visits import NOON, step, visit
 
 MINUTE, DAY = timedelta(minutes=1), timedelta(days=1)
@@ -89,3 +94,30 @@ def test_agents_that_store_one_users_devices_at_once_count_one_visitor(store, re
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(store.add_sessions, sessions))
     assert sums_of(reader) == {"a": (1, 1, 1, 24, 576)}
+
+
+@pytest.mark.parametrize("buyers", [0, 1, 4, 1000])
+def test_sizes_that_sql_folds_give_the_same_cap_and_days(database, reader, buyers):
+    chance, stored, to_come = random.Random(buyers), ExperimentSums(), ExperimentSums()
+    for number in range(buyers):
+        variant, at = chance.choice("ab"), NOON + chance.randrange(5) * DAY
+        bought = Activity(purchases=1, revenue=round(chance.lognormvariate(3, 2)))
+        stored.change(variant, at, Activity(), bought)
+        if number % 3 == 0:
+            to_come.change(
+                variant, NOON + 5 * DAY, bought, Activity(purchases=2, revenue=chance.randrange(9999))
+            )
+    with database.writing() as connection:
+        for name, rows in sum_rows({"trial": stored}, NOON).items():
+            insert(connection, tables.metadata.tables[name], rows, "add")
+
+    folded = reader.experiment_sums("trial", to_come)
+    assert len(folded.sizes) <= min(len(stored.sizes), 20)
+    for each in (stored, folded):
+        each.add(to_come)
+    cap = capped_size(folded.buyers())
+    assert cap == capped_size(stored.buyers())
+    for (_, ours), (_, whole) in zip(folded.by_day(cap), stored.by_day(cap), strict=True):
+        assert {name: sums.estimate("revenue") for name, sums in ours.items()} == {
+            name: pytest.approx(sums.estimate("revenue")) for name, sums in whole.items()
+        }

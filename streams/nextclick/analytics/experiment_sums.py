@@ -102,6 +102,14 @@ def largest_of(size: int) -> float:
     return math.pow(2, size / SIZES_A_DOUBLING)
 
 
+def capped_size(buyers: Counter[int]) -> int | None:
+    """The size that the largest buyers are counted as. None with no buyers."""
+    left, sizes = max(FEWEST_CAPPED, CAPPED_SHARE * buyers.total()), sorted(+buyers)
+    while len(sizes) > 1 and buyers[sizes[-1]] <= left:
+        left -= buyers[sizes.pop()]
+    return sizes[-1] if sizes else None
+
+
 @dataclass
 class ExperimentSums:
     """`days` is by variant and day, in UTC. `sizes` is by those and the size of a visitor's revenue."""
@@ -146,15 +154,12 @@ class ExperimentSums:
             totals[variant].add(sums)
         return dict(totals)
 
-    def capped_size(self) -> int | None:
-        """The size that the largest buyers of all variants together are counted as. None with no buyers."""
+    def buyers(self) -> Counter[int]:
+        """Of all variants together, by size."""
         buyers: Counter[int] = Counter()
         for (_, _, size), part in self.sizes.items():
             buyers[size] += part.visitors
-        left, sizes = max(FEWEST_CAPPED, CAPPED_SHARE * buyers.total()), sorted(+buyers)
-        while len(sizes) > 1 and buyers[sizes[-1]] <= left:
-            left -= buyers[sizes.pop()]
-        return sizes[-1] if sizes else None
+        return buyers
 
     def by_day(self, capped_size: int | None) -> Iterator[tuple[datetime, dict[str, VariantSums]]]:
         """The totals at the end of each day, with no visitor's revenue above the capped size."""

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from nextclick.analytics import statistics
-from nextclick.analytics.experiment_sums import ExperimentSums, VariantSums, largest_of
+from nextclick.analytics.experiment_sums import ExperimentSums, VariantSums, capped_size, largest_of
 from nextclick.analytics.statistics import Interval
 from nextclick.events.rules import Experiment
 
@@ -57,7 +57,7 @@ class ExperimentResults:
 
     def __init__(self, rule_id: str, rule: Experiment, sums: ExperimentSums) -> None:
         self.id, self.rule, self.measure = rule_id, rule, rule.measure
-        size, uncapped = sums.capped_size(), sums.totals()
+        size, uncapped = capped_size(sums.buyers()), sums.totals()
         self.revenue_cap = None if size is None else largest_of(size)
         self._days = list(sums.by_day(size))
         latest = self._in_order(self._days[-1][1] if self._days else {})

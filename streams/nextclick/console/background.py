@@ -10,6 +10,18 @@ T = TypeVar("T")
 SLICE_SECONDS = 0.001
 WAIT_SECONDS = 0.15
 
+_threads_of_pages = 0
+
+
+async def in_page_thread(work: Callable[[], T]) -> T:
+    """For work that a page waits for."""
+    global _threads_of_pages
+    _threads_of_pages += 1
+    try:
+        return await asyncio.to_thread(work)
+    finally:
+        _threads_of_pages -= 1
+
 
 async def time_sliced(items: Iterable[T]) -> AsyncIterator[T]:
     """Lets other requests run after every millisecond that the caller spends."""
@@ -17,7 +29,8 @@ async def time_sliced(items: Iterable[T]) -> AsyncIterator[T]:
     for item in items:
         yield item
         if time.perf_counter() > due:
-            await asyncio.sleep(0)
+            # A thread that reads SQL lets go of the interpreter at each row, and would wait a slice for each.
+            await asyncio.sleep(SLICE_SECONDS * 4 if _threads_of_pages else 0)
             due = time.perf_counter() + SLICE_SECONDS
 
 
@@ -28,12 +41,14 @@ class SingleFlight:
         self._work = work
         self._task: asyncio.Future[None] | None = None
         self._failure: Exception | None = None
+        self._due = 0.0
 
     async def run(self, to_the_end: bool = False) -> bool:
-        """Whether it ended within `WAIT_SECONDS`; if not, it goes on. Raises the last ended run's error."""
+        """Whether it ended within `WAIT_SECONDS` of its start. Raises the last ended run's error."""
         if self._task is None or self._task.done():
-            self._task = asyncio.ensure_future(self._attempt())
-        done, _ = await asyncio.wait([self._task], timeout=None if to_the_end else WAIT_SECONDS)
+            self._task, self._due = asyncio.ensure_future(self._attempt()), time.monotonic() + WAIT_SECONDS
+        left = max(self._due - time.monotonic(), 0)
+        done, _ = await asyncio.wait([self._task], timeout=None if to_the_end else left)
         if self._failure:
             raise self._failure
         return bool(done)

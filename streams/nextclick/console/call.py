@@ -1,6 +1,5 @@
 """What a page is given: the request, the recommender, and a way to render."""
 
-import asyncio
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -13,6 +12,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from nextclick.console import wording
 from nextclick.console.access import ROOT
+from nextclick.console.background import in_page_thread
 from nextclick.console.catalog_index import CatalogIndex
 from nextclick.console.figures import Figures
 from nextclick.console.open_sessions import open_sessions_of
@@ -114,7 +114,7 @@ class PageCall:
             "may_steer": self.key.may("merchandiser"),
             "warnings": [*self.backend.problems(), *self.figures.warnings],
         }
-        page = await asyncio.to_thread(lambda: self.console.pages.get_template(template).render(values))
+        page = await in_page_thread(lambda: self.console.pages.get_template(template).render(values))
         return HTMLResponse(page, status)
 
     def _ago(self, moment: datetime) -> str:

@@ -89,7 +89,7 @@ async def ranking(call: PageCall) -> Response:
         raise NotFound("There is no such list.")
     period, since = _period(call)
     start = page_start(call, _ROWS)
-    summary = await call.figures.summary(day_of(since), kinds=[kind], top=start + 2 * _ROWS)
+    summary = await call.figures.summary(day_of(since), traffic=False, kinds=[kind], top=start + 2 * _ROWS)
     return await call.render(
         "ranking.html",
         period=period,
@@ -103,7 +103,7 @@ async def rejects(call: PageCall) -> Response:
     period, since = _period(call)
     summary, examples, latest = await call.figures.read(
         lambda sql: (
-            sql.summary(since, results=False, kinds=["reject"], top=MOST_REASONS),
+            sql.summary(since, traffic=False, results=False, kinds=["reject"], top=MOST_REASONS),
             sql.reject_examples(),
             sql.rejects(KEPT),
         ),

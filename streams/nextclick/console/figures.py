@@ -9,7 +9,7 @@ from nextclick.analytics.experiment_sums import ExperimentSums
 from nextclick.analytics.experiments import ExperimentResults
 from nextclick.analytics.facts import Kind
 from nextclick.analytics.summary import Summary
-from nextclick.console.background import time_sliced
+from nextclick.console.background import in_page_thread, time_sliced
 from nextclick.console.open_sessions import OpenSessions
 from nextclick.errors import NextclickError
 from nextclick.events.rules import Experiment
@@ -41,25 +41,32 @@ class Figures:
             self.warn(f"Open sessions are not up to date. {error}")
 
     async def read(self, query: Callable[[SqlReader], T], otherwise: T) -> T:
-        if self._backend.reader is None:
+        if (reader := self._backend.reader) is None:
             self.warn(_NO_DATABASE)
             return otherwise
         try:
-            return await asyncio.to_thread(query, self._backend.reader)
+            return await in_page_thread(lambda: query(reader))
         except NextclickError as error:
             self.warn(f"Closed sessions are missing. {error}")
             return otherwise
 
     async def summary(
-        self, since: datetime, *, results: bool = False, kinds: Collection[Kind] = (), top: int = 100
+        self,
+        since: datetime,
+        *,
+        traffic: bool = True,
+        results: bool = False,
+        kinds: Collection[Kind] = (),
+        top: int = 100,
     ) -> Summary:
         await self.refresh()
         summary = await self.read(
-            lambda sql: sql.summary(since, results=results, kinds=kinds, top=top), Summary()
+            lambda sql: sql.summary(since, traffic=traffic, results=results, kinds=kinds, top=top), Summary()
         )
         async for hour in time_sliced(list(self.open.hours)):
             if hour >= since and (part := self.open.hours.get(hour)):
-                summary.traffic[hour].add(part.traffic[hour])
+                if traffic:
+                    summary.traffic[hour].add(part.traffic[hour])
                 for placement, result in part.results.items() if results else ():
                     summary.results[placement].add(result)
                 for kind in kinds:
@@ -80,7 +87,7 @@ class Figures:
         sums = self.open.experiments
         closed = {key_text(key) for key in rules} - sums.keys()
         sums = sums | await self.read(lambda sql: {key: sql.experiment_sums(key) for key in closed}, sums)
-        return await asyncio.to_thread(
+        return await in_page_thread(
             lambda: [
                 ExperimentResults(key, rule, sums.get(key_text(key), ExperimentSums()))
                 for key, rule in rules.items()

@@ -20,7 +20,7 @@ from nextclick.analytics.summary import Summary
 from nextclick.console.background import SingleFlight, time_sliced
 from nextclick.engine.engine import Engine
 from nextclick.engine.sessions.experiments import experiments_during
-from nextclick.engine.sessions.open_session import OpenSession
+from nextclick.engine.sessions.open_session import OpenSession, as_sessions
 from nextclick.events.contract import Session
 from nextclick.events.counting import is_action
 from nextclick.events.rules import Experiment
@@ -150,7 +150,7 @@ def open_sessions_of(backend: Backend) -> OpenSessions:
 
 
 def _copies(sessions: Sequence[OpenSession], _engine: Engine) -> list[Session]:
-    return [each.session() for each in sessions]
+    return as_sessions(sessions)
 
 
 def _count(session: Session) -> SessionCounts:
@@ -194,5 +194,5 @@ def _experiments(
     with database.reading() as connection:
         sums = dict(count_in(connection, taking_part).sums)
     for experiment, part_sums in sums.items():
-        part_sums.add(SqlReader(database).experiment_sums(experiment))
+        part_sums.add(SqlReader(database).experiment_sums(experiment, part_sums))
     return sums

@@ -36,7 +36,7 @@ PAGE_ROWS = 50
 
 
 async def campaigns(call: PageCall) -> Response:
-    summary = await call.figures.summary(EVER, results=True)
+    summary = await call.figures.summary(EVER, traffic=False, results=True)
     results = {row.name: row for row in rows_by(summary, "rule_id")}
     return await _listing(call, "campaigns", result_of=lambda rule_id: results.get(key_text(rule_id)))
 

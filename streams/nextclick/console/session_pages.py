@@ -72,6 +72,8 @@ async def session(call: PageCall) -> Response:
 
 
 async def _open(call: PageCall, visitors: list[str]) -> list[Session]:
+    if not visitors:
+        return []
     try:
         return await call.backend.inspect(lambda engine: list(filter(None, map(engine.session, visitors))))
     except NextclickError as error:

@@ -1,13 +1,14 @@
 """Reads the SQL store. Statistics come from the rollups alone, however many sessions there are."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from typing import Any, get_args
 
 import msgspec
-from sqlalchemy import BigInteger, Column, ColumnElement, Select, cast, func, select, true
+from sqlalchemy import Column, ColumnElement, Select, case, cast, func, select, true
 
-from nextclick.analytics.experiment_sums import ExperimentSums, SizeSums, VariantSums
+from nextclick.analytics.experiment_sums import ExperimentSums, SizeSums, VariantSums, capped_size
 from nextclick.analytics.facts import ItemCounts, Key, Kind, Placement, Traffic, day_of
 from nextclick.analytics.summary import Summary
 from nextclick.events.contract import Reject, Session, visitor_hash
@@ -18,6 +19,7 @@ from nextclick.stores.tables import key_text
 
 EVER = datetime.min.replace(tzinfo=UTC)
 FOR_EVER = datetime.max.replace(tzinfo=UTC)
+_QUERIES_AT_ONCE = 3
 
 
 class SqlReader:
@@ -29,6 +31,7 @@ class SqlReader:
         since: datetime = EVER,
         until: datetime = FOR_EVER,
         *,
+        traffic: bool = True,
         results: bool = True,
         kinds: Iterable[Kind] = get_args(Kind),
         top: int = 100,
@@ -38,15 +41,15 @@ class SqlReader:
         Holds the `top` keys of each of `kinds`, and no keywords. Ask only for what a page shows.
         """
         summary = Summary()
-        columns = tables.traffic.c
-        hours = select(columns.hour, *(columns[name] for name in Traffic.__struct_fields__))
-        for hour, *counts in self._rows(hours.where(columns.hour >= since, columns.hour < until)):
-            summary.traffic[hour] = Traffic(*counts)
-        for part in _parts(since, until) if results else ():
-            for placement, result in self._results(*part).items():
-                summary.results[placement].add(result)
-        for kind in kinds:
-            summary.tallies[kind].update(self._tallies(kind, since, until, top))
+        # Each ranking groups tens of thousands of rows, which both databases do without the interpreter.
+        with ThreadPoolExecutor(_QUERIES_AT_ONCE) as pool:
+            rankings = {kind: pool.submit(self._tallies, kind, since, until, top) for kind in kinds}
+            summary.traffic.update(self._traffic(since, until) if traffic else {})
+            for part in _parts(since, until) if results else ():
+                for placement, result in self._results(*part).items():
+                    summary.results[placement].add(result)
+        for kind, ranking in rankings.items():
+            summary.tallies[kind].update(ranking.result())
         return summary
 
     def period(self) -> tuple[datetime, datetime] | None:
@@ -71,16 +74,26 @@ class SqlReader:
             found.setdefault(row.experiment, {})[row.variant] = sums
         return found
 
-    def experiment_sums(self, experiment: str) -> ExperimentSums:
+    def experiment_sums(self, experiment: str, to_come: ExperimentSums | None = None) -> ExperimentSums:
+        """Sizes below the cap come as the cap's, in far fewer rows. Buyers `to_come` count for the cap."""
         sums, days, sizes = ExperimentSums(), tables.experiment_days.c, tables.experiment_revenue.c
         query = select(days.variant, days.day, *(days[name] for name in VariantSums.__struct_fields__))
         for variant, day, *counts in self._rows(query.where(days.experiment == key_text(experiment))):
             sums.days[variant, day] = VariantSums(*counts)
+
+        ours, buyers = sizes.experiment == key_text(experiment), (to_come or sums).buyers()
+        query = select(sizes["size"], _sum(sizes.visitors)).where(ours).group_by(sizes["size"])
+        buyers.update(dict(self._rows(query)))
+        if (cap := capped_size(buyers)) is None:
+            return sums
+        size = case((sizes["size"] > cap, sizes["size"]), else_=cap).label("part")
         query = select(
-            sizes.variant, sizes.day, sizes["size"], *(sizes[name] for name in SizeSums.__struct_fields__)
+            sizes.variant, sizes.day, size, *(_sum(sizes[name]) for name in SizeSums.__struct_fields__)
         )
-        for variant, day, size, *counts in self._rows(query.where(sizes.experiment == key_text(experiment))):
-            sums.sizes[variant, day, size] = SizeSums(*counts)
+        for variant, day, part, *counts in self._rows(
+            query.where(ours).group_by(sizes.variant, sizes.day, "part")
+        ):
+            sums.sizes[variant, day, part] = SizeSums(*counts)
         return sums
 
     def session(self, session_id: str) -> Session | None:
@@ -118,18 +131,24 @@ class SqlReader:
         query = select(columns.document).where(columns.session_id.in_(ids.correlate(None))).order_by(*order)
         return [msgspec.json.decode(row.document, type=Session) for row in self._rows(query)]
 
+    def _traffic(self, since: datetime, until: datetime) -> dict[datetime, Traffic]:
+        columns = tables.traffic.c
+        query = select(columns.hour, *(columns[name] for name in Traffic.__struct_fields__))
+        rows = self._rows(query.where(columns.hour >= since, columns.hour < until))
+        return {hour: Traffic(*counts) for hour, *counts in rows}
+
     def _results(
         self, start: Column[datetime], since: datetime, until: datetime
     ) -> dict[Placement, ItemCounts]:
         columns = start.table.c
         key = [columns[name] for name in Placement._fields]
-        sums = [cast(func.sum(columns[name]), columns[name].type) for name in ItemCounts.__struct_fields__]
+        sums = [_sum(columns[name]) for name in ItemCounts.__struct_fields__]
         query = select(*key, *sums).where(start >= since, start < until).group_by(*key)
         return {Placement(*row[: len(key)]): ItemCounts(*row[len(key) :]) for row in self._rows(query)}
 
     def _tallies(self, kind: Kind, since: datetime, until: datetime, top: int) -> dict[Key, int]:
         columns = tables.tallies.c
-        total = cast(func.sum(columns["count"]), BigInteger).label("total")
+        total = _sum(columns["count"]).label("total")
         query = (
             select(columns["key"], total)
             .where(columns.kind == kind, columns.day >= day_of(since), columns.day < until)
@@ -141,7 +160,12 @@ class SqlReader:
 
     def _rows(self, query: Select[*tuple[Any, ...]]) -> list[Any]:
         with self._database.reading() as connection:
-            return list(connection.execute(query))
+            return list(connection.execute(query).all())
+
+
+def _sum(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    """In the column's own type, where PostgreSQL would give a decimal."""
+    return cast(func.sum(column), column.type)
 
 
 def _parts(since: datetime, until: datetime) -> list[tuple[Column[datetime], datetime, datetime]]:
