@@ -13,7 +13,7 @@ from nextclick import CatalogRow
 from nextclick.events.rules import Block, RuleChange
 from nextclick.hosts.replica.observations import Observation
 from nextclick.hosts.worker.quarantine import EngineFailure, Quarantine
-from nextclick.kafka.control import Generation, Unkeyed
+from nextclick.kafka.control import MOST_PROBLEMS, ControlState, Generation, ProblemReport, Unkeyed
 from tests.api.harness import Server
 from tests.hosts.harness import eventually, view
 
@@ -89,17 +89,20 @@ def test_an_event_that_makes_the_engine_fail_is_set_aside_alone(make_site):
     eventually(lambda: worker.events_learned == 19)
 
 
-@given(st.sets(st.integers(0, 29), max_size=5), st.randoms())
-def test_the_quarantine_finds_exactly_the_messages_that_fail(failing, chance):
-    messages = [SimpleNamespace(offset=lambda n=n: n, topic=str, partition=int) for n in range(30)]
+@given(st.sets(st.integers(0, 29), max_size=5), st.randoms(), st.integers(1, 3))
+def test_the_quarantine_finds_exactly_the_messages_that_fail(failing, chance, partitions):
+    messages = [
+        SimpleNamespace(offset=lambda n=n: n, topic=str, partition=lambda n=n: n % partitions)
+        for n in range(30)
+    ]
     quarantine = Quarantine()
 
     def answer_all():
         answered, rejected, start = [], [], 0
         while run := messages[start : (start := start + chance.randint(1, 30))]:
-            for some, reject in quarantine.split(0, run):
+            for some, reject in quarantine.split(run):
                 offsets = [message.offset() for message in some]
-                with quarantine.blaming(0, some):
+                with quarantine.blaming(some):
                     assert reject or not failing.intersection(offsets)
                 (rejected if reject else answered).extend(offsets)
         return answered, rejected
@@ -113,10 +116,19 @@ def test_the_quarantine_finds_exactly_the_messages_that_fail(failing, chance):
     pytest.fail("It took more than two restores for each")
 
 
-def test_a_catalog_beyond_max_items_is_cut_short_and_reported(make_site):
+def test_only_the_latest_problems_are_kept():
+    control = ControlState()
+    for name in map(str, [*range(MOST_PROBLEMS), 0, MOST_PROBLEMS]):
+        control.add(ProblemReport(datetime.now(UTC), name, ""))
+    assert control.problems.keys() == set(map(str, range(MOST_PROBLEMS + 1))) - {"1"}
+
+
+def test_a_catalog_beyond_its_limits_is_cut_short_and_reported(make_site):
     site = make_site(engine_max_items=1000)
     site.publisher.catalog(CatalogRow(f"item{n}") for n in range(1200)).result()
     site.publisher.catalog([CatalogRow("item1", available=False)]).result()
+    site.publisher.catalog([CatalogRow("item2", "x" * 500_000, available=False)], parsed=True).result()
+    site.publisher.remove_from_catalog(["x" * 500_000]).result()
     worker = site.start_worker()
     site.send([view("ann", item, at) for at, item in enumerate(["item0", "item1", "item2"])])
     site.send([view("bob", "item0", 5)])
@@ -125,6 +137,7 @@ def test_a_catalog_beyond_max_items_is_cut_short_and_reported(make_site):
     assert listed[0] == "item2"
     assert "item1" not in listed
     assert sum(line["count"] for line in worker.logged("Skipped catalog rows")) == 350
+    assert [line["cause"].count("too long") for line in worker.logged("Skipped a record")] == [1, 1]
     eventually(lambda: "engine.max_items" in site.run("status", status=1))
 
 
