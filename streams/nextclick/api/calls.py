@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
-from starlette.types import Receive, Scope
+from starlette.types import Message, Receive, Scope
 
 from nextclick.api.access import is_loopback
 from nextclick.api.admission import NEW_KINDS_A_REQUEST, Caller
@@ -58,6 +58,7 @@ class Call:
     def __init__(self, site: Site, scope: Scope, receive: Receive) -> None:
         self.site, self.scope, self._receive = site, scope, receive
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.address = network_of(scope["client"][0]) if scope["client"] else ""
         self.key: Key | None = None
         self._charged = 0.0
         self._body: bytes | None = None
@@ -102,10 +103,6 @@ class Call:
         return found
 
     @property
-    def address(self) -> str:
-        return network_of(self.scope["client"][0]) if self.scope["client"] else ""
-
-    @property
     def browser(self) -> str | None:
         """The visitor's user agent, by which crawlers are known. None for local headless tests."""
         agent = self.header(b"user-agent")
@@ -125,7 +122,7 @@ class Call:
             )
 
     def charge(self, clicks: float) -> None:
-        if not self.trusted:
+        if clicks and not self.trusted:
             self._charged += clicks
             self.site.rates.charge(self.address, clicks)
 
@@ -166,26 +163,27 @@ class Call:
             self._body = body.removeprefix(b"\xef\xbb\xbf")
         return self._body
 
-    def chunks(self) -> AsyncIterator[bytes]:
+    async def chunks(self) -> AsyncIterator[bytes]:
         """The body as it comes: with no limit, and gzip not undone."""
-        return _chunks(self._receive)
+        more = True
+        while more:
+            part, more = _part_of(await self._receive())
+            yield part
 
 
-async def _chunks(receive: Receive) -> AsyncIterator[bytes]:
-    more = True
-    while more:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        more = message.get("more_body", False)
-        yield message.get("body", b"")
+def _part_of(message: Message) -> tuple[bytes, bool]:
+    """With whether more follows."""
+    if message["type"] == "http.disconnect":
+        raise ClientDisconnect
+    return message.get("body", b""), message.get("more_body", False)
 
 
 async def read_body(headers: Mapping[bytes, bytes], receive: Receive, most: int) -> bytes:
     if int(headers.get(b"content-length", 0)) > most:
         raise _too_large(most)
-    parts, size = [], 0
-    async for part in _chunks(receive):
+    parts, size, more = [], 0, True
+    while more:
+        part, more = _part_of(await receive())
         parts.append(part)
         if (size := size + len(part)) > most:
             raise _too_large(most)

@@ -16,6 +16,8 @@ def rare_collections(allocations: int = BATCHES) -> Iterator[None]:
     try:
         yield
     finally:
+        gc.freeze()  # and thawed into the oldest generation, or the next allocation would walk them all
+        gc.unfreeze()
         gc.set_threshold(*thresholds)
         atexit.register(gc.freeze)  # skips the collection at exit
 

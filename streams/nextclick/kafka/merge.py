@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import groupby
-from operator import itemgetter
-from typing import NamedTuple
+from operator import attrgetter
 
+import msgspec
 from confluent_kafka import Message
 
 from nextclick.events.contract import Event, Reject
@@ -22,7 +22,7 @@ _EARLIEST = datetime.min.replace(tzinfo=UTC)
 _Parse = Callable[[list[Message]], Parsed]
 
 
-class ParsedMessage(NamedTuple):
+class ParsedMessage(msgspec.Struct, gc=False):
     """The events of one message, each with a timestamp. `time` is its sort key."""
 
     time: datetime
@@ -47,7 +47,7 @@ class Merger:
     def read_to(self, ends: Mapping[Place, int]) -> Iterator[ParsedMessage]:
         """Everything before `ends`. Another call goes on from there."""
         streams = [self._readers[place].read_to(end, self._parser) for place, end in ends.items()]
-        return heapq.merge(*streams, key=itemgetter(0))
+        return heapq.merge(*streams, key=attrgetter("time"))
 
     def close(self) -> None:
         for each in self._readers.values():
@@ -78,14 +78,12 @@ class _PartitionReader:
             self._beyond += [message for message in messages if (message.offset() or 0) >= end]
             messages = [message for message in messages if (message.offset() or 0) < end]
         events, indexes, rejects = parser(messages)
-        arrivals, place = arrivals_of(messages), self._place
-        events_of = {
-            index: [event for _, event in pairs]
-            for index, pairs in groupby(zip(indexes, events, strict=True), itemgetter(0))
-        }
+        events_of: list[list[Event]] = [[] for _ in messages]
+        for index, event in zip(indexes, events, strict=True):
+            events_of[index].append(event)
         rejects_of = {origin: list(group) for origin, group in groupby(rejects, lambda each: each.origin)}
-        for index, message in enumerate(messages):
-            found, arrival = events_of.get(index, []), datetime.fromtimestamp(arrivals[index], UTC)
+        arrivals, place = msgspec.convert(arrivals_of(messages), list[datetime], strict=False), self._place
+        for message, found, arrival in zip(messages, events_of, arrivals, strict=True):
             for event in found:
                 if event.timestamp is None:
                     event.timestamp = self._time = arrival

@@ -295,8 +295,7 @@ async def _let_requests_through() -> None:
 def _cut_by_cost(events: Sequence[Event]) -> Iterator[tuple[int, int]]:
     start = cost = 0
     for stop, event in enumerate(events, 1):
-        cost += event_cost(event)
-        if cost >= _CLICKS_AT_ONCE or stop == len(events):
+        if stop == len(events) or (cost := cost + event_cost(event)) >= _CLICKS_AT_ONCE:
             yield start, stop
             start, cost = stop, 0
 

@@ -144,10 +144,10 @@ class EmbeddedState:
         self.rule_history[: len(old)] = [each for each in old if each.rule and standing[each.id] is each]
 
     def _remember(self, output: Output, now: float) -> None:
-        answers = zip(output.answered, output.recommendations, strict=True)
-        last = {event.visitor_id: (event, made) for event, made in answers if event.consent}
-        for event, made in last.values():
-            self._forget(visitor := visitor_hash(event.visitor_id))
+        answers = zip(output.owners, output.answered, output.recommendations, strict=True)
+        last = {owner.key: (event, made) for owner, event, made in answers if owner.key}
+        for visitor, (event, made) in last.items():
+            self._forget(visitor)
             packed = _encode(Stored(made, self._in_view(event), event.options))
             self._latest[visitor] = now, packed
             self._latest_bytes += len(packed)
