@@ -1,16 +1,18 @@
 """Which pins and campaigns want a place in a list, given the session's searches."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from nextclick.catalog.text import as_number, as_text, normalise, ranged, words
 from nextclick.engine.reasons import CAMPAIGN, PINNED
-from nextclick.engine.sessions.searches import MOST_SHARED, QUERY, Search, Searches, weighted
+from nextclick.engine.sessions.open_session import OpenSession
+from nextclick.engine.sessions.searches import QUERY, Search, Searches
+from nextclick.events.contract import Keyword
 from nextclick.events.rules import Campaign, Pin, Range
 
 _CAMPAIGNS_TRIED = 4  # the best match may be the very item in view
+_MOST_SEARCHES, _MOST_SESSIONS = 4096, 50_000  # whose matches are kept
 
 _Key = tuple[str, str]  # a keyword's parameter and value
 
@@ -46,22 +48,27 @@ class Promotions:
         self._places = {key: WantedPlace(position, 1, CAMPAIGN, key) for key in self._triggers}
         always = ((-each.importance, 0.0, key) for key, each in self._triggers.items() if each.always)
         self._always = sorted(always)[:_CAMPAIGNS_TRIED]
-        self._matches = lru_cache(MOST_SHARED)(self._find_matches)
         self._before_any_search = self._with_best(self._always)
-        self._wanted: WeakKeyDictionary[Searches, tuple[WantedPlace, ...]] = WeakKeyDictionary()
+        self._matches = lru_cache(_MOST_SEARCHES)(self._find_matches)
+        self._by_session: dict[str, tuple[Searches, tuple[WantedPlace, ...]]] = {}
 
-    def wanted(self, searches: Searches | None) -> tuple[WantedPlace, ...]:
+    def wanted(self, current: OpenSession) -> tuple[WantedPlace, ...]:
         """All pins, and as alternatives for one place the campaigns that match best."""
+        searches = current.searches
         if searches is None or not self._by_hint:
             return self._before_any_search
-        if (found := self._wanted.get(searches)) is None:
-            found = self._wanted[searches] = self._with_best(self._always + self._triggered(searches))
-        return found
+        known = self._by_session.get(current.session_id)
+        if known is None or known[0] is not searches:
+            if len(self._by_session) >= _MOST_SESSIONS:
+                self._by_session.clear()
+            triggered = self._triggered(searches, current.profile.keywords)
+            known = self._by_session[current.session_id] = searches, self._with_best(self._always + triggered)
+        return known[1]
 
     def _with_best(self, matches: list[tuple[float, float, str]]) -> tuple[WantedPlace, ...]:
         return (*self._pins, *[self._places[match[2]] for match in sorted(matches)[:_CAMPAIGNS_TRIED]])
 
-    def _triggered(self, searches: Searches) -> list[tuple[float, float, str]]:
+    def _triggered(self, searches: Searches, keywords: Iterable[Keyword]) -> list[tuple[float, float, str]]:
         """Each campaign's importance, and the profile's weight on what triggers it, both negated."""
         matched: dict[str, set[_Key]] = {}
         by_facet: dict[str, dict[str, set[_Key]]] = {}
@@ -73,8 +80,9 @@ class Promotions:
         for rule_id, facets in by_facet.items():
             if len(facets) == len(self._triggers[rule_id].facets):
                 matched[rule_id] = matched[rule_id].union(*facets.values())
-        keywords = weighted(searches) if matched else ()
-        weights = [((keyword.parameter, keyword.value), keyword.weight) for keyword in keywords]
+        weights = (
+            [((keyword.parameter, keyword.value), keyword.weight) for keyword in keywords] if matched else []
+        )
         return [
             (-self._triggers[rule_id].importance, -sum([w for key, w in weights if key in keys]), rule_id)
             for rule_id, keys in matched.items()

@@ -105,7 +105,7 @@ class Constraints:
     def _place(self, current: OpenSession, plan: Plan, context: Context) -> tuple[int, int, int]:
         """The run of placements that rules and new items want, and the list's turn."""
         added_at, tables, new = self._catalog.added_at, self.planner.tables, _NO_ITEMS
-        wanted = plan.rules.promotions.wanted(current.searches)
+        wanted = plan.rules.promotions.wanted(current)
         if not (wanted or added_at):
             return 0, 0, 0
         drawn = xxh3_64_intdigest(current.session_id.encode(), current.event_count)

@@ -152,7 +152,7 @@ class ShownList(Struct, omit_defaults=True, gc=False):
     notice: str | None = None
 
 
-class Keyword(Struct, frozen=True, gc=False):
+class Keyword(Struct, gc=False):
     parameter: str
     value: str
     weight: float

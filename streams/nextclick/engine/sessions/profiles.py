@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from nextclick.engine.sessions.open_session import OpenSession
-from nextclick.engine.sessions.searches import QUERY, WORD, Search, Searches, weighted
+from nextclick.engine.sessions.searches import QUERY, WORD, Search, Searches
 from nextclick.events.bots import is_bot
 from nextclick.events.contract import FUNNEL, Event, Profile
 
@@ -25,10 +25,10 @@ def new_search(current: OpenSession, event: Event, referrer: str | None) -> Sear
     return None if repeats else search
 
 
-def note_search(current: OpenSession, searches: Searches) -> None:
-    """Takes the session's searches, now with one more."""
+def note_search(current: OpenSession, search: Search) -> None:
     profile = current.profile
-    current.searches, profile.keywords = searches, weighted(searches)
+    current.searches = (current.searches or Searches()).after(search)
+    profile.keywords = current.searches.weighted()
     profile.searches += 1
     steadiest = profile.keywords[0].parameter
     profile.visitor_type = QUERY if steadiest == WORD else steadiest

@@ -16,7 +16,6 @@ V = TypeVar("V")
 
 QUERY, WORD = "query", "word"
 SPELLING = ""  # the parameter of `stems`; no facet can have this name
-MOST_SHARED = 1 << 12  # searches, and sessions' runs of them, whose results are kept
 
 _REFERRER_TERMS = ("q", "query", "utm_term")
 _MOST_WORDS = 8
@@ -34,7 +33,7 @@ class Search(Struct, frozen=True, cache_hash=True, gc=False):
     @classmethod
     def of(cls, event: Event, referrer: str | None) -> "Search | None":
         query, facets = event.query or (referrer and _search_term(referrer)) or "", event.facets or {}
-        return _normalised(query, *zip(facets, map(tuple, facets.values()), strict=True))
+        return _normalised(query, *[(name, tuple(values)) for name, values in facets.items()])
 
     def keywords(self) -> Mapping[tuple[str, str], int]:
         """Each (parameter, value) with its kind, the most telling first."""
@@ -49,64 +48,65 @@ class Search(Struct, frozen=True, cache_hash=True, gc=False):
             yield f"*{letters[-5:]}"
 
 
-@lru_cache(maxsize=MOST_SHARED)
+@lru_cache(maxsize=1 << 12)
 def _normalised(query: str, *facets: tuple[str, tuple[str, ...]]) -> Search | None:
     pairs = {(normalise(name), as_text(value)) for name, values in facets for value in values}
     search = Search(normalise(query), tuple(sorted(filter(all, pairs))))
     return search if search.query or search.facets else None
 
 
-@lru_cache(maxsize=MOST_SHARED)
+@lru_cache(maxsize=1 << 12)
 def _keywords(search: Search) -> dict[tuple[str, str], int]:
     found = {(QUERY, search.query): steps.QUERY} if search.query else {}
     found |= {(name, ranged(name, value)): steps.FACET for name, value in search.facets}
     return found | {(WORD, word): steps.WORD for word in words(search.query)[:_MOST_WORDS]}
 
 
-class Searches(Struct, frozen=True, eq=False, weakref=True):
-    """Sessions with the same searches often share one, and so what is worked out from it.
+@lru_cache(maxsize=1 << 12)
+def _shares(search: Search) -> dict[str, dict[str, float]]:
+    """By parameter, each value's share of this one use."""
+    given: dict[str, list[str]] = {}
+    for parameter, value in search.keywords():
+        given.setdefault(parameter, []).append(value)
+    return {parameter: dict.fromkeys(values, 1 / len(values)) for parameter, values in given.items()}
 
+
+class Searches(Struct, gc=False):
+    """
     A parameter weighs by how often it was used, and shares that weight among its values:
 
-    >>> searches = NO_SEARCHES
+    >>> searches = Searches()
     >>> for city in ("oslo", "riga", "rome"):
-    ...     searches = after(searches, Search("", (("city", city), ("price", "120"))))
-    >>> [(keyword.value, round(keyword.weight, 2)) for keyword in weighted(searches)]
+    ...     searches = searches.after(Search("", (("city", city), ("price", "120"))))
+    >>> [(keyword.value, round(keyword.weight, 2)) for keyword in searches.weighted()]
     [('100–150', 0.5), ('oslo', 0.17), ('riga', 0.17), ('rome', 0.17)]
     """
 
     recent: tuple[Search, ...] = ()
     uses: dict[str, dict[str, float]] = {}
 
+    def after(self, search: Search) -> "Searches":
+        uses = self.uses.copy()
+        for parameter, given in _shares(search).items():
+            if parameter not in uses:
+                uses[parameter] = _latest(given, _MOST_VALUES)  # shared, as none is changed in place
+                continue
+            shares = uses.pop(parameter).copy()
+            for value, share in given.items():
+                shares[value] = shares.pop(value, 0) + share
+            uses[parameter] = _latest(shares, _MOST_VALUES)
+        return Searches((*self.recent[-7:], search), _latest(uses, _MOST_PARAMETERS))
 
-NO_SEARCHES = Searches()
-
-
-@lru_cache(maxsize=MOST_SHARED)
-def after(earlier: Searches, search: Search) -> Searches:
-    given: dict[str, list[str]] = {}
-    for parameter, value in search.keywords():
-        given.setdefault(parameter, []).append(value)
-    uses = earlier.uses.copy()
-    for parameter, values in given.items():
-        shares = dict(uses.pop(parameter, ()))
-        for value in values:
-            shares[value] = shares.pop(value, 0) + 1 / len(values)
-        uses[parameter] = _latest(shares, _MOST_VALUES)
-    return Searches((*earlier.recent[-7:], search), _latest(uses, _MOST_PARAMETERS))
-
-
-@lru_cache(maxsize=MOST_SHARED)
-def weighted(searches: Searches) -> tuple[Keyword, ...]:
-    """The heaviest first. They add up to 1, less any that are cut off."""
-    total = sum(map(sum, map(dict.values, searches.uses.values())))
-    keywords = [
-        Keyword(parameter, value, share / total)
-        for parameter, shares in searches.uses.items()
-        for value, share in shares.items()
-    ]
-    keywords.sort(key=_weight, reverse=True)
-    return tuple(keywords[:_PROFILE_KEYWORDS])
+    def weighted(self) -> tuple[Keyword, ...]:
+        """The heaviest first. They add up to 1, less any that are cut off."""
+        total = sum(map(sum, map(dict.values, self.uses.values())))
+        keywords = [
+            Keyword(parameter, value, share / total)
+            for parameter, shares in self.uses.items()
+            for value, share in shares.items()
+        ]
+        keywords.sort(key=_weight, reverse=True)
+        return tuple(keywords[:_PROFILE_KEYWORDS])
 
 
 def _latest(entries: dict[str, V], most: int) -> dict[str, V]:
