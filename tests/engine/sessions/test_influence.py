@@ -10,6 +10,7 @@ from nextclick.events.rules import ListOptions
 from tests.engine.clicks import event, ids_for, items_for
 
 STRANGER = "f" * 12
+DAY = 86_400
 
 
 @pytest.fixture
@@ -61,6 +62,22 @@ def test_a_site_behind_one_proxy_still_learns():
     engine = Engine()
     engine.process(event(f"v{n}", item, n, sender=STRANGER) for n in range(200) for item in "ab")
     assert engine.stats().held_back == 0 and engine.neighbours("a")[0].after > 190
+
+
+def test_and_does_so_under_each_new_days_name():
+    engine = Engine()
+    for day in range(3):
+        engine.process(
+            event(f"v{n}", item, day * DAY + n, sender=f"{day:012x}") for n in range(200) for item in "ab"
+        )
+    assert engine.stats().held_back == 0
+
+
+def test_one_days_flood_buys_no_influence_on_the_next(engine):
+    for day, sender in enumerate([STRANGER, "e" * 12]):
+        before = engine.stats().held_back
+        engine.process(event(f"s{n}", f"x{n}", day * DAY + 4000, sender=sender) for n in range(10_000))
+        assert engine.stats().held_back - before > 9900
 
 
 def test_a_page_is_listed_only_once_several_visitors_have_opened_it():

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from nextclick.events.contract import FUNNEL, Event
 
-_HALF_LIFE = 86400.0
+_DAY = _HALF_LIFE = 86400.0
 _ALLOWANCE = 60.0  # of items and searches, as a decayed count
 _SHARE_OF_OTHERS = 0.02  # more is allowed on a busy site, where an office or a mobile network is one sender
 _FEWEST_OTHERS = 5.0
@@ -37,8 +37,8 @@ class InfluenceRecord(Struct):
 
 
 class Influence:
-    """`traffic` is a decayed count of the events of all senders, and of callers with a key, which the
-    engine adds to it.
+    """`traffic` is a decayed count of the events of all senders that were not held back, and of callers
+    with a key, which the engine adds to it.
     """
 
     def __init__(self, saved: InfluenceRecord | None = None) -> None:
@@ -55,19 +55,21 @@ class Influence:
         """Whether an event with a sender may teach, and whether that sender is bounded at all."""
         assert event.sender
         if time > self.at:
+            if time // _DAY > self.at // _DAY:
+                self._forget_lone_sender()
             self.traffic, self.at = (
                 self.traffic * 2 ** (-(time - self.at) / _HALF_LIFE if self.at else 0),
                 time,
             )
-        self.traffic += 1
         sender = self.senders.pop(event.sender, None) or _Sender(self.at)
         self.senders[event.sender] = sender
         if len(self.senders) > _MOST_SENDERS:
             self.senders.popitem(last=False)
         left = 2 ** ((sender.at - self.at) / _HALF_LIFE)
-        sender.at, sender.sent, sender.taught = self.at, sender.sent * left + 1, sender.taught * left
+        sender.at, sender.sent, sender.taught = self.at, sender.sent * left, sender.taught * left
         others = self.traffic - sender.sent
         if others < _FEWEST_OTHERS:
+            self.traffic, sender.sent = self.traffic + 1, sender.sent + 1
             return True, False
         step = FUNNEL.get(event.type, 1)
         named = [
@@ -79,11 +81,19 @@ class Influence:
         if repeats or sender.taught + cost > _ALLOWANCE + _SHARE_OF_OTHERS * others:
             self.held_back += 1
             return False, True
-        sender.taught += cost
+        self.traffic, sender.sent, sender.taught = self.traffic + 1, sender.sent + 1, sender.taught + cost
         sender.named |= dict.fromkeys(named)
         while len(sender.named) > _MOST_NAMED:
             del sender.named[next(iter(sender.named))]
         return True, True
+
+    def _forget_lone_sender(self) -> None:
+        """Senders get new names each day. A proxy's past must not then pass for other people's traffic."""
+        if (
+            self.senders
+            and self.traffic - (last := next(reversed(self.senders.values()))).sent < _FEWEST_OTHERS
+        ):
+            self.traffic, last.sent = self.traffic - last.sent, 0.0
 
     def is_confirmed(self, name: str, witness: str, needed: int) -> bool:
         """Whether so many witnesses have now named this new item or keyword. Only hashes are kept."""
