@@ -183,6 +183,7 @@ class Session(Struct, gc=False):
     prices: dict[str, float] | None = None  # in the catalog, of the items of orders that give none
     implausible: list[int] | None = None  # the numbers, from 1, of orders and refunds that are not believed
     experiments: dict[str, datetime | None] | None = None  # once closed: those that ran in it, and their ends
+    surplus: bool = False  # it is no visit, as its sender had opened too many sessions
 
 
 class Reject(Struct, gc=False):

@@ -103,7 +103,7 @@ class OpenSession(Struct, array_like=True, gc=False):
         )
         session.bot, session.held_back, session.user_id = self.bot, self.held_back, self.user_id
         if base := self.base:
-            session.trimmed, session.prices = base.trimmed, base.prices
+            session.trimmed, session.prices, session.surplus = base.trimmed, base.prices, base.surplus
             session.implausible, session.experiments = base.implausible, base.experiments
         return session
 

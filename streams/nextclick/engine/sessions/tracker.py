@@ -16,6 +16,7 @@ from nextclick.engine.sessions.orders import CountedLines
 from nextclick.engine.sessions.revenue import RevenueCheck
 from nextclick.engine.sessions.trimming import MOST_STORED, trim
 from nextclick.engine.sessions.users import Users
+from nextclick.engine.sessions.visits import VisitCheck
 from nextclick.events.contract import USER_PREFIX, CatalogRow, Event, Profile, Reject, user_hash, visitor_hash
 
 CLOCK_SLACK = 300.0
@@ -52,6 +53,7 @@ class SessionTracker:
         self.by_key: dict[str, OpenSession] = {}
         self.erased: OrderedDict[str, float] = OrderedDict()
         self.users, self.counted_lines, self.revenue = Users(), CountedLines(), RevenueCheck()
+        self.visits = VisitCheck()
         self._too_long: dict[int, OpenSession] = {}
         self.signed_out: list[str] = []  # devices whose link was dropped for lack of room
         self._queues: dict[int, IdleQueue] = {}  # by partition
@@ -130,6 +132,8 @@ class SessionTracker:
                     self.add(
                         current := _new(late + clock.closed_early, event, key, partition, time, active_at)
                     )
+                    if not self.visits.believe(event.sender, moment):
+                        current.details().surplus = True
                 else:
                     current = found
                     # Two workers that each opened it must agree on the one that closes it.

@@ -13,6 +13,7 @@ from nextclick.engine.sessions.revenue import RevenueCheck
 from nextclick.engine.sessions.tracker import Clock
 from nextclick.engine.sessions.users import Users
 from nextclick.engine.sessions.visitors import Exclusions
+from nextclick.engine.sessions.visits import VisitCheck
 from nextclick.engine.snapshot.format import Section, write
 from nextclick.engine.snapshot.reader import SnapshotReader, as_misfit
 from nextclick.engine.sources import Source
@@ -47,6 +48,7 @@ class _PeopleRecord(Struct):
     typed_alone: dict[str, list[int]] = {}
     influence: InfluenceRecord | None = None
     revenue: RevenueCheck = field(default_factory=RevenueCheck)
+    visits: VisitCheck = field(default_factory=VisitCheck)
 
 
 class _VocabularyRecord(Struct):
@@ -89,6 +91,7 @@ def save(state: State, file: BinaryIO, host_records: Mapping[str, Struct]) -> No
             model.typed_alone,
             state.influence.record(),
             sessions.revenue,
+            sessions.visits,
         ),
         "vocabulary": _VocabularyRecord(
             item_ids,
@@ -133,6 +136,7 @@ def load(reader: SnapshotReader, settings: EngineSettings | None) -> State:
     state.sessions.users, state.influence = Users(people.users), Influence(people.influence)
     model.buyers.numbers, model.buyers.free = OrderedDict(people.buyers), people.free_buyers
     model.typed_alone, state.sessions.revenue = people.typed_alone, people.revenue
+    state.sessions.visits = people.visits
 
     names = reader.record("vocabulary", _VocabularyRecord)
     if len(names.items) > model.items.capacity:
