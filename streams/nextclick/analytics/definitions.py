@@ -5,7 +5,8 @@ redeliveries and repeated order lines, and keeps no session without consent. An 
 refund counts for nothing (`engine/sessions/revenue.py`).
 
 A visit: a session that counts, with at least one action. Requests, impressions, refunds and sign-outs are
-not actions.
+not actions. A surplus session, one of too many from one sender, is no visit (`engine/sessions/visits.py`).
+Only its revenue counts, and what it adds for a visitor who is in an experiment already.
 
 A conversion: a visit with a purchase.
 
@@ -45,7 +46,7 @@ def actions(totals: SessionTotals) -> int:
 
 
 def is_visit(session: Session) -> bool:
-    if not counts(session):
+    if not counts(session) or session.surplus:
         return False
     return any(map(is_action, believed_events(session))) or bool(
         session.trimmed and actions(session.trimmed.totals)

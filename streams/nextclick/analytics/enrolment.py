@@ -35,15 +35,14 @@ class Participation(Struct, gc=False):
     @classmethod
     def of(cls, session: Session, totals: SessionTotals) -> "Participation":
         clicks: dict[str, int] = {}
-        for listed in totals.listed:
+        exposures, lists = ([], []) if session.surplus else (totals.exposures, totals.listed)
+        for listed in lists:
             if listed.clicked and (experiment := listed.placement[3]):
                 clicks[experiment] = clicks.get(experiment, 0) + listed.clicked
-        ends = {each.experiment: None for each in totals.exposures} | (session.experiments or {})
+        ends = {each.experiment: None for each in exposures} | (session.experiments or {})
         users = users_of(session)
         who = visitor_hash(session.visitor_id), users[-1] if users else ""
-        return cls(
-            session.session_id, *who, session.started_at, ends, totals.exposures, totals.progress, clicks
-        )
+        return cls(session.session_id, *who, session.started_at, ends, exposures, totals.progress, clicks)
 
     def first_exposure(self, experiment: str) -> Exposure | None:
         end = self.end(experiment)

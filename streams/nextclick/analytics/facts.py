@@ -77,6 +77,7 @@ class Traffic(Counts):
     implausible: int = 0
     held_back: int = 0
     earlier: int = 0
+    surplus: int = 0
 
 
 class Placement(NamedTuple):
@@ -119,6 +120,11 @@ def analyse(session: Session) -> Facts:
         return Facts(hour, Traffic(bots=1))
     ledger = whole_ledger(session)
     totals = ledger.totals
+    if session.surplus:
+        traffic = Traffic(
+            revenue=totals.revenue, refunded=totals.refunded, implausible=totals.implausible, surplus=1
+        )
+        return Facts(hour, traffic, totals)
     facts = Facts(hour, _traffic(session, totals), totals, list_outcomes(session, ledger))
     for each in totals.listed:
         placement = Placement(*each.placement)

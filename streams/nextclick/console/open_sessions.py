@@ -155,7 +155,7 @@ def _copies(sessions: Sequence[OpenSession], _engine: Engine) -> list[Session]:
 
 def _count(session: Session) -> SessionCounts:
     facts, keys = analyse(session), []
-    if not session.bot:
+    if not (session.bot or session.surplus):
         acts = filter(is_action, believed_events(session))
         keys += [("actions", minute_of(event.timestamp)) for event in acts if event.timestamp]
         keys += [("judged", minute_of(each.at)) for each in facts.lists if each.hit is not None]

@@ -24,6 +24,7 @@ from nextclick.settings import EngineSettings
 ABOUT_LISTS = frozenset({"request", "impression"})
 CRAWLER, REPEATED, NO_CONSENT = "from crawlers", "sent again", "without consent"
 IMPLAUSIBLE, REFUSED = "implausible", "refused by the engine"
+SURPLUS = "from an address with too many sessions"
 _LEFT_OUT = -1
 
 
@@ -102,7 +103,9 @@ class CountedLog:
         for session in sessions:
             self.visits += is_visit(session)
             places, cause = self._unclosed.pop(session.session_id).places, CRAWLER
-            if counts(session):
+            if session.surplus:
+                cause = SURPLUS
+            elif counts(session):
                 places, cause = [places[number - 1] for number in session.implausible or ()], IMPLAUSIBLE
             for place in places:
                 self.left_out[cause] += self._sessions[place] != _LEFT_OUT

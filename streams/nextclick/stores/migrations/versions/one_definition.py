@@ -37,6 +37,7 @@ def upgrade() -> None:
         implausible=sa.BigInteger,
         held_back=sa.BigInteger,
         earlier=sa.BigInteger,
+        surplus=sa.BigInteger,
     )
     op.execute("UPDATE traffic SET earlier = sessions")
     op.add_column("lists", sa.Column("earlier", sa.Boolean, nullable=False, server_default=sa.true()))
