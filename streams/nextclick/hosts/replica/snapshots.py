@@ -3,12 +3,13 @@
 import logging
 import os
 import re
+import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import msgspec
 
@@ -94,20 +95,16 @@ class Snapshots:
     def write(self, engine: "Engine", progress: Progress, kind: str = LIVE) -> None:
         """The file appears whole or not at all."""
         path = self.folder / f"{time.time_ns()}-{progress.generation}.{kind}"
-        partial = path.with_name(f".{path.name}.partial")
         with self._writing():
-            try:
-                with partial.open("wb") as file:
-                    engine.snapshot(file, {"worker": progress})
-                    file.flush()
-                    os.fsync(file.fileno())
-                partial.replace(path)
-            finally:
-                partial.unlink(missing_ok=True)
-            folder = os.open(self.folder, os.O_RDONLY)
-            os.fsync(folder)
-            os.close(folder)
+            with self._replacing(path) as file:
+                engine.snapshot(file, {"worker": progress})
             self._expire(progress.generation if kind == LIVE else None)
+
+    def rewrite(self, saved: Saved, engine: "Engine", progress: Progress) -> None:
+        """Raises `FileNotFoundError` if the file has expired meanwhile."""
+        with self._replacing(saved.path) as file:
+            engine.snapshot(file, {"worker": progress})
+            saved.path.stat()
 
     def write_in_child(self, engine: "Engine", progress: Progress) -> None:
         """Returns as soon as the process is forked. `wait` tells how it went."""
@@ -142,6 +139,21 @@ class Snapshots:
             with suppress(FileNotFoundError):
                 if time.time() - partial.stat().st_mtime > 3600:
                     partial.unlink()
+
+    @contextmanager
+    def _replacing(self, path: Path) -> Iterator[BinaryIO]:
+        partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+        try:
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        folder = os.open(self.folder, os.O_RDONLY)
+        os.fsync(folder)
+        os.close(folder)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

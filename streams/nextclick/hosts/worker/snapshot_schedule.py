@@ -4,6 +4,7 @@ import logging
 import time
 
 from nextclick.hosts.replica.replica import Replica
+from nextclick.hosts.replica.scrubbing import Scrubber
 from nextclick.hosts.replica.snapshots import KEPT, LIVE, Progress, Snapshots
 from nextclick.hosts.worker.metrics import WorkerMetrics
 from nextclick.settings import Settings
@@ -21,6 +22,7 @@ class SnapshotSchedule:
     def __init__(self, settings: Settings, metrics: WorkerMetrics) -> None:
         self._snapshots = Snapshots(settings)
         self._snapshots.prepare()
+        self._scrubber = Scrubber(settings)
         self._seconds = settings.worker.snapshot_seconds
         self._metrics = metrics
         self._check_at = 0.0
@@ -38,6 +40,8 @@ class SnapshotSchedule:
         if time.monotonic() < self._check_at:
             return False
         self._check_at = time.monotonic() + min(CHECK_SECONDS, self._seconds / 2)
+        if is_leader:
+            self._scrubber.poll(replica)
         saved = self._snapshots.saved(LIVE)
         if saved:
             self._metrics.snapshot_time.set(saved[0].time_ns / 1e9)
@@ -56,6 +60,7 @@ class SnapshotSchedule:
         self._metrics.snapshot_pause.set(time.perf_counter() - began)
 
     def take_last(self, replica: Replica) -> None:
+        self._scrubber.close()
         self._record_result(self._snapshots.wait(block=True))
         # Our own last batches too, or their expiry would look like a gap after a long stop.
         list(replica.catch_up_observations())
