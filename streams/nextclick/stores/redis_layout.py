@@ -74,4 +74,6 @@ def _advice(error: Exception) -> str:
         return "Redis Cluster is not supported: use one primary, with cluster mode off."
     if isinstance(error, NoPermissionError) or "permission" in said or "acl" in said.split():
         return "Give our user the keys, channels and commands that docs/managed.md lists."
+    if "unknown command" in said:
+        return "If it is a Sentinel, give NEXTCLICK_REDIS an address that follows the primary."
     return "Check NEXTCLICK_REDIS, or start one with `nextclick stack up`."
