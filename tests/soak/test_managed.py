@@ -16,10 +16,10 @@ from nextclick.settings import load_settings
 from nextclick.stores.database import Database
 from nextclick.stores.reader import SqlReader
 from tests.api.harness import Server
-from tests.hosts.harness import Site, assert_each_counted_once, eventually, flowing, traffic
+from tests.hosts.harness import Site, assert_each_counted_once, eventually, flowing, traffic, view
 from tests.hosts.worker.test_group import await_answers
 from tests.soak.brokers import addresses, brokers
-from tests.stores.redis_servers import Endpoint, redis_server
+from tests.stores.redis_servers import Endpoint, redis_server, sentinel
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -160,6 +160,39 @@ def test_personal_lists_are_back_soon_after_redis_fails_over(make_site, tmp_path
                 lambda answer=answer: new.exists(f"{site.settings.prefix}:v1:visitor:{answer.visitor_id}")
             )
         assert not worker.logged("Discarding memory")
+
+
+def test_personal_lists_follow_a_failover_by_sentinel(make_site, tmp_path):
+    with (
+        redis_server(tmp_path) as old,
+        redis_server(tmp_path, "--replicaof", "127.0.0.1", old.port) as new,
+        sentinel(tmp_path, old) as watcher,
+        closing(Endpoint(old.port)) as endpoint,
+    ):
+        site = make_site(redis=endpoint.url, admin_token="t" * 32)
+        worker = site.start_worker()
+        with Server(tmp_path / "gateway", site.environment) as gateway:
+
+            def is_answered(visitor):
+                endpoint.target = int(
+                    watcher.execute_command("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "shop")[1]
+                )
+                return not gateway.ask(visitor, item_id="tent").get("fallback")
+
+            eventually(lambda: is_answered("ann"))
+            eventually(
+                lambda: [
+                    each for each in watcher.sentinel_slaves("shop") if each["master-link-status"] == "ok"
+                ]
+            )
+            old.process.kill()
+            site.send([view("bob", "tent")])
+            eventually(lambda: is_answered("cat") and endpoint.target == new.port)
+        eventually(lambda: new.exists(f"{site.settings.prefix}:v1:visitor:bob"))
+        assert not worker.logged("Discarding memory")
+
+        site.environment["NEXTCLICK_REDIS"] = watcher.url
+        assert "If it is a Sentinel" in site.run("status", status=1)
 
 
 def stored_sessions(site):

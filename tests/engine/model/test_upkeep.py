@@ -59,6 +59,14 @@ def test_erasure_drops_a_visitor_and_holds_through_a_restore_and_a_replay():
     assert [each.event_count for each in engine.close_sessions().sessions] == [1]
 
 
+def test_only_the_latest_marks_of_erasure_are_kept(monkeypatch):
+    monkeypatch.setattr("nextclick.engine.sessions.tracker.MOST_ERASED", 3)
+    engine, keys = Engine(), [visitor_hash(str(number)) for number in range(5)]
+    for key in keys:
+        engine.erase(key, at(0))
+    assert list(engine.erasures) == keys[2:]
+
+
 def test_an_erasure_that_comes_late_spares_the_visit_begun_since():
     engine = Engine()
     engine.process([event("ann", "a"), event("ann", "b", 4000)])

@@ -13,10 +13,12 @@ STRANGER = "f" * 12
 DAY = 86_400
 
 
-@pytest.fixture
-def engine():
+@pytest.fixture(params=["no catalog", "catalog"])
+def engine(request):
     """Twenty items are popular, and `rare` ones have had two clicks each."""
     engine, chance = Engine(), random.Random(0)
+    if request.param == "catalog":
+        engine.update_catalog({"item_id": f"{kind}{n}"} for kind in ("i", "rare") for n in range(20))
     for number in range(300):
         items = [f"rare{number // 2}"] if number < 16 else [f"i{n}" for n in chance.sample(range(20), 3)]
         engine.process(event(f"v{number}", item, number * 10, sender=f"{number:012x}") for item in items)
@@ -35,8 +37,9 @@ def test_made_up_ids_reach_no_list_and_take_no_room(engine):
     assert engine.stats().items == items and not any("fake" in item for item in home(engine))
 
 
-def test_many_purchases_under_new_ids_take_one_place_at_most(engine):
-    engine.process(event(f"s{n}", f"rare{n % 8}", 3700 + n, "purchase", sender=STRANGER) for n in range(200))
+@pytest.mark.parametrize("take", [Engine.process, Engine.learn], ids=["owner", "replica"])
+def test_many_purchases_under_new_ids_take_one_place_at_most(engine, take):
+    take(engine, (event(f"s{n}", f"rare{n % 8}", 3700 + n, "purchase", sender=STRANGER) for n in range(200)))
     assert sum("rare" in item for item in home(engine)) <= 1
     assert engine.stats().held_back >= 190
 
