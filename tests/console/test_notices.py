@@ -49,8 +49,8 @@ def test_what_was_held_back_or_counted_by_the_earlier_method_is_shown(tmp_path):
     site.process(Event(f"v{n}", "view", now, "tent") for n in range(50))
     site.process(Event(f"s{n}", "purchase", now, "tent", value=5, sender="f" * 12) for n in range(30))
     text = site.read(overview)
-    assert "set aside as implausible: 20." in text
-    assert "Sessions that taught nothing: 20." in text
+    assert "set aside as implausible: 20. They are in no figure. Sessions" in text
+    assert "Sessions that taught nothing: 9." in text
     assert "Sessions beyond their address's share: 9." in text
 
     site.closed += site.engine.close_sessions().sessions
@@ -58,7 +58,7 @@ def test_what_was_held_back_or_counted_by_the_earlier_method_is_shown(tmp_path):
     with site.database.writing() as connection:
         connection.execute(tables.traffic.update().values(earlier=7))
     assert all(
-        "7 of these 71 sessions were counted by the earlier method" in site.read(page)
+        "7 of these 60 sessions were counted by the earlier method" in site.read(page)
         for page in (overview, results)
     )
 
