@@ -46,7 +46,7 @@ def _pages_wait(monkeypatch):
 
 def test_what_was_held_back_or_counted_by_the_earlier_method_is_shown(tmp_path):
     site, now = ShownSite(tmp_path / "site.db"), datetime.now(UTC)
-    site.process(Event(f"v{n}", "view", now, "tent") for n in range(50))
+    site.process(Event(f"v{n}", "view", now, f"tent{n % 2}") for n in range(50))
     site.process(Event(f"s{n}", "purchase", now, "tent", value=5, sender="f" * 12) for n in range(30))
     text = site.read(overview)
     assert "set aside as implausible: 20. They are in no figure. Sessions" in text

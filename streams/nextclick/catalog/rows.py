@@ -73,7 +73,8 @@ def flatten(row: CatalogRow) -> dict[str, Any]:
 def unflatten(data: bytes) -> CatalogRow:
     """Reads back the JSON of `flatten`, within the limits of `parse_row`. Only text is not tidied again."""
     # In so short a row no text or list can be too long.
-    if len(data) <= limits.EVENT_BYTES and data.count(b",") < limits.ATTRIBUTE_VALUES:
+    size, most = len(data), limits.ATTRIBUTE_VALUES
+    if size < most or (size <= limits.EVENT_BYTES and data.count(b",") < most):
         try:
             columns = _decode_flat(data)
             if len(columns) <= _NARROW and (names := _flat_fields(*columns)):
