@@ -10,12 +10,15 @@ from nextclick.events.rules import ListOptions
 from tests.engine.clicks import event, ids_for, items_for
 
 STRANGER = "f" * 12
+DAY = 86_400
 
 
-@pytest.fixture
-def engine():
+@pytest.fixture(params=["no catalog", "catalog"])
+def engine(request):
     """Twenty items are popular, and `rare` ones have had two clicks each."""
     engine, chance = Engine(), random.Random(0)
+    if request.param == "catalog":
+        engine.update_catalog({"item_id": f"{kind}{n}"} for kind in ("i", "rare") for n in range(20))
     for number in range(300):
         items = [f"rare{number // 2}"] if number < 16 else [f"i{n}" for n in chance.sample(range(20), 3)]
         engine.process(event(f"v{number}", item, number * 10, sender=f"{number:012x}") for item in items)
@@ -34,8 +37,9 @@ def test_made_up_ids_reach_no_list_and_take_no_room(engine):
     assert engine.stats().items == items and not any("fake" in item for item in home(engine))
 
 
-def test_many_purchases_under_new_ids_take_one_place_at_most(engine):
-    engine.process(event(f"s{n}", f"rare{n % 8}", 3700 + n, "purchase", sender=STRANGER) for n in range(200))
+@pytest.mark.parametrize("take", [Engine.process, Engine.learn], ids=["owner", "replica"])
+def test_many_purchases_under_new_ids_take_one_place_at_most(engine, take):
+    take(engine, (event(f"s{n}", f"rare{n % 8}", 3700 + n, "purchase", sender=STRANGER) for n in range(200)))
     assert sum("rare" in item for item in home(engine)) <= 1
     assert engine.stats().held_back >= 190
 
@@ -61,6 +65,22 @@ def test_a_site_behind_one_proxy_still_learns():
     engine = Engine()
     engine.process(event(f"v{n}", item, n, sender=STRANGER) for n in range(200) for item in "ab")
     assert engine.stats().held_back == 0 and engine.neighbours("a")[0].after > 190
+
+
+def test_and_does_so_under_each_new_days_name():
+    engine = Engine()
+    for day in range(3):
+        engine.process(
+            event(f"v{n}", item, day * DAY + n, sender=f"{day:012x}") for n in range(200) for item in "ab"
+        )
+    assert engine.stats().held_back == 0
+
+
+def test_one_days_flood_buys_no_influence_on_the_next(engine):
+    for day, sender in enumerate([STRANGER, "e" * 12]):
+        before = engine.stats().held_back
+        engine.process(event(f"s{n}", f"x{n}", day * DAY + 4000, sender=sender) for n in range(10_000))
+        assert engine.stats().held_back - before > 9900
 
 
 def test_a_page_is_listed_only_once_several_visitors_have_opened_it():

@@ -143,7 +143,7 @@ def _with(sessions: Sequence[OpenSession], events: Iterable[Any], lists: Iterabl
             each.user_id,
         )
         if base := each.base:
-            session.trimmed, session.prices = base.trimmed, base.prices
+            session.trimmed, session.prices, session.surplus = base.trimmed, base.prices, base.surplus
             session.implausible, session.experiments = base.implausible, base.experiments
         found.append(session)
     return found
