@@ -16,7 +16,7 @@ for _name in "_optimize_final_module", "_finalize_final_module", "codegen":
         raise ImportError(f"This version of numba has no {_name}. Install the one that nextclick asks for.")
 
 
-class _Program(JITCodeLibrary):
+class _KernelLibrary(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:  # as numba marks those that it has linked in
@@ -24,8 +24,8 @@ class _Program(JITCodeLibrary):
         super()._optimize_final_module()  # type: ignore[no-untyped-call]
 
 
-class _Part(JITCodeLibrary):
-    """Only linked into programs, and never run alone."""
+class _InnerLibrary(JITCodeLibrary):
+    """Only linked into kernels, and never run alone."""
 
     def _optimize_final_module(self) -> None:
         pass
@@ -39,7 +39,7 @@ class _Part(JITCodeLibrary):
 
 
 class KernelCompiler(Compiler):
-    library: type[JITCodeLibrary] = _Program
+    library: type[JITCodeLibrary] = _KernelLibrary
 
     def compile_extra(self, func: Any) -> Any:
         self.state.library = self.library(self.state.targetctx.codegen(), func.__qualname__)
@@ -48,4 +48,4 @@ class KernelCompiler(Compiler):
 
 
 class InnerCompiler(KernelCompiler):
-    library = _Part
+    library = _InnerLibrary
