@@ -28,6 +28,8 @@ MOST_LINES = 250  # of one event; the models do not learn further ones
 
 # The types whose item counts. A page that the visitor enters on, or asks from, shows its item.
 _LEVELS = {**FUNNEL, "enter": 1, "request": 1, "dismiss": 0}
+_NO_PLAIN_CLICKS = frozenset({"purchase", "request", "dismiss"})
+_NO_SEARCH = 0, 0, 0  # its terms, its words, and where they begin
 _FIRST_ONLY = (
     NEW_SESSION
     | NEW_VISITOR
@@ -92,13 +94,12 @@ class StepBuffer:
         else:
             self._influence.traffic += 1
             flags |= TEACHES | self._day_flag
-        first_term = term_count = word_count = user_slot = item = 0
+        search, user_slot = _NO_SEARCH, 0
         if event.query or event.facets or referrer:
-            first_term = len(self._terms)
             terms, words = search_terms(self._state, current, event, referrer, flags, witness)
-            self._terms += terms + words
-            term_count, word_count = len(terms), len(words)
-            flags = flags & ~TRAINS | SEARCH if terms else flags
+            if terms:
+                search, flags = (len(terms), len(words), len(self._terms)), flags & ~TRAINS | SEARCH
+                self._terms += terms + words
         if current.user:
             event = event if event.user_id else replace(event, user_id=current.user_id)  # for the sources
             if not flags & PASSING:
@@ -106,58 +107,53 @@ class StepBuffer:
                 flags |= is_new
         elif kind == "sign_out":
             event = replace(event, user_id=None)
-        buyer = self._buyers.get(current.user or current.key, 0)
-        level, first_listed, listed, moved = _LEVELS.get(kind), 0, 0, False
+        level, buyer = _LEVELS.get(kind), self._buyers.get(current.user or current.key, 0)
         if level is None or not (item_id or (event.item_ids and kind != "enter")):
             if kind == "remove_from_cart":
                 profiles.take_from_cart(current.profile, event.item_ids or [item_id or ""])
-            flags, level, item_id = flags & ~TRAINS, level if kind in FUNNEL else 0, None
-        elif event.item_ids or kind != "view" or current.results:
-            # Each item takes a step, and the first of them has what an example needs.
-            items = list(
-                dict.fromkeys([*(event.item_ids or () if kind != "enter" else ()), *filter(None, [item_id])])
-            )
-            item_id, noted = (
-                items[-1],
-                [self._note_item(current, each, kind, level, flags, witness) for each in items],
-            )
-            noted = [*noted[:-1][: MOST_LINES - 1], noted[-1]]
-            if kind == "purchase" and current.key:
-                buyer, is_new = self._model.buyers.of_buyer(current.person)
-                flags |= is_new
-            first_listed, listed, flags = self._list_for_example(
-                current, kind, items, [n for n, _ in noted], flags
-            )
-            for place, (item, own) in enumerate(noted[:-1]):
-                lines = 0 if place else len(noted) - 1
-                common = time, current.slot, item, flags | own, level, user_slot, buyer, 0
-                self._append(
-                    _pack_step(*common, term_count, word_count, first_term, first_listed, listed, lines),
-                    event,
-                )
-                flags = flags & ~_FIRST_ONLY | (CONTINUES if flags & PASSING else 0)
-            item, flags = noted[-1][0], flags | noted[-1][1]
+            item, flags, level, item_id = 0, flags & ~TRAINS, FUNNEL.get(kind, 0), None
+        elif event.item_ids or kind in _NO_PLAIN_CLICKS or current.results:
+            last = self._add_items(current, event, item_id, time, flags, witness, user_slot, search)
+            return kind not in ("request", "dismiss") and profiles.note_click(current, last)
         else:
             item, own = self._note_item(current, item_id or "", kind, level, flags, witness)
             flags = flags | own if item else flags & ~TRAINS | own
-        if level and item_id is not None and kind != "request":
-            current.profile.clicks += 1
-            if item_id != current.last_item:
-                current.last_item, moved = item_id, True
-                current.moves += 1
-                if current.moves >= profiles.HURRIED_MOVES:
-                    profiles.check_pace(current)
-        step = _pack_head(time, current.slot, item, flags, level or 0)
-        if user_slot or buyer or term_count or listed:
-            step += _pack_tail(
-                user_slot, buyer, 0, term_count, word_count, first_term, first_listed, listed, 0
-            )
-        else:
-            step += _NO_TAIL
-        self._steps.append(step)
+        step = _pack_head(time, current.slot, item, flags, level)
+        has_tail = user_slot or buyer or search is not _NO_SEARCH
+        self._steps.append(
+            step + (_pack_tail(user_slot, buyer, 0, *search, 0, 0, 0) if has_tail else _NO_TAIL)
+        )
         self.specs.append(NO_LIST)
         self.events.append(event)
-        return moved
+        return item_id is not None and profiles.note_click(current, item_id)
+
+    def _add_items(
+        self,
+        current: OpenSession,
+        event: Event,
+        item_id: str | None,
+        time: float,
+        flags: int,
+        witness: str | None,
+        user_slot: int,
+        search: tuple[int, int, int],
+    ) -> str:
+        """Each item takes a step, and the first of them has what an example needs. Gives the last item."""
+        kind, level, buyer = event.type, _LEVELS[event.type], self._buyers.get(current.person, 0)
+        items = list(
+            dict.fromkeys([*(event.item_ids or () if kind != "enter" else ()), *filter(None, [item_id])])
+        )
+        noted = [self._note_item(current, each, kind, level, flags, witness) for each in items]
+        del noted[MOST_LINES - 1 : -1]
+        if kind == "purchase" and current.key:
+            buyer, is_new = self._model.buyers.of_buyer(current.person)
+            flags |= is_new
+        *listed, flags = self._list_for_example(current, kind, items, [item for item, _ in noted], flags)
+        for place, (item, own) in enumerate(noted):
+            head, lines = (time, current.slot, item, flags | own, level), 0 if place else len(noted) - 1
+            self._append(_pack_step(*head, user_slot, buyer, 0, *search, *listed, lines), event)
+            flags = flags & ~_FIRST_ONLY | (CONTINUES if flags & PASSING else 0)
+        return items[-1]
 
     def ask(
         self, current: OpenSession, event: Event, time: float, placement: int, item_ids: Iterable[str]

@@ -9,7 +9,7 @@ from nextclick.events.contract import FUNNEL, Event, Profile
 
 MOST_ITEMS = 250
 _MOST_MOVES = 500
-HURRIED_MOVES, _MOVES_A_SECOND = 40, 2
+_HURRIED_MOVES, _MOVES_A_SECOND = 40, 2
 
 
 def new_search(current: OpenSession, event: Event, referrer: str | None) -> Search | None:
@@ -33,7 +33,18 @@ def note_search(current: OpenSession, search: Search) -> None:
     steadiest = profile.keywords[0].parameter
     profile.visitor_type = QUERY if steadiest == WORD else steadiest
     current.moves += 1
-    check_pace(current)
+    _check_pace(current)
+
+
+def note_click(current: OpenSession, item_id: str) -> bool:
+    """Whether it is a move to another item."""
+    current.profile.clicks += 1
+    if item_id == current.last_item:
+        return False
+    current.last_item, current.moves = item_id, current.moves + 1
+    if current.moves >= _HURRIED_MOVES:
+        _check_pace(current)
+    return True
 
 
 def in_cart(profile: Profile) -> list[str]:
@@ -46,10 +57,10 @@ def take_from_cart(profile: Profile, item_ids: Iterable[str]) -> None:
             profile.items[item_id] = FUNNEL["view"]
 
 
-def check_pace(current: OpenSession) -> None:
+def _check_pace(current: OpenSession) -> None:
     """A move is a search, or a click on another item than the last."""
     moves, seconds = current.moves, current.latest - current.started
-    if moves > _MOST_MOVES or (moves >= HURRIED_MOVES and moves > _MOVES_A_SECOND * seconds):
+    if moves > _MOST_MOVES or (moves >= _HURRIED_MOVES and moves > _MOVES_A_SECOND * seconds):
         current.bot = True
 
 
