@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from confluent_kafka import (
+    Consumer,
     ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
@@ -14,8 +15,8 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
-from nextclick.kafka.clients import REQUEST_SECONDS, Unreachable, connect
-from nextclick.kafka.topics import partition_counts
+from nextclick.kafka.clients import REQUEST_SECONDS, Unreachable, connect, make_consumer
+from nextclick.kafka.topics import Topics, partition_counts
 from nextclick.settings import Settings
 
 Answer = TypeVar("Answer")
@@ -46,11 +47,12 @@ class Cluster:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.admin = connect(settings)
+        self._consumers: dict[tuple[str, bool], Consumer] = {}
 
     def reconnect(self) -> None:
         """A client that has outlived its brokers may never find a group's coordinator again."""
         try:
-            self.admin = connect(self._settings)
+            self.admin, self._consumers = connect(self._settings), {}
         except Unreachable as error:
             raise KafkaException(KafkaError(KafkaError._TRANSPORT, str(error))) from None
 
@@ -85,12 +87,15 @@ class Cluster:
         return {place: ends[place] if offset < 0 else offset for place, offset in found.items()}
 
     def committed(self, group: str, *, stable: bool = True) -> dict[Place, TopicPartition]:
-        """With `stable`, waits for the open transactions that hold offsets of the group."""
+        """In the clicks, sessions and sources. With `stable`, waits for transactions that hold them."""
+        topics = Topics(self._settings.prefix)
 
         def ask() -> list[TopicPartition]:
-            request = [ConsumerGroupTopicPartitions(group)]
-            answer = self.admin.list_consumer_group_offsets(request, require_stable=stable, **_timeout())
-            return _checked(answer[group].result().topic_partitions)
+            places = self.places(topics.clicks, topics.sessions, *self._settings.worker.sources)
+            wanted = [TopicPartition(*place) for place in places]
+            return (
+                _checked(self._consumer(group, stable).committed(wanted, REQUEST_SECONDS)) if wanted else []
+            )
 
         return {(each.topic, each.partition): each for each in self._with_retries(ask) if each.offset >= 0}
 
@@ -116,6 +121,16 @@ class Cluster:
                 raise
             return []
         return [member.client_id for member in found.members]
+
+    def _consumer(self, group: str, stable: bool) -> Consumer:
+        """It joins no group. An admin client would crash the process if a broker answered NOT_COORDINATOR."""
+        if (consumer := self._consumers.get((group, stable))) is None:
+            level = "read_committed" if stable else "read_uncommitted"
+            consumer = make_consumer(self._settings, group, {"isolation.level": level})
+            # Else librdkafka looks for the coordinator before it is connected, and pauses.
+            consumer.list_topics(Topics(self._settings.prefix).clicks, timeout=REQUEST_SECONDS)
+            self._consumers[group, stable] = consumer
+        return consumer
 
     def _offsets(self, places: Iterable[Place], spec: Any, level: IsolationLevel) -> Offsets:
         request = {TopicPartition(*place): spec for place in places}
