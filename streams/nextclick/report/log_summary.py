@@ -45,7 +45,7 @@ class LogSummary:
         self, log: Log, engine: Engine, on_events: Callable[[int], object]
     ) -> Iterator[list[Session]]:
         for events, _ in log:
-            output = engine.learn(events)
+            output = engine.learn(events, practise=True)
             for reject in output.rejects:
                 self.set_aside[reject.reason] += 1
                 self.examples.setdefault(reject.reason, reject)

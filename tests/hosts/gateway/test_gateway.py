@@ -99,7 +99,8 @@ def test_without_redis_events_are_still_taken(gateway, tmp_path, visitor):
             assert served["fallback"] and ids(served) == shelf.items[1:5]
             assert other.admin.delete("/v1/visitors/someone").status_code == 503
             # What one gateway changes, the other merges with.
-            other.call("PATCH", "/v1/catalog", [{"item_id": shelf.items[0], "price": 1}])
+            unsure = other.admin.patch("/v1/catalog", json=[{"item_id": shelf.items[0], "price": 1}])
+            assert unsure.status_code == 503 and "Send it again" in unsure.json()["error"]
             gateway.call("PATCH", "/v1/catalog", [{"item_id": shelf.items[0], "title": "New"}])
             row = other.call("GET", f"/v1/catalog/{shelf.items[0]}")
             assert (row["price"], row["title"]) == (1, "New")

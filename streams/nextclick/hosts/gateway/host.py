@@ -229,18 +229,24 @@ class Gateway(Backend):
     async def _write_patches(self, patches: Sequence[tuple[str, Mapping[str, Any]]]) -> None:
         if len(patches) > _ROWS_AT_ONCE:  # a wrong one must be found before any is written
             await asyncio.to_thread(self._patched, patches)
+        was_alone = True
         for part in parts(patches, _ROWS_AT_ONCE):
-            async with self._catalog_lock():
+            async with self._catalog_lock() as held:
+                was_alone &= held
                 await self.catch_up()
                 rows = await asyncio.to_thread(self._patched, part)
                 await _confirmed(await asyncio.to_thread(self._publisher.catalog, rows))
         await self.catch_up()
+        if not was_alone:
+            raise Unavailable(
+                "The patch is written, but without Redis another gateway's may replace it. Send it again."
+            )
 
     @asynccontextmanager
-    async def _catalog_lock(self) -> AsyncIterator[None]:
+    async def _catalog_lock(self) -> AsyncIterator[bool]:
         """A patch publishes a whole row, so no other gateway may write between its read and its write.
 
-        Without Redis it goes ahead, since sold-out items must still leave the popular lists.
+        Without Redis it gives False and goes ahead, since sold-out items must still leave the popular lists.
         """
         name = f"{self.settings.prefix}:{FORMAT}:catalog-lock"
         lock, held = self._lock_client.lock(name, _LOCK_SECONDS, sleep=0.005), False
@@ -251,7 +257,7 @@ class Gateway(Backend):
             except RedisError:  # after a failover our connection leads to a replica, or nowhere
                 await self._lock_client.connection_pool.disconnect()
         try:
-            yield
+            yield held
         finally:
             if held:
                 with suppress(RedisError):
