@@ -16,7 +16,6 @@ from nextclick_models.base.arithmetic import LOG2_E, ZERO, as_int, exp2
 from nextclick_models.base.candidates import CANDIDATE, SHORTLIST, VIEWED, end, put
 from nextclick_models.base.compiled import Array, Record, glue, inline, inner, kernel
 from nextclick_models.base.pool import CandidatePool, clear, draw_shortlist
-from nextclick_models.base.rows import add_row
 from nextclick_models.base.specs import ListSpecs, product_of
 from nextclick_models.base.steps import CART, HOME, ITEM_PAGE, RESULTS, SEARCH_PAGE
 from nextclick_models.ranker import network
@@ -290,5 +289,4 @@ def _answer_from_one_signal(ranking: _Ranking, output: int, spec: Record, state:
 def merge_items(signals: Signals, item: int, product: int, now: float) -> None:
     """Adds what was counted for an item to the product that it has become a variant of."""
     popularity.merge(signals.popularity, item, product)
-    for rows in signals.neighbours:
-        add_row(rows, item, product, now)
+    neighbours.merge(signals.neighbours, item, product, now)

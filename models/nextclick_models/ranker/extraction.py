@@ -13,7 +13,7 @@ from nextclick_models.base.steps import CART, EARLIER, HOME, RESULTS, SEARCH, WE
 from nextclick_models.ranker.features import AT, CONTEXT_AT
 from nextclick_models.signals import embeddings, text
 from nextclick_models.signals.content import ATTRIBUTES, CODES, has_code
-from nextclick_models.signals.neighbours import Neighbours
+from nextclick_models.signals.neighbours import Neighbours, time_at
 from nextclick_models.signals.orders import Orders, weight_of
 from nextclick_models.signals.popularity import HALF_LIVES, log_count_of_one
 from nextclick_models.signals.signals import Signals
@@ -140,7 +140,7 @@ def _extract_likeness(example: Record, facts: Array, state: Record, has_title: b
 def _extract_session(context: Array, state: Record, neighbours: Neighbours, stats: Array) -> None:
     last = state.items[0] if state.current else np.uint32(0)
     head = neighbours.after.heads[last]
-    slow_left, fast_left = decays(state.now - head.epoch)
+    slow_left, fast_left = decays(time_at(neighbours, state.now) - head.epoch)
     context[CONTEXT_AT.constant] = ONE
     context[CONTEXT_AT.clicks] = squash(state.clicks)
     context[CONTEXT_AT.first_item] = state.current <= 1

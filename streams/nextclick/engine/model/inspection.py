@@ -7,6 +7,7 @@ import numpy as np
 from nextclick.engine.model.model import Model
 from nextclick.engine.sessions.searches import SPELLING
 from nextclick_models.base.rows import SLOW_HALF_LIFE
+from nextclick_models.signals.neighbours import counts_of
 
 
 class Neighbour(NamedTuple):
@@ -26,7 +27,7 @@ class KeywordCount(NamedTuple):
 
 def neighbours(model: Model, item_id: str) -> list[Neighbour]:
     item = model.variants.product_number(item_id)
-    after, before = (dict(rows.counts(item, model.now)) for rows in model.signals.neighbours[:2])
+    after, before = counts_of(model.signals.neighbours, item, model.now)
     found = [
         Neighbour(_id_of(model, other), after.get(other, 0), before.get(other, 0)) for other in after | before
     ]
