@@ -87,7 +87,7 @@ def _run(ranking: _Ranking, batch: StepBatch, rows: Array, popular: Array) -> No
         listed, spans = batch.listed[step.first_listed :][: step.listed_count], batch.bought.spans[index]
         if step.flags & steps.TRAINS:
             _train(ranking, batch, index, listed, batch.bought.items[spans[0] : spans[1]], popular[index, :0])
-        _learn(signals, step, state, listed)
+        _learn(signals, batch.taken[index : index + step.event_lines + 1], state, listed)
         if spec.top:
             eligible.best_eligible(signals.popularity, specs, spec, state, popular[index])
         if spec.outputs >> LEARNED & 1:
@@ -118,12 +118,16 @@ def _placement_of(step: Record, state: Record) -> int:
 
 
 @glue
-def _learn(signals: Signals, step: Record, state: Record, listed: Array) -> None:
+def _learn(signals: Signals, lines: Array, state: Record, listed: Array) -> None:
+    """`lines` are the step and, at an event's first, those of its other items."""
+    step = lines[0]
     neighbours.learn(signals.neighbours, state)
     embeddings.learn(signals.embeddings, state)
     keywords.learn(signals.keywords, state)
     content.learn(signals.content, state)
     popularity.learn(signals.popularity, state)
+    if state.flags & steps.COUNTS and state.flags & steps.MOVED and state.clicks == 1:
+        popularity.learn_entry(signals.popularity, lines, state.counted_at)
     if step.flags & steps.ORDERS and step.flags & steps.TEACHES:
         orders.learn(
             signals.orders, as_int(step.buyer), listed, as_int(step.event_lines) + 1, state.counted_at

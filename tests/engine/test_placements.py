@@ -94,6 +94,21 @@ def test_home_leads_with_what_the_buyer_often_buys(grocer):
     assert (best.item_id, best.reason) == ("milk3", "You often buy this")
 
 
+def test_home_learns_that_what_is_bought_alone_is_what_a_visit_is_for():
+    """Each buyer has bought all their items equally often, and one of them by itself."""
+    engine, chance = Engine(), random.Random(2)
+    own = {f"b{n}": [f"i{item}" for item in chance.sample(range(40), 7)] for n in range(60)}
+    for week in range(12):
+        orders = [
+            (week * 7 + chance.uniform(0, 6), buyer, lines)
+            for buyer, (alone, *bulk) in own.items()
+            for lines in (alone, " ".join(bulk))
+        ]
+        engine.process([order(buyer, lines, day) for day, buyer, lines in sorted(orders)])
+    engine = restored(engine)
+    assert sum(ids_for(engine, home(buyer, 85))[0] == items[0] for buyer, items in own.items()) >= 54
+
+
 def test_a_bought_item_comes_back_only_if_its_kind_is_bought_again(grocer):
     engine = restored(grocer)
     engine.process([order("ann", "milk11 tv5", 140)])

@@ -15,7 +15,13 @@ from nextclick_models.signals import embeddings, text
 from nextclick_models.signals.content import ATTRIBUTES, CODES, has_code
 from nextclick_models.signals.neighbours import Neighbours, time_at
 from nextclick_models.signals.orders import Orders, weight_of
-from nextclick_models.signals.popularity import HALF_LIVES, log_count_of_one
+from nextclick_models.signals.popularity import (
+    ENTRY_HALF_LIVES,
+    HALF_LIVES,
+    Popularity,
+    entry_count,
+    log_count_of_one,
+)
 from nextclick_models.signals.signals import Signals
 from nextclick_models.signals.text_index import TextIndex
 
@@ -57,6 +63,7 @@ def _extract_popularity(example: Record, pool: CandidatePool, stats: Array, now:
         item = stats[example.items[lane]]
         for span in range(len(HALF_LIVES)):
             features[AT.clicks_5_minutes + span, lane] = item.log_count[span] - log_count_of_one(now, span)
+        features[AT.clicks_ever, lane] = squash(item.moves) * np.float32(0.5)
         features[AT.age, lane] = (
             squash((now - item.first_seen) * (1 / HOUR)) * np.float32(0.5) if item.moves else ZERO
         )
@@ -66,10 +73,19 @@ def _extract_popularity(example: Record, pool: CandidatePool, stats: Array, now:
         features[AT.item_bias, lane] = item.bias
         features[AT.prescore, lane] = squash(pool.prescore[pool.shortlist[lane]] * np.float32(500))
     values = features.flat
-    for index in range(AT.clicks_5_minutes * SHORTLIST, AT.age * SHORTLIST):
+    for index in range(AT.clicks_5_minutes * SHORTLIST, AT.clicks_ever * SHORTLIST):
         # Near log2(1 + count), from log2(count).
         log_count = max(values[index], np.float32(-1000))
         values[index] = (log_count + np.sqrt(log_count * log_count + np.float32(4))) * np.float32(0.125)
+
+
+@inner
+def _extract_entries(example: Record, popularity: Popularity, now: float) -> None:
+    _use(example, AT.entries_minute, AT.entries_2_weeks + 1)
+    for span in range(len(ENTRY_HALF_LIVES)):
+        for lane in range(example.size):
+            count = entry_count(popularity, example.items[lane], span, now)
+            example.features[AT.entries_minute + span, lane] = squash(count)
 
 
 @inner
@@ -205,10 +221,13 @@ def _extract_purchases(example: Record, pool: CandidatePool, bought: Array, fact
                 ONE,
                 squash(own.count * np.float32(2.5)),
             )
+            features[AT.bought_portion, lane] = squash(own.portion * np.float32(10))
             features[AT.bought_share, lane] = squash(own.share * np.float32(15))
             features[AT.bought_orders, lane] = squash(own.orders)
             features[AT.bought_since, lane] = squash(own.since) * np.float32(0.5)
             features[AT.bought_lately, lane] = ONE / (ONE + own.since)
+            features[AT.bought_on_this_weekday, lane] = abs(own.since - 7 * np.rint(own.since / 7)) < 0.5
+            features[AT.bought_at_this_hour, lane] = 0.5 - 2 * abs(own.since - np.rint(own.since))
             if own.orders > 1:
                 features[AT.due_by_own_gap, lane] = squash(own.since / (own.own_gap + ONE))
             features[AT.due_by_usual_gap, lane] = min(own.since / (own.usual_gap + ONE), ONE)
@@ -298,6 +317,7 @@ def extract(
         _extract_purchases(example, pool, bought, facts)
     if placement == HOME:
         _extract_evidence(example, pool, AT.next_visit_slow, AT.next_visit_fast + 1)
+        _extract_entries(example, signals.popularity, state.now)
     if placement in (HOME, CART) and signals.orders.line_count[0]:
         _extract_orders(example, pool, signals.orders, state.now, placement == CART)
     if placement == RESULTS:

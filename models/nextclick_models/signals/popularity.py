@@ -1,4 +1,4 @@
-"""How much each item is clicked, over four spans of time.
+"""How much each item is clicked, over four spans of time, and how often visits begin with it.
 
 An item's `log_count` is log2(decayed count) + time / half-life. It changes only when the item is clicked,
 so a leaderboard stays in order by moving that one item.
@@ -10,13 +10,14 @@ import numpy as np
 
 from nextclick_models.base.arithmetic import DAY, HOUR, MINUTE, ONE, as_int, exp2, log2, log_sum
 from nextclick_models.base.candidates import POPULAR
-from nextclick_models.base.compiled import Array, Record, inline, inner, record, zero
+from nextclick_models.base.compiled import Array, Float, Record, inline, inner, record, zero
 from nextclick_models.base.pool import CandidatePool, offer
 from nextclick_models.base.signal import Expired, Sizes
 from nextclick_models.base.steps import COUNTS, MOVED, TEACHES
 
 HALF_LIVES = (5 * MINUTE, HOUR, DAY, 7 * DAY)
 RISING_SPAN, TRENDING_SPAN, LASTING_SPAN, WEEK_SPAN = range(len(HALF_LIVES))
+ENTRY_HALF_LIVES = (MINUTE, 5 * MINUTE, 3 * HOUR, 14 * DAY)
 _QUIET_TREND = np.float32(1500)  # pseudo-counts: on a quiet site, what trends is mostly chance
 _LONG_AGO = 3650 * DAY  # makes a log count of zero mean no clicks, even in a log dated 1970
 
@@ -33,19 +34,22 @@ STATS = record(
 
 class Popularity(NamedTuple):
     stats: Array  # by item
+    entries: Array  # by item: log counts of the visits that began with it
     rising: Array
     trending: Array
     lasting: Array
 
     @classmethod
     def empty(cls, max_items: int) -> "Popularity":
-        return cls(np.zeros(max_items, STATS), *(np.zeros(size, np.uint32) for size in (16, 32, 256)))
+        by_item = np.zeros(max_items, STATS), np.zeros((max_items, len(ENTRY_HALF_LIVES)))
+        return cls(*by_item, *(np.zeros(size, np.uint32) for size in (16, 32, 256)))
 
     def arrays(self, used: Sizes) -> dict[str, Array]:
-        return self._asdict() | {"stats": self.stats[: used.items]}
+        return self._asdict() | {"stats": self.stats[: used.items], "entries": self.entries[: used.items]}
 
     def sweep(self, expired: Expired) -> None:
-        zero(self.stats, np.flatnonzero(expired.items))
+        for by_item in self.stats, self.entries:
+            zero(by_item, np.flatnonzero(expired.items))
         for leaders in self.rising, self.trending, self.lasting:
             gone = expired.items[leaders]
             leaders[:] = np.pad(leaders[~gone], (0, int(gone.sum())))
@@ -96,6 +100,22 @@ def learn(popularity: Popularity, state: Record) -> None:
 
 
 @inner
+def learn_entry(popularity: Popularity, lines: Array, time: float) -> None:
+    """Takes the steps of a visit's first event. They share one count, so a large order weighs no more."""
+    log_share = -log2(len(lines)) if len(lines) > 1 else 0.0
+    for line in lines:
+        log_counts = popularity.entries[line.item]
+        for span in range(len(ENTRY_HALF_LIVES) if line.item else 0):
+            added = (time + _LONG_AGO) / ENTRY_HALF_LIVES[span] + log_share
+            log_counts[span] = log_sum(log_counts[span], added)
+
+
+@inline
+def entry_count(popularity: Popularity, item: int, span: int, now: float) -> Float:
+    return exp2(popularity.entries[item, span] - (now + _LONG_AGO) / ENTRY_HALF_LIVES[span])
+
+
+@inner
 def propose(popularity: Popularity, pool: CandidatePool, now: float, enough: int) -> None:
     """What is trending, by its share of the trend, then what is popular until the pool holds `enough`."""
     unit, total = log_count_of_one(now, TRENDING_SPAN), _QUIET_TREND
@@ -131,5 +151,8 @@ def merge(popularity: Popularity, item: int, product: int) -> None:
     joint.returns += own.returns
     for span in range(len(HALF_LIVES)):
         joint.log_count[span] = log_sum(own.log_count[span], joint.log_count[span])
+    entries = popularity.entries
+    for span in range(len(ENTRY_HALF_LIVES)):
+        entries[product, span] = log_sum(entries[item, span], entries[product, span])
     _promote(popularity.trending, popularity.stats, as_int(TRENDING_SPAN), product)
     _promote(popularity.lasting, popularity.stats, as_int(LASTING_SPAN), product)

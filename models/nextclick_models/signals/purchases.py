@@ -27,7 +27,8 @@ _ENOUGH_AGAIN = np.float32(0.05)  # of an item's buyers
 _PSEUDO_BUYERS = np.float32(10)
 _OFTEN = 3
 
-_CELL = record(item="u4", first="u4", last="u4", orders="u4", count="f4")
+# `portion` is as `count`, but the lines of an order share one count.
+_CELL = record(item="u4", first="u4", last="u4", orders="u4", count="f4", portion="f4")
 _BUYER = record(orders="u4", last="u4", count="f4", **LIST_FIELDS)
 _REBUYING = record(buyers="f4", again="f4", gaps="f4", log_days="f4")  # the mean over so many gaps
 # One purchased item as a list sees it. Gaps and `since` are in days.
@@ -35,6 +36,7 @@ BOUGHT = record(
     item="u4",
     orders="f4",
     count="f4",
+    portion="f4",
     share="f4",
     since="f4",
     own_gap="f4",
@@ -106,7 +108,8 @@ def hand_over(purchases: Purchases, buyer: int, heir: int) -> None:
             to = purchases.bought.cells[joint]
             to.first, to.last = min(to.first, cell.first), max(to.last, cell.last)
             to.orders, to.count = to.orders + cell.orders, to.count + cell.count
-        cell.item, cell.first, cell.last, cell.orders, cell.count = 0, 0, 0, 0, ZERO
+            to.portion += cell.portion
+        cell.item, cell.first, cell.last, cell.orders, cell.count, cell.portion = 0, 0, 0, 0, ZERO, ZERO
     if heir:
         other = purchases.buyers[heir]
         other.orders, other.last, other.count = (
@@ -140,12 +143,13 @@ def _cell_for(purchases: Purchases, buyer: int, item: int, time: float) -> int:
                 chosen, least = place, count
     if chosen >= 0:
         cell = cells[chosen]
-        cell.item, cell.first, cell.last, cell.orders, cell.count = item, time, time, 0, ZERO
+        cell.item, cell.first, cell.last, cell.orders = item, time, time, 0
+        cell.count = cell.portion = ZERO
     return chosen
 
 
 @inner
-def _learn(purchases: Purchases, facts: Array, buyer: int, state: Record) -> None:
+def _learn(purchases: Purchases, facts: Array, buyer: int, state: Record, lines: int) -> None:
     own, time = purchases.buyers[buyer], max(state.time, 0.0)
     if time - own.last > _VISIT or own.orders == 0:
         own.orders, own.count = own.orders + 1, _left(own.count, own.last, time) + ONE
@@ -166,6 +170,7 @@ def _learn(purchases: Purchases, facts: Array, buyer: int, state: Record) -> Non
                         log2(1 + (time - cell.last) / DAY) - rebuying.log_days
                     ) / rebuying.gaps
         cell.orders, cell.count = cell.orders + 1, _left(cell.count, cell.last, time) + ONE
+        cell.portion = _left(cell.portion, cell.last, time) + ONE / np.float32(lines)
     cell.last = max(cell.last, time)
 
 
@@ -178,6 +183,7 @@ def _copy(purchases: Purchases, facts: Array, buyer: int, started: float, time: 
         kind, has_kind = purchases.by_kind[kind_number], np.float32(kind_number != 0)
         of_kind = has_kind * kind.again / (kind.buyers + _PSEUDO_BUYERS)
         to.item, to.orders, to.count = cell.item, cell.orders, _left(cell.count, cell.last, time)
+        to.portion = _left(cell.portion, cell.last, time)
         to.share, to.since = to.count / orders, max(time - cell.last, 0.0) / DAY
         to.own_gap = (float(cell.last) - cell.first) / DAY / max(cell.orders - 1, 1)
         to.usual_gap = exp2((item.gaps * item.log_days + 3 * kind.log_days) / (item.gaps + 3)) - ONE
@@ -203,10 +209,13 @@ def _follow(
     barred_end: int,
     found: BoughtItems,
 ) -> None:
-    end = 0
+    end = lines = event_end = 0
     for index in range(len(taken)):
         step, state, spec, spans = taken[index], states[index], specs[index], found.spans[index]
         buyer = as_int(step.buyer)
+        if index >= event_end:  # an order may come whole, or line by line
+            event_end = index + as_int(step.event_lines) + 1
+            lines = max(event_end - index, as_int(step.listed_count if step.flags & steps.ORDERS else 0))
         if not buyer:
             continue
         if step.flags & steps.NEW_BUYER:
@@ -217,7 +226,7 @@ def _follow(
                 purchases, facts, buyer, state.started, state.time, found.items[end:]
             )
         if state.level == steps.PURCHASE and state.item and not step.flags & steps.PASSING:
-            _learn(purchases, facts, buyer, state)
+            _learn(purchases, facts, buyer, state, lines)
         if spec.top:
             spans[2] = end
             spans[3] = end = end + _copy(
