@@ -94,6 +94,32 @@ def test_a_new_item_is_a_neighbour_at_once():
     assert ids_for(engine, event("bob", "Copper kettle"))[0] == "new"
 
 
+def nearest_to(item_id, *rows):
+    engine = shop()
+    engine.update_catalog(rows)
+    return ids_for(engine, event("ann", item_id))[0]
+
+
+def test_a_row_close_by_in_the_catalog_beats_a_slightly_better_match_far_off():
+    between = [CatalogRow(f"between{n}", f"Spoon s{n}x") for n in range(200)]
+    far, near = CatalogRow("far", "Rose garden mug tall"), CatalogRow("near", "Rose garden mug wide pink")
+    own = CatalogRow("own", "Rose garden mug")
+    assert nearest_to("own", far, *between, own, near) == "near"
+    assert nearest_to("own", near, far, *between, own) == "far"
+
+
+def test_a_general_title_beats_a_slightly_better_match_with_a_rare_word():
+    engine = shop(*(f"History h{n}x" for n in range(20)), "Rome Ostia", "Rome history")
+    engine.update_catalog(CatalogRow(f"between{n}", f"Spoon s{n}x") for n in range(200))
+    engine.update_catalog([CatalogRow("own", "Ancient Rome")])
+    assert ids_for(engine, event("ann", "own"))[0] == "Rome history"
+
+
+def test_the_same_price_marks_a_product_line():
+    own, close = CatalogRow("own", "Mug rose", price=4.95), CatalogRow("close", "Mug fern", price=4.9)
+    assert nearest_to("own", own, close, CatalogRow("same", "Mug tulip", price=4.95)) == "same"
+
+
 def test_embeddings_find_neighbours_that_share_no_word():
     chance, engine = np.random.default_rng(0), Engine()
     topics = chance.normal(size=(100, 384))

@@ -142,6 +142,7 @@ def _extract_likeness(example: Record, facts: Array, state: Record, has_title: b
         features[AT.same_category_if_untitled, lane] = (kind != 0) & (candidate.kind == kind)
         features[AT.shared_codes, lane] = squash(shared) * np.float32(4)
         if last.log_price and candidate.log_price:
+            features[AT.same_price, lane] = last.log_price == candidate.log_price
             features[AT.price_gap, lane] = min(abs(last.log_price - candidate.log_price), np.float32(2))
     for place in range(min(state.current, 5)):
         seen, first = facts[state.items[place]], AT.like_earlier_0 if place else AT.like_last_0

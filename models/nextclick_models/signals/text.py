@@ -28,6 +28,7 @@ _POSTINGS_READ = 16_000  # for one item's neighbours
 LARGE_CATALOG = 200_000  # beyond it each posting read misses the processor's cache, so a quarter are read
 _NEARLY_ALL = 0.9  # a term that so many items have is no likeness
 _VECTOR_SHARE = np.float32(0.75)
+_IF_ADJACENT, _IF_GENERAL = np.float32(0.7), np.float32(0.5)
 
 
 @inline
@@ -152,9 +153,23 @@ def _weight_in_likeness(index: TextIndex, own_term: int) -> Float:
     return ZERO if common else _rarity(index, own_term >> 2) * _IN_LIKENESS[own_term & 3]
 
 
+@inline
+def _generality(index: TextIndex, item: int) -> Float:
+    """From 1 up, by how many items have the rarest word of its title."""
+    own, fewest = index.items[item], as_int(0)
+    for term in own.terms[: index.documents[own.document].title_size]:
+        size = as_int(index.terms[term >> 2].size)
+        fewest = min(fewest or size, size)
+    return ONE + _IF_GENERAL * squash(fewest)
+
+
 @inner
 def _likeness(index: TextIndex, one: int, other: int) -> Float:
-    """The cosine of two items' terms, weighted by rarity; and of their embeddings, where both have one."""
+    """The cosine of two items' terms, weighted by rarity; and of their embeddings, where both have one.
+
+    Terms count for more between rows that stand close in the catalog, as those of one product line do, and
+    toward a more general title.
+    """
     ones = index.items[one].terms[: index.documents[index.items[one].document].size]
     others = index.items[other].terms[: index.documents[index.items[other].document].size]
     shared = own_square = other_square = np.float32(1e-12)
@@ -167,6 +182,9 @@ def _likeness(index: TextIndex, one: int, other: int) -> Float:
             if own >> 2 == term >> 2:
                 shared += weight * _weight_in_likeness(index, own)
     cosine = (shared - np.float32(1e-12)) / np.sqrt(own_square * other_square)
+    rows_apart = abs(as_int(index.items[one].document) - as_int(index.items[other].document))
+    cosine *= ONE + _IF_ADJACENT / np.sqrt(np.float32(1 + rows_apart))
+    cosine *= _generality(index, other) / _generality(index, one)
     if not (index.counts[0].vectors and index.vectors[one].length and index.vectors[other].length):
         return cosine
     first, second, dot = index.vectors[one], index.vectors[other], np.int32(0)
