@@ -11,6 +11,7 @@ from nextclick_models.base.arithmetic import ONE, ZERO, as_int
 from nextclick_models.base.candidates import SHORTLIST, end, put
 from nextclick_models.base.compiled import Array, Float, inline, inner
 from nextclick_models.base.rows import Rows, decays
+from nextclick_models.base.simd import aligned_zeros
 from nextclick_models.base.specs import ListSpecs, is_eligible
 
 # Channels of evidence. Each has two columns: the shares of the slow and of the fast counts.
@@ -45,7 +46,7 @@ class CandidatePool(NamedTuple):
             np.zeros(max_items, np.uint16),
             np.zeros(POOL_SIZE, np.uint32),
             np.zeros(POOL_SIZE, np.float32),
-            np.zeros((POOL_SIZE, COLUMNS), np.float32),
+            aligned_zeros((POOL_SIZE, COLUMNS), np.float32),
             np.zeros(POOL_SIZE, np.uint32),
             np.zeros(POOL_SIZE, np.uint32),
             np.zeros(_BUCKETS, np.uint16),

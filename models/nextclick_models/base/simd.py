@@ -4,16 +4,29 @@ numba's own loops keep running sums in memory, which makes the ranker's products
 Where a function takes lanes, a float32 stands for that value in every lane.
 """
 
+import math
 from functools import reduce
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending
 from numba.core import cgutils, types
 
+from nextclick_models.base.compiled import Array
+
+_CACHE_LINE = 64
 _FAST = ("fast",)
 # LLVM takes a vector apart lane by lane unless its width is a power of two.
 _PART = ir.VectorType(ir.FloatType(), 16)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Begins on a cache line, which numpy's arrays do not. A load that straddles two costs double."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    whole = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -whole.ctypes.data % _CACHE_LINE
+    return np.ndarray(shape, dtype, whole, start)
 
 
 class _Lanes(types.Type):

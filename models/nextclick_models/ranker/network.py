@@ -13,7 +13,15 @@ from nextclick_models.base.arithmetic import LOG2_E, ONE, ZERO, as_int, exp2
 from nextclick_models.base.candidates import SHORTLIST
 from nextclick_models.base.compiled import Array, Record, inner, record
 from nextclick_models.base.signal import Expired, Sizes
-from nextclick_models.base.simd import dot, loader, multiply, multiply_add, store, where_positive
+from nextclick_models.base.simd import (
+    aligned_zeros,
+    dot,
+    loader,
+    multiply,
+    multiply_add,
+    store,
+    where_positive,
+)
 from nextclick_models.base.steps import CART, ITEM_PAGE, PLACEMENTS, SEARCH_PAGE
 from nextclick_models.ranker.example import EXAMPLE
 from nextclick_models.ranker.features import AT, CONTEXT, CONTEXT_COUNT, FEATURE_COUNT, FEATURES
@@ -53,9 +61,18 @@ class Network(NamedTuple):
         weights[:, _LINEAR] = weights[:, :, _OUTPUT] = 0
         weights[:, _LINEAR, :FEATURE_COUNT] = np.transpose(list(FEATURES.values()))
         weights[CART, :UNITS, : AT.query_clicks_slow] = 0  # a cart's examples never have these
-        totals, activity = np.zeros(len(PLACEMENTS), _TOTALS), np.zeros((UNITS + 1, SHORTLIST), np.float32)
-        scratch = np.zeros(1, EXAMPLE), np.zeros(SHORTLIST, np.bool_), activity, np.zeros_like(weights[0])
-        return cls(weights, weights.copy(), np.full_like(weights, _FIRST_SQUARE), totals, *scratch)
+        trained, averaged, squares = (aligned_zeros(shape, np.float32) for _ in range(3))
+        trained[:], averaged[:], squares[:] = weights, weights, _FIRST_SQUARE
+        return cls(
+            trained,
+            averaged,
+            squares,
+            np.zeros(len(PLACEMENTS), _TOTALS),
+            aligned_zeros((1,), EXAMPLE),
+            np.zeros(SHORTLIST, np.bool_),
+            aligned_zeros((UNITS + 1, SHORTLIST), np.float32),
+            aligned_zeros(shape[1:], np.float32),
+        )
 
     def clear_units(self, stored: Container[str]) -> None:
         """Before a restore, so that a feature which the snapshot lacks adds no noise to trained units."""

@@ -14,7 +14,7 @@ import numpy as np
 from nextclick_models.base.arithmetic import ONE, ZERO
 from nextclick_models.base.compiled import Array, Float, Record, inline, inner, record, zero
 from nextclick_models.base.signal import Expired, Sizes
-from nextclick_models.base.simd import dot, loader, multiply, multiply_add, store
+from nextclick_models.base.simd import aligned_zeros, dot, loader, multiply, multiply_add, store
 from nextclick_models.base.steps import COUNTS
 from nextclick_models.signals.neighbours import WINDOW
 
@@ -40,7 +40,7 @@ class Embeddings(NamedTuple):
 
     @classmethod
     def empty(cls, max_items: int) -> "Embeddings":
-        cooccurrence, context, target = (aligned_rows(max_items, WIDTH) for _ in range(3))
+        cooccurrence, context, target = (aligned_zeros((max_items, WIDTH), np.float32) for _ in range(3))
         return cls(cooccurrence, context, target, np.zeros(max_items, _EXTRAS), np.zeros(1, np.uint64))
 
     def arrays(self, used: Sizes) -> dict[str, Array]:
@@ -52,13 +52,6 @@ class Embeddings(NamedTuple):
 
     def erase(self, key: str, slot: int) -> None:
         """It holds nothing by visitor."""
-
-
-def aligned_rows(count: int, width: int) -> Array:
-    """Rows that do not straddle the processor's cache lines."""
-    flat = np.zeros(count * width + 16, np.float32)
-    start = -flat.ctypes.data % 64 // 4
-    return flat[start : start + count * width].reshape(count, width)
 
 
 @inner

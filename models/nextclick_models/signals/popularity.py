@@ -13,6 +13,7 @@ from nextclick_models.base.candidates import POPULAR
 from nextclick_models.base.compiled import Array, Float, Record, inline, inner, record, zero
 from nextclick_models.base.pool import CandidatePool, offer
 from nextclick_models.base.signal import Expired, Sizes
+from nextclick_models.base.simd import aligned_zeros
 from nextclick_models.base.steps import COUNTS, MOVED, TEACHES
 
 HALF_LIVES = (5 * MINUTE, HOUR, DAY, 7 * DAY)
@@ -41,7 +42,7 @@ class Popularity(NamedTuple):
 
     @classmethod
     def empty(cls, max_items: int) -> "Popularity":
-        by_item = np.zeros(max_items, STATS), np.zeros((max_items, len(ENTRY_HALF_LIVES)))
+        by_item = aligned_zeros((max_items,), STATS), np.zeros((max_items, len(ENTRY_HALF_LIVES)))
         return cls(*by_item, *(np.zeros(size, np.uint32) for size in (16, 32, 256)))
 
     def arrays(self, used: Sizes) -> dict[str, Array]:
