@@ -21,7 +21,16 @@ from nextclick_models.base.steps import CART, HOME, ITEM_PAGE, RESULTS, SEARCH_P
 from nextclick_models.ranker import network
 from nextclick_models.ranker.extraction import extract
 from nextclick_models.ranker.network import Network
-from nextclick_models.signals import content, embeddings, keywords, neighbours, orders, popularity, purchases
+from nextclick_models.signals import (
+    content,
+    embeddings,
+    keywords,
+    neighbours,
+    orders,
+    popularity,
+    purchases,
+    trigrams,
+)
 from nextclick_models.signals.purchases import BoughtItems
 from nextclick_models.signals.signals import Signals
 
@@ -199,6 +208,8 @@ def _rank(
         extract(example, pool, signals, ranking.specs, placement, state, bought, len(listed))
         if len(chosen):
             network.train(ranker, placement, signals.popularity.stats, signals.embeddings)
+            if placement == ITEM_PAGE:
+                trigrams.train(signals.trigrams, state, example, ranker.activity[network.SCORES])
             break
         network.score(ranker.averaged[placement], example, ranker.activity)
         for lane in range(example.size):

@@ -161,6 +161,20 @@ def test_results_learn_which_are_clicked():
     assert sum(hits[-100:]) >= 90
 
 
+def test_an_items_page_learns_where_visitors_go_by_where_they_came_from():
+    """Neither the door nor the hall alone says anything of the room."""
+    engine, chance = Engine(), random.Random(6)
+    paths = [f"door{door} hall{hall} room{(door + hall) % 2}" for door in range(2) for hall in range(2)]
+    for number in range(300):
+        engine.process(visits(chance.choice(paths), seconds=number * 60))
+    engine = restored(engine)
+    for number, (door, hall, room) in enumerate(map(str.split, paths)):
+        best = items_for(engine, event(f"asker{number}", door, DAY), event(f"asker{number}", hall, DAY + 1))[
+            0
+        ]
+        assert best.item_id == room and best.score > 0.9
+
+
 def test_imported_clicks_count_at_their_age():
     engine = Engine(EngineSettings(strategy="popular"))
     engine.process(visits("fresh", "fresh", "fresh", seconds=60 * DAY))

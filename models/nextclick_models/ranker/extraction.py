@@ -9,9 +9,9 @@ from nextclick_models.base.compiled import Array, Record, glue, inline, inner
 from nextclick_models.base.pool import CandidatePool
 from nextclick_models.base.rows import decays
 from nextclick_models.base.specs import ListSpecs
-from nextclick_models.base.steps import CART, EARLIER, HOME, RESULTS, SEARCH, WEEKEND
+from nextclick_models.base.steps import CART, EARLIER, HOME, ITEM_PAGE, RESULTS, SEARCH, WEEKEND
 from nextclick_models.ranker.features import AT, CONTEXT_AT
-from nextclick_models.signals import embeddings, text
+from nextclick_models.signals import embeddings, text, trigrams
 from nextclick_models.signals.content import ATTRIBUTES, CODES, has_code
 from nextclick_models.signals.neighbours import Neighbours, time_at
 from nextclick_models.signals.orders import Orders, weight_of
@@ -302,6 +302,9 @@ def extract(
         _extract_history(example, pool, state)
     if state.current:
         _extract_evidence(example, pool, AT.directly_after_slow, AT.directly_after_fast + 1)
+    if state.current and placement == ITEM_PAGE:
+        _use(example, AT.trigram_weight, AT.trigram_weight + 1)
+        trigrams.read(signals.trigrams, state, example, features[AT.trigram_weight])
     described = state.current > 0 and facts[state.items[0]].described != 0
     if state.term_count or described:
         _extract_evidence(example, pool, AT.postings_slow, AT.postings_fast)

@@ -53,6 +53,8 @@ FEATURES = {
     "cooccurs_with_last": (0.5, 0, 0.25, 0, 0),
     "cooccurs_with_earlier": (0, 0, 0, 0, 0),
     "target_match": (1, 1, 0, 0, 0),
+    # Learned for it after the latest two items
+    "trigram_weight": (0, 0, 0, 0, 0),
     # The visitor's own history
     "in_session": (-0.5, -0.5, 0, 0, 1),
     "recency": (0, 0, 0, 0, 1),

@@ -144,7 +144,7 @@ def _set_errors(network: Network, placement: int, size: int) -> bool:
 
 @inner
 def train(network: Network, placement: int, stats: Array, vectors: embeddings.Embeddings) -> None:
-    """On the example, toward its `chosen` candidates."""
+    """On the example, toward its `chosen` candidates. Leaves their errors in activity[SCORES]."""
     example, weights = network.examples[0], network.trained[placement]
     activity, gradient = network.activity, network.gradient
     score(weights, example, activity)

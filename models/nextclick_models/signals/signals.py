@@ -11,6 +11,7 @@ from nextclick_models.signals.orders import Orders
 from nextclick_models.signals.popularity import Popularity
 from nextclick_models.signals.purchases import Purchases
 from nextclick_models.signals.text_index import TextIndex
+from nextclick_models.signals.trigrams import Trigrams
 
 
 class Signals(NamedTuple):
@@ -22,6 +23,7 @@ class Signals(NamedTuple):
     text: TextIndex
     popularity: Popularity
     embeddings: Embeddings
+    trigrams: Trigrams
     purchases: Purchases
     orders: Orders
 
@@ -34,6 +36,7 @@ class Signals(NamedTuple):
             TextIndex.empty(max_items),
             Popularity.empty(max_items),
             Embeddings.empty(max_items),
+            Trigrams.empty(),
             Purchases.empty(max_items),
             Orders.empty(max_items, POOL_SIZE),
         )
