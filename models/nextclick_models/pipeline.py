@@ -16,13 +16,21 @@ from nextclick_models.base.arithmetic import LOG2_E, ZERO, as_int, exp2
 from nextclick_models.base.candidates import CANDIDATE, SHORTLIST, VIEWED, end, put
 from nextclick_models.base.compiled import Array, Record, batch_kernel, glue, inline, inner, kernel
 from nextclick_models.base.pool import CandidatePool, clear, draw_shortlist
-from nextclick_models.base.rows import add_row
 from nextclick_models.base.specs import ListSpecs, product_of
 from nextclick_models.base.steps import CART, HOME, ITEM_PAGE, RESULTS, SEARCH_PAGE
 from nextclick_models.ranker import network
 from nextclick_models.ranker.extraction import extract
 from nextclick_models.ranker.network import Network
-from nextclick_models.signals import content, embeddings, keywords, neighbours, orders, popularity, purchases
+from nextclick_models.signals import (
+    content,
+    embeddings,
+    keywords,
+    neighbours,
+    orders,
+    popularity,
+    purchases,
+    trigrams,
+)
 from nextclick_models.signals.purchases import BoughtItems
 from nextclick_models.signals.signals import Signals
 
@@ -89,7 +97,7 @@ def _run(ranking: _Ranking, batch: StepBatch, rows: Array, popular: Array) -> No
         listed, spans = batch.listed[step.first_listed :][: step.listed_count], batch.bought.spans[index]
         if step.flags & steps.TRAINS:
             _train(ranking, batch, index, listed, batch.bought.items[spans[0] : spans[1]], popular[index, :0])
-        _learn(signals, step, state, listed)
+        _learn(signals, batch.taken[index : index + step.event_lines + 1], state, listed)
         if spec.top:
             eligible.best_eligible(signals.popularity, specs, spec, state, popular[index])
         if spec.outputs >> LEARNED & 1:
@@ -120,12 +128,16 @@ def _placement_of(step: Record, state: Record) -> int:
 
 
 @glue
-def _learn(signals: Signals, step: Record, state: Record, listed: Array) -> None:
+def _learn(signals: Signals, lines: Array, state: Record, listed: Array) -> None:
+    """`lines` are the step and, at an event's first, those of its other items."""
+    step = lines[0]
     neighbours.learn(signals.neighbours, state)
     embeddings.learn(signals.embeddings, state)
     keywords.learn(signals.keywords, state)
     content.learn(signals.content, state)
     popularity.learn(signals.popularity, state)
+    if state.flags & steps.COUNTS and state.flags & steps.MOVED and state.clicks == 1:
+        popularity.learn_entry(signals.popularity, lines, state.counted_at)
     if step.flags & steps.ORDERS and step.flags & steps.TEACHES:
         orders.learn(
             signals.orders, as_int(step.buyer), listed, as_int(step.event_lines) + 1, state.counted_at
@@ -197,6 +209,8 @@ def _rank(
         extract(example, pool, signals, ranking.specs, placement, state, bought, len(listed))
         if len(chosen):
             network.train(ranker, placement, signals.popularity.stats, signals.embeddings)
+            if placement == ITEM_PAGE:
+                trigrams.train(signals.trigrams, state, example, ranker.activity[network.SCORES])
             break
         network.score(ranker.averaged[placement], example, ranker.activity)
         for lane in range(example.size):
@@ -291,5 +305,4 @@ def _answer_from_one_signal(ranking: _Ranking, output: int, spec: Record, state:
 def merge_items(signals: Signals, item: int, product: int, now: float) -> None:
     """Adds what was counted for an item to the product that it has become a variant of."""
     popularity.merge(signals.popularity, item, product)
-    for rows in signals.neighbours:
-        add_row(rows, item, product, now)
+    neighbours.merge(signals.neighbours, item, product, now)
