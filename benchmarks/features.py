@@ -103,7 +103,7 @@ SIZES = {
 
 
 def messages(name, size):
-    """Without end. Visits take turns, a page at a time."""
+    """Without end. Visits take turns, and open a hundred pages a second."""
     chance, numbers = Random(0), count()
 
     def visit():
@@ -115,7 +115,7 @@ def messages(name, size):
         visitor, pages = visits[place := chance.randrange(AT_ONCE)]
         if (page := next(pages, None)) is None:
             visits[place] = visit()
-        when = START + timedelta(seconds=turn / 10)
+        when = START + timedelta(seconds=turn / 100)
         for fields in page or ():
             yield msgspec.json.encode({"visitor_id": visitor, "timestamp": when, **fields})
 

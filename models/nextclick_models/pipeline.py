@@ -151,6 +151,7 @@ def _train(
     """Ranks each list that would have led to this event, and learns from what the event chose."""
     step, before, spec = batch.taken[index], batch.before[index], batch.any_list[0]
     chosen, totals = batch.taken[index : index + step.event_lines + 1], ranking.ranker.totals
+    before.flags |= steps.IS_EXAMPLE
     searched, no_list = before.searches and before.since_search == 0, listed[:0]
     if step.flags & steps.AFTER_RESULTS:
         results = _copy_of(before, ranking.example_state, as_int(0), step.time)
@@ -259,7 +260,7 @@ def _propose(
         start = ranking.state[0]
         start.sessions = max(start.sessions, start.size > 0)
         start.current = start.term_count = start.word_count = start.clicks = start.searches = start.level = 0
-        start.flags &= steps.WEEKEND
+        start.flags &= steps.WEEKEND | steps.IS_EXAMPLE
         if placement == CART:
             proposals.for_cart(signals, specs, state, listed, bought, pool, trains)
             start.size = start.sessions = 0

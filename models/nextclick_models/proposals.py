@@ -31,7 +31,7 @@ def by_content(
             if always or signals.neighbours.after.heads[item].slow < _WELL_KNOWN:
                 column = as_int(pools.LIKE_OTHERS if place else pools.LIKE_LAST)
                 text.propose_similar(
-                    signals.text, specs, item, np.float32(0.05 if place else 0.2), column, pool
+                    signals.text, specs, state, item, np.float32(0.05 if place else 0.2), column, pool
                 )
         content.propose(signals.content, state, pool)
 
@@ -66,7 +66,7 @@ def for_home(signals: Signals, specs: ListSpecs, state: Record, bought: Array, p
         if state.levels[place] < PURCHASE:
             column = as_int(pools.LIKE_OTHERS if place else pools.LIKE_LAST)
             text.propose_similar(
-                signals.text, specs, as_int(state.items[place]), np.float32(0.02), column, pool
+                signals.text, specs, state, as_int(state.items[place]), np.float32(0.02), column, pool
             )
     popularity.propose_rising(signals.popularity, pool, state.now)
     popularity.propose(
@@ -98,7 +98,7 @@ def for_cart(
         neighbours.propose(signals.neighbours, state, pool)
     for item in cart[:seeds]:
         text.propose_similar(
-            signals.text, specs, as_int(item), np.float32(0.05), as_int(pools.LIKE_OTHERS), pool
+            signals.text, specs, state, as_int(item), np.float32(0.05), as_int(pools.LIKE_OTHERS), pool
         )
     purchases.annotate(bought, pool)
     unit = popularity.log_count_of_one(state.now, popularity.WEEK_SPAN)

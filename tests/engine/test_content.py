@@ -120,6 +120,27 @@ def test_the_same_price_marks_a_product_line():
     assert nearest_to("own", own, close, CatalogRow("same", "Mug tulip", price=4.95)) == "same"
 
 
+def test_neighbours_that_were_trained_on_outlast_an_edit_for_ten_minutes_on_every_worker():
+    def add(item_id):
+        attributes = {"description": "Keeps the rain out on a long night in the hills"}
+        for engine in owner, follower:
+            engine.update_catalog([CatalogRow(item_id, item_id, attributes=attributes)])
+
+    def alike(engine, item_id):
+        return {each.item_id for each in engine.similar([item_id], 5)[0] if each.source == "content"}
+
+    owner, follower = shop("stove"), shop("stove")
+    add("tent"), add("tarp")
+    clicks = [event("ann", "tent"), event("ann", "stove", 10), event("bob", "tarp", 20)]
+    owner.process(clicks), follower.learn(clicks)
+    add("poncho")
+    for engine in owner, follower, restored(owner):
+        assert alike(engine, "tent") == {"tarp"}
+        assert alike(engine, "tarp") == {"tent", "poncho"} and alike(engine, "poncho") == {"tent", "tarp"}
+        engine.learn([event("cat", "stove", 700)])
+        assert alike(engine, "tent") == {"tarp", "poncho"}
+
+
 def test_embeddings_find_neighbours_that_share_no_word():
     chance, engine = np.random.default_rng(0), Engine()
     topics = chance.normal(size=(100, 384))

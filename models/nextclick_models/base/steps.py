@@ -35,6 +35,7 @@ NEW_BUYER = 1 << 16  # `buyer` was someone else's
 ORDERS = 1 << 17  # `listed` is the session's order, with this event's lines first
 AFTER_RESULTS = 1 << 18  # `listed` is the page of results that the click follows
 ONLY_ASKS = 1 << 19  # the state stays as the step before left it
+IS_EXAMPLE = 1 << 20  # of a state: it is ranked to train on, and not to answer
 
 # Kinds of term. All but the first belong to the latest search, and all but the first two learn from it.
 EARLIER, EQUAL_FACET, QUERY, WORD, FACET, STEM = range(6)

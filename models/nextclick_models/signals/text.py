@@ -8,9 +8,11 @@ from nextclick_models.base.candidates import MATCHES_SEARCH, SIMILAR, keep_best
 from nextclick_models.base.compiled import Float, Record, inline, inner
 from nextclick_models.base.pool import CandidatePool, offer
 from nextclick_models.base.specs import ListSpecs, passes, product_of
+from nextclick_models.base.steps import IS_EXAMPLE
 from nextclick_models.signals.text_index import (
     DIMENSIONS,
     EXACT,
+    MOST_HELD,
     NEAREST,
     TITLE,
     VECTOR_CODES,
@@ -27,6 +29,7 @@ _SEARCH_WORK = 60_000  # for one search, in units of reading a posting
 _POSTINGS_READ = 16_000  # for one item's neighbours
 LARGE_CATALOG = 200_000  # beyond it each posting read misses the processor's cache, so a quarter are read
 _NEARLY_ALL = 0.9  # a term that so many items have is no likeness
+_HELD_SECONDS, _HELD_SHARE = 600.0, 0.05  # for held neighbours: their age, and the share of rows edited since
 _VECTOR_SHARE = np.float32(0.75)
 _IF_ADJACENT, _IF_GENERAL = np.float32(0.7), np.float32(0.5)
 
@@ -252,12 +255,37 @@ def neighbours_of(index: TextIndex, specs: ListSpecs, product: int) -> Record:
 
 
 @inner
+def _recent_neighbours(index: TextIndex, specs: ListSpecs, item: int, now: float, trains: bool) -> Record:
+    """They outlast a few edits, or each edit of the catalog would have all neighbours worked out again.
+
+    Only an example has them held. Every worker has the same examples, and so the same neighbours.
+    """
+    held, counts = index.held[item % MOST_HELD], index.counts[0]
+    digest = index.items[index.documents[document_of(index, specs, item)].item].digest
+    is_recent = (
+        counts.edits - held.found.edits <= _HELD_SHARE * counts.alive and now - held.at <= _HELD_SECONDS
+    )
+    if held.item == item and held.digest == digest and is_recent:
+        return held.found
+    found = neighbours_of(index, specs, item)
+    if trains:
+        held.item, held.digest, held.at, held.found = item, digest, now, found
+    return found
+
+
+@inner
 def propose_similar(
-    index: TextIndex, specs: ListSpecs, item: int, weight: Float, column: int, pool: CandidatePool
+    index: TextIndex,
+    specs: ListSpecs,
+    state: Record,
+    item: int,
+    weight: Float,
+    column: int,
+    pool: CandidatePool,
 ) -> None:
     if not (index.counts[0].alive and document_of(index, specs, item)):
         return
-    found = neighbours_of(index, specs, item)
+    found = _recent_neighbours(index, specs, item, state.now, state.flags & IS_EXAMPLE != 0)
     for place in range(found.size):
         likeness = found.likeness[place]
         at = offer(pool, found.items[place], weight * likeness * likeness, SIMILAR, item)

@@ -29,6 +29,8 @@ _DOCUMENT = record(item="u4", size="u1", title_size="u1")  # item 0 once it is d
 _ITEM = record(digest="u8", document="u4", terms=("u4", OWN_TERMS))
 VECTOR = record(values=("i1", DIMENSIONS), length="f4", codes=("u4", VECTOR_CODES))  # codes are terms' hashes
 _NEIGHBOURS = record(edits="i8", size="u4", items=("u4", NEAREST), likeness=("f4", NEAREST))
+_HELD = record(item="u4", digest="u8", at="f8", found=_NEIGHBOURS)
+MOST_HELD = 1 << 16
 QUERY_TERM = record(term="u4", weight="f4", at="i8")
 
 
@@ -40,6 +42,7 @@ class TextIndex(NamedTuple):
     documents: Array
     items: Array
     vectors: Array  # by item
+    held: Array  # by item modulo its length: neighbours that an example used, which outlast a few edits
     # Not stored:
     neighbours: Array  # by item; good until the next edit
     sums: Array  # by document
@@ -60,6 +63,7 @@ class TextIndex(NamedTuple):
             np.zeros(2 * max_items, _DOCUMENT),
             np.zeros(max_items, _ITEM),
             np.zeros(max_items, VECTOR),
+            np.zeros(MOST_HELD, _HELD),
             np.zeros(max_items, _NEIGHBOURS),
             np.zeros(2 * max_items, np.float32),
             np.zeros(1 << 15, np.uint32),
@@ -77,6 +81,7 @@ class TextIndex(NamedTuple):
         by_item = {
             "items": used.part(self.items, used.items if counts["documents"] else 0),
             "vectors": used.part(self.vectors, used.items if counts["vectors"] else 0),
+            "held": used.part(self.held, used.items if counts["documents"] else 0),
         }
         return {"counts": self.counts} | lists | by_item | self.postings.arrays("postings", used)
 
@@ -84,6 +89,7 @@ class TextIndex(NamedTuple):
         """Only an item that has left the catalog can expire, and its document died then."""
         if self.counts["documents"][0]:
             zero(self.items, np.flatnonzero(expired.items))
+            zero(self.held, np.flatnonzero(self.held["item"]))
 
     def erase(self, key: str, slot: int) -> None:
         """It holds nothing by visitor."""
