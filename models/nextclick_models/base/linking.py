@@ -20,7 +20,8 @@ class _KernelLibrary(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:  # as numba marks those that it has linked in
-                function.linkage = Linkage.internal
+                # Not `internal`: the JIT would bind later callers to it by name, after its arguments changed.
+                function.linkage = Linkage.private
         super()._optimize_final_module()  # type: ignore[no-untyped-call]
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numba import njit
 
+from nextclick import Engine
 from nextclick_models.base import pool
 from nextclick_models.base.candidates import SHORTLIST
 from nextclick_models.base.steps import HOME
@@ -9,9 +10,11 @@ from nextclick_models.ranker import network
 from nextclick_models.ranker.features import AT, CONTEXT_COUNT, FEATURE_COUNT
 from nextclick_models.signals.embeddings import Embeddings
 from nextclick_models.signals.popularity import STATS
+from tests.engine.clicks import visits
 
 
 def test_a_training_step_follows_the_gradient_of_the_softmax_loss():
+    Engine().process(visits("tent stove"))  # loads the kernel's own copy of `train`, which ours must not get
     chance, model, size = np.random.default_rng(0), network.Network.untrained(), 20
     example = model.examples[0]
     example["features"], example["context"] = (
