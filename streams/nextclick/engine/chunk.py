@@ -57,7 +57,10 @@ class Chunk:
         return list_ids, [list_id if event.event_id is None else event.event_id for event, list_id in pairs]
 
     def recommendations(self) -> list[Recommendation]:
-        items, own = self.entries.items(), (compress(each, self.plans) for each in (self.owners, self.events))
+        items, plans = self.entries.items(), self.plans
+        answers = zip(
+            self._answers(), compress(self.owners, plans), compress(self.events, plans), strict=True
+        )
         return [
             Recommendation(
                 list_id,
@@ -71,9 +74,7 @@ class Chunk:
                 spec.variant,
                 spec.notice,
             )
-            for (list_id, event_id, spec, (start, end)), owner, event in zip(
-                self._answers(), *own, strict=True
-            )
+            for (list_id, event_id, spec, (start, end)), owner, event in answers
         ]
 
     def lists(self) -> list[ShownList]:

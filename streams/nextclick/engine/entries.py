@@ -59,7 +59,7 @@ def _phrases(reason: Reason) -> tuple[bytes, ...]:
 class Entries:
     """The lists of some steps. Numbers are looked up at once, since a sweep may reuse them.
 
-    `results` are what each list re-ranks, if any does.
+    `results` are what each list re-ranks.
     """
 
     def __init__(

@@ -178,24 +178,11 @@ class Pipeline:
             )
         if waiting:
             owners, events, numbers, positions, plans, steps, moved = zip(*waiting, strict=True)
-            results = (
-                [
-                    event.item_ids if plan.spec.reranks else None
-                    for event, plan in zip(events, plans, strict=True)
-                    if plan
-                ]
-                if self._planner.reranks
-                else []
-            )
-            rule_ids, wording = self._planner.tables.rule_numbers, self._state.wording
+            answered = zip(compress(events, plans), filter(None, plans), strict=True)
+            results = [event.item_ids if plan.spec.reranks else None for event, plan in answered]
+            rule_ids, with_lists = list(self._planner.tables.rule_numbers), list(compress(steps, plans))
             entries = Entries(
-                lists,
-                list(compress(steps, plans)),
-                results,
-                self._model,
-                wording,
-                list(rule_ids),
-                self._rules,
+                lists, with_lists, results, self._model, self._state.wording, rule_ids, self._rules
             )
             output.add(chunk := Chunk(owners, events, numbers, positions, plans, entries))
             self._record(chunk, moved)

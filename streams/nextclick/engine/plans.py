@@ -71,7 +71,6 @@ class Planner:
 
     def reset(self) -> None:
         self.strategies: list[Strategy] = []  # a packed specification holds its index here
-        self.reranks = False  # whether any plan does
         self.tables = ConditionTables(self._state.model)
         self._shared: dict[object, tuple[int, int, int]] = {}
         self._made_for = self._model_state()
@@ -97,7 +96,6 @@ class Planner:
             if not isinstance(kind, str) and kind not in state.sources:
                 state.add_source(kind(state.model))
 
-        self.reranks |= spec.reranks
         row = np.zeros((), LIST_SPEC)
         mask, row["filter_bits"] = state.model.listable_bits(
             spec.reranks or state.model.settings.partial_catalog
