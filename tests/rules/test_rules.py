@@ -141,7 +141,7 @@ def test_scenarios_have_their_own_length_strategy_and_rules_and_a_call_narrows_t
     set_rules(engine, side=Scenario(top=2, filters=BOOKS), pin=Pin(item_id="b9", scenarios=("side",)))
     assert after_a(engine, scenario="side")[0] == "b9" and len(after_a(engine, scenario="side")) == 2
     assert after_a(engine, scenario="side", options=ListOptions(top=3, filters=())) == ["b9", "b0", "b1"]
-    dear = ListOptions(filters=(Filter("price", min=150),))
+    dear = ListOptions(strategy="popular", filters=(Filter("price", min=150),))  # it keeps equals in order
     assert after_a(engine, scenario="side", options=dear) == ["b140", "b141"]
     assert after_a(engine, scenario="unheard-of") == after_a(engine) == ["t0", "t1", "t2", "t3", "t4"]
     recent = event("ann", None, 20, "request", scenario="recently_viewed")

@@ -60,6 +60,8 @@ def test_lists_are_each_persons_own_and_change_nothing(server, shelf, export):
 
 def test_similar_items_and_keywords_are_what_visitors_taught(shelf, export):
     first, second = shelf.items[0], shelf.items[7]
+    # Or the other tests' shelves would each hold its exact twin.
+    shelf.server.call("PATCH", "/v1/catalog", [{"item_id": first, "title": new_id(), "price": None}])
     for visitor in [new_id() for _ in range(8)]:
         for fields in {"query": shelf.name}, {"item_id": first}, {"item_id": second}:
             shelf.ask(visitor, **fields)
