@@ -67,7 +67,7 @@ class Chunk:
                 event_id,
                 owner.visitor_id,
                 owner.session_id,
-                event.timestamp,
+                event.timestamp,  # type: ignore[arg-type]  # an answered event has one
                 spec.scenario,
                 items[start:end],
                 spec.experiment,
