@@ -74,6 +74,26 @@ def test_visitors_behind_an_unconfigured_proxy_have_their_own_rates(site, strang
     )
 
 
+def test_nobody_chooses_their_address_through_a_forwarded_port(tmp_path):
+    def sender(**headers):
+        event = {"visitor_id": new_id(), "item_id": "a"}
+        server.anyone.post("/v1/events", json=event, headers=public | headers).raise_for_status()
+        return journal(server)[-1].sender
+
+    public, forged = {"Host": "192.0.2.80"}, {"X-Forwarded-For": "198.51.100.7"}
+    with Server(tmp_path) as server:
+        proxied = sender(**forged)
+        for _ in range(10):
+            event = {"visitor_id": new_id(), "item_id": "a"}
+            server.anyone.get("/healthz", headers=public).raise_for_status()
+            server.admin.post("/v1/events", json=event, headers=public).raise_for_status()
+            server.anyone.post("/v1/events", json=event, headers=public | {"Authorization": "Bearer revoked"})
+            server.anyone.post("/v1/events", json=event).raise_for_status()
+        assert sender(**forged) == proxied and "X-Forwarded-For" not in server.log
+        [shared] = {sender() for _ in range(4)}
+        assert sender(**forged) == shared != proxied and "X-Forwarded-For is ignored" in server.log
+
+
 def test_visitors_at_an_address_over_its_rate_still_get_lists(site, stranger, visitor):
     use_up(stranger)
     page = {"visitor_id": visitor, "page_id": new_id()}

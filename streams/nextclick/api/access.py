@@ -56,7 +56,7 @@ def is_loopback(name: str) -> bool:
 
 def is_our_host(header: str, allowed: Iterable[str]) -> bool:
     """A stranger can point a name of theirs at this machine (DNS rebinding), but not an address."""
-    name = _host_name(f"//{header}")
+    name = host_name(f"//{header}")
     with suppress(ValueError):
         return ip_address(name) is not None
     return is_loopback(name) or any(fnmatchcase(name, pattern.lower()) for pattern in allowed)
@@ -71,12 +71,12 @@ def is_allowed_origin(origin: str, host: str, allowed: Iterable[str]) -> bool:
     origin = origin.lower()
     return (
         origin.partition("://")[2] == host.lower() != ""
-        or is_loopback(_host_name(origin))
+        or is_loopback(host_name(origin))
         or any(fnmatchcase(origin, pattern.lower().rstrip("/")) for pattern in allowed)
     )
 
 
-def _host_name(url: str) -> str:
+def host_name(url: str) -> str:
     try:
         return urlsplit(url).hostname or ""
     except ValueError:

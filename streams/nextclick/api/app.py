@@ -10,22 +10,17 @@ from starlette.middleware.exceptions import ExceptionMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.routing import BaseRoute, Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
-from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from nextclick.api import reference
 from nextclick.api.access import is_our_host, secret_in
 from nextclick.api.calls import Operation, Refusal, read_body
 from nextclick.api.endpoint import Endpoint
 from nextclick.api.operations import OPERATIONS
+from nextclick.api.proxies import Proxies
 from nextclick.api.site import Site
 from nextclick.events import limits
 
 _FOR_ANY_HOST = ("/healthz", "/readyz")
-# Where a proxy is likely to be, until the settings name one. Its visitors would otherwise share one address.
-_PRIVATE_NETWORKS = (
-    *("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16"),
-    *("::1", "fc00::/7", "fe80::/10"),
-)
 
 
 class _AnyText(PathConvertor):
@@ -53,9 +48,17 @@ def create_app(site: Site, routes: Sequence[BaseRoute] = (), *, any_host: bool =
     app: ASGIApp = routed
     if not any_host:
         app = _with_host_check(app, site)
-    proxies = site.settings.serve.trusted_proxies or _PRIVATE_NETWORKS
-    app = ProxyHeadersMiddleware(app, list(proxies))  # type: ignore[arg-type, assignment]
-    return ServerErrorMiddleware(app)
+    return ServerErrorMiddleware(_with_true_caller(app, site.proxies))
+
+
+def _with_true_caller(app: ASGIApp, proxies: Proxies) -> ASGIApp:
+    async def resolved(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["client"]:
+            address, scope["scheme"] = proxies.caller(scope["client"][0], scope["headers"])
+            scope["client"] = address, 0
+        await app(scope, receive, send)
+
+    return resolved
 
 
 def _with_host_check(app: ASGIApp, site: Site) -> ASGIApp:

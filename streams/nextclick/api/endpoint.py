@@ -96,10 +96,13 @@ async def _authorize(call: Call, operation: Operation) -> None:
         secret = operation.secret_in_body(await call.unpaid_body(limits.MESSAGE_BYTES)) or secret
         key = keys.find(secret)
     if key is None:
+        meant_a_key = authorization[:6].lower() == "bearer" or secret.startswith(SECRET_PREFIX)
+        needs_key = meant_a_key or operation.access != "public"
+        if not needs_key and call.scope["client"]:  # before the rate, which a forger could use up
+            call.site.proxies.note_keyless(call.scope["client"][0], call.scope["headers"])
         call.check_rate()
         call.charge(1)
-        meant_a_key = authorization[:6].lower() == "bearer" or secret.startswith(SECRET_PREFIX)
-        if meant_a_key or operation.access != "public":
+        if needs_key:
             message = "The key is missing, wrong or revoked. Send `Authorization: Bearer KEY`."
             raise Refusal(401, message, _CHALLENGE, reason="key is wrong or revoked")
         return

@@ -6,6 +6,7 @@ from collections import Counter
 from nextclick.api.admission import Admission
 from nextclick.api.lists import Lists
 from nextclick.api.metrics import HttpMetrics
+from nextclick.api.proxies import Proxies
 from nextclick.api.pseudonyms import Pseudonyms
 from nextclick.api.rates import Rates
 from nextclick.events.parse import Parser
@@ -24,6 +25,7 @@ class Site:
         self.keys = KeyRing(backend, token)
         self.admission = Admission(backend, Pseudonyms(token))
         self.lists = Lists(backend)
+        self.proxies = Proxies(self.settings.serve.trusted_proxies)
         self.rates = Rates(self.settings.serve.events_per_second)
         self.refusal_rates = Rates(self.settings.serve.events_per_second * _REFUSALS_AN_EVENT)
         self.metrics = HttpMetrics(backend.collectors())
