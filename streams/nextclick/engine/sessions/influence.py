@@ -1,4 +1,4 @@
-"""Bounds what one sender teaches. A sender is a keyless caller's network, under however many visitor ids.
+"""Bounds what one sender teaches.
 
 What is held back is still answered, and still counts in the visitor's own history. While nearly all traffic
 has one sender, as behind a proxy that hides its clients, nothing is held back: the site must still learn.
@@ -9,13 +9,11 @@ from collections import OrderedDict
 from msgspec import Struct, field
 from xxhash import xxh3_64_intdigest
 
+from nextclick.engine.sessions.allowance import DAY, MOST_SENDERS, TEACHING, is_alone
 from nextclick.events.contract import FUNNEL, Event
 
-_DAY = _HALF_LIFE = 86400.0
-_ALLOWANCE = 60.0  # of items and searches, as a decayed count
-_SHARE_OF_OTHERS = 0.02  # more is allowed on a busy site, where an office or a mobile network is one sender
-_FEWEST_OTHERS = 5.0
-_MOST_SENDERS = _MOST_UNCONFIRMED = 100_000
+_HALF_LIFE = DAY
+_MOST_UNCONFIRMED = 100_000
 _MOST_NAMED = 64  # items remembered for one sender
 
 
@@ -55,7 +53,7 @@ class Influence:
         """Whether an event with a sender may teach, and whether that sender is bounded at all."""
         assert event.sender
         if time > self.at:
-            if time // _DAY > self.at // _DAY:
+            if time // DAY > self.at // DAY:
                 self._forget_lone_sender()
             self.traffic, self.at = (
                 self.traffic * 2 ** (-(time - self.at) / _HALF_LIFE if self.at else 0),
@@ -63,12 +61,12 @@ class Influence:
             )
         sender = self.senders.pop(event.sender, None) or _Sender(self.at)
         self.senders[event.sender] = sender
-        if len(self.senders) > _MOST_SENDERS:
+        if len(self.senders) > MOST_SENDERS:
             self.senders.popitem(last=False)
         left = 2 ** ((sender.at - self.at) / _HALF_LIFE)
         sender.at, sender.sent, sender.taught = self.at, sender.sent * left, sender.taught * left
         others = self.traffic - sender.sent
-        if others < _FEWEST_OTHERS:
+        if is_alone(others):
             self.traffic, sender.sent = self.traffic + 1, sender.sent + 1
             return True, False
         step = FUNNEL.get(event.type, 1)
@@ -78,7 +76,7 @@ class Influence:
         # Each item counts once at each step, and a deeper step costs more since it weighs more.
         cost = max(len(named), 1) * step
         repeats = not sender.named.keys().isdisjoint(named)
-        if repeats or sender.taught + cost > _ALLOWANCE + _SHARE_OF_OTHERS * others:
+        if repeats or sender.taught + cost > TEACHING.beside(others):
             self.held_back += 1
             return False, True
         self.traffic, sender.sent, sender.taught = self.traffic + 1, sender.sent + 1, sender.taught + cost
@@ -89,10 +87,7 @@ class Influence:
 
     def _forget_lone_sender(self) -> None:
         """Senders get new names each day. A proxy's past must not then pass for other people's traffic."""
-        if (
-            self.senders
-            and self.traffic - (last := next(reversed(self.senders.values()))).sent < _FEWEST_OTHERS
-        ):
+        if self.senders and is_alone(self.traffic - (last := next(reversed(self.senders.values()))).sent):
             self.traffic, last.sent = self.traffic - last.sent, 0.0
 
     def is_confirmed(self, name: str, witness: str, needed: int) -> bool:

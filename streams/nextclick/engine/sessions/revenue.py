@@ -9,20 +9,16 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
+from nextclick.engine.sessions.allowance import ORDERS, DailyUse
 from nextclick.engine.sessions.open_session import OpenSession
 from nextclick.events.contract import CatalogRow, Event
 from nextclick.events.counting import LARGEST_VALUE, items_of, kind_of, revenue_by_item, revenue_of
 
-# In a day, one sender is believed for so many orders, and for as much as so many large orders are worth.
-ORDERS_A_DAY = 10
-SHARE_OF_A_DAY = 0.01  # of the site's orders, added to those
 LARGE_AT_FIRST = 1000.0  # a large order, until there are enough to tell
 
 _SAMPLE, _FEWEST = 200, 5
-_MOST_SENDERS = 100_000
 _MOST_AMOUNTS = 100_000  # in each of two generations
 _MOST_PRICES = 1000  # of one session
-_DAY = 86_400
 
 
 class Claims(Struct, array_like=True, gc=False):
@@ -33,10 +29,8 @@ class Claims(Struct, array_like=True, gc=False):
     last: str = ""
 
 
-class RevenueCheck(Struct):
-    day: float = 0.0
+class RevenueCheck(DailyUse[Claims]):
     orders: int = 0  # believed today
-    senders: dict[str, Claims] = field(default_factory=dict)
     sample: list[float] = field(default_factory=list)  # the latest orders; of a sender, one a day
     # By a hash of the order's id: what is left of its value. With an item's id too: the price of one.
     amounts: dict[str, float] = field(default_factory=dict)
@@ -50,8 +44,8 @@ class RevenueCheck(Struct):
             return event
         if event.type == "refund" and event.order_id:
             event = replace(event, value=self._refunded(event, event.order_id))
-        if time // _DAY > self.day:
-            self.day, self.orders, self.senders = time // _DAY, 0, {}
+        if self.advance(time) is not None:
+            self.orders = 0
         rows = filter(None, map(catalog.get, items_of(event)))
         prices = {row.item_id: row.price for row in rows if row.price is not None}
         revenue, telling = revenue_of(event), event.sender not in self.senders
@@ -73,15 +67,14 @@ class RevenueCheck(Struct):
         return event
 
     def _believe(self, sender: str, current: OpenSession, event: Event, dearest: float) -> bool:
-        if sender not in self.senders and len(self.senders) >= _MOST_SENDERS:
-            self.senders = {}
-        claims = self.senders.setdefault(sender, Claims())
+        """A sender is believed for so many orders, and for as much as so many large orders are worth."""
+        self.put(sender, claims := self.senders.get(sender) or Claims())
         order = _key(current.session_id, event.order_id or str(current.event_count))
         orders, value = claims.orders + (order != claims.last), claims.value + abs(revenue_of(event))
-        allowed = ORDERS_A_DAY + SHARE_OF_A_DAY * self.orders
+        allowed = ORDERS.beside(self.orders)
         if orders > allowed or value > allowed * self._large_order(dearest) + dearest:
             return False
-        self.senders[sender] = Claims(orders, value, order)
+        self.put(sender, Claims(orders, value, order))
         return True
 
     def _large_order(self, dearest: float) -> float:
