@@ -13,14 +13,14 @@ from packaging.utils import canonicalize_name
 
 from nextclick import NextclickError
 from nextclick.agents import app, transport
-from nextclick.api import protocol, server
+from nextclick.api import event_protocol, protocol, server
 
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 SUBCLASSES = [
     *(app._App, app._AsItIs),
     *(transport.CommittedReader, transport.BatchConsumer, transport.Transport),
-    protocol.BoundedProtocol,
+    *(protocol.BoundedProtocol, event_protocol.EventProtocol),
 ]
 OVERRIDES = [
     pytest.param(subclass, name, id=f"{subclass.__name__}.{name}")

@@ -8,6 +8,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.middleware.errors import ServerErrorMiddleware
 from starlette.middleware.exceptions import ExceptionMiddleware
 from starlette.requests import ClientDisconnect
+from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -16,7 +17,6 @@ from nextclick.api.access import is_our_host, secret_in
 from nextclick.api.calls import Operation, Refusal, read_body
 from nextclick.api.endpoint import Endpoint
 from nextclick.api.operations import OPERATIONS
-from nextclick.api.proxies import Proxies
 from nextclick.api.site import Site
 from nextclick.events import limits
 
@@ -30,56 +30,56 @@ class _AnyText(PathConvertor):
 register_url_convertor("text", _AnyText())
 
 
-def create_app(site: Site, routes: Sequence[BaseRoute] = (), *, any_host: bool = False) -> ASGIApp:
+class App:
     """`routes` get the check of the Host header and a limit on bodies, but neither CORS nor a rate limit."""
-    by_path: dict[str, list[Operation]] = defaultdict(list)
-    for operation in (*OPERATIONS, *reference.OPERATIONS):
-        by_path[operation.path].append(operation)
-    endpoints = {path: Endpoint(site, path, operations) for path, operations in by_path.items()}
-    with_ids = [
-        Route(path.replace("{id}", "{id:text}"), endpoints.pop(path)) for path in by_path if "{id}" in path
-    ]
-    others = Router([*routes, Route("/", reference.to_reference)], default=_not_found)
-    router = Router(with_ids, redirect_slashes=False, default=_with_body_limit(ExceptionMiddleware(others)))
 
-    async def routed(scope: Scope, receive: Receive, send: Send) -> None:
-        await endpoints.get(scope["path"], router)(scope, receive, send)
+    def __init__(self, site: Site, routes: Sequence[BaseRoute] = (), *, any_host: bool = False) -> None:
+        self._site, self._any_host = site, any_host
+        self._is_ours = lru_cache(256)(partial(is_our_host, allowed=site.settings.serve.allowed_hosts))
+        by_path: dict[str, list[Operation]] = defaultdict(list)
+        for operation in (*OPERATIONS, *reference.OPERATIONS):
+            by_path[operation.path].append(operation)
+        self._endpoints = {path: Endpoint(site, path, operations) for path, operations in by_path.items()}
+        self.event_paths = {operation.path for operation in OPERATIONS if operation.takes_events}
+        with_ids = [
+            Route(path.replace("{id}", "{id:text}"), self._endpoints.pop(path))
+            for path in by_path
+            if "{id}" in path
+        ]
+        others = Router([*routes, Route("/", reference.to_reference)], default=_not_found)
+        self._router = Router(
+            with_ids, redirect_slashes=False, default=_with_body_limit(ExceptionMiddleware(others))
+        )
+        self._guarded = ServerErrorMiddleware(self._route)
 
-    app: ASGIApp = routed
-    if not any_host:
-        app = _with_host_check(app, site)
-    return ServerErrorMiddleware(_with_true_caller(app, site.proxies))
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._guarded(scope, receive, send)
 
+    async def respond(self, scope: Scope, receive: Receive) -> Response:
+        """To a request for one of `event_paths`."""
+        return self._screen(scope) or await self._endpoints[scope["path"]].respond(scope, receive)
 
-def _with_true_caller(app: ASGIApp, proxies: Proxies) -> ASGIApp:
-    async def resolved(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["client"]:
-            address, scope["scheme"] = proxies.caller(scope["client"][0], scope["headers"])
-            scope["client"] = address, 0
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app: ASGIApp = self._screen(scope) or self._endpoints.get(scope["path"]) or self._router
         await app(scope, receive, send)
 
-    return resolved
-
-
-def _with_host_check(app: ASGIApp, site: Site) -> ASGIApp:
-    is_ours = lru_cache(maxsize=256)(partial(is_our_host, allowed=site.settings.serve.allowed_hosts))
-
-    async def checked(scope: Scope, receive: Receive, send: Send) -> None:
+    def _screen(self, scope: Scope) -> Response | None:
+        """Puts the true caller in the scope, and refuses a request for a host that we do not answer to."""
+        if scope["client"]:
+            address, scope["scheme"] = self._site.proxies.caller(scope["client"][0], scope["headers"])
+            scope["client"] = address, 0
+        if self._any_host:
+            return None
         headers = dict(scope["headers"])
         host = headers.get(b"host", b"localhost").decode("latin-1")[:300]
         if (
-            is_ours(host)
+            self._is_ours(host)
             or scope["path"] in _FOR_ANY_HOST
-            or site.keys.find(secret_in(headers.get(b"authorization", b"").decode("latin-1")))
+            or self._site.keys.find(secret_in(headers.get(b"authorization", b"").decode("latin-1")))
         ):
-            await app(scope, receive, send)
-        else:
-            refusal = Refusal(
-                421, f"This server does not answer to {host}. Add the name to serve.allowed_hosts."
-            )
-            await refusal.response()(scope, receive, send)
-
-    return checked
+            return None
+        message = f"This server does not answer to {host}. Add the name to serve.allowed_hosts."
+        return Refusal(421, message).response()
 
 
 def _with_body_limit(app: ASGIApp) -> ASGIApp:

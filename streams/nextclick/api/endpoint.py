@@ -42,12 +42,19 @@ class Endpoint:
         self._seconds = cache(lambda status: site.metrics.seconds.labels(path, status))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = await self.respond(scope, receive)
+        except ClientDisconnect:
+            return
+        await response(scope, receive, send)
+
+    async def respond(self, scope: Scope, receive: Receive) -> Response:
         began, call, headers = time.perf_counter(), Call(self._site, scope, receive), _ALWAYS
         try:
             if self._public and (origin := call.headers.get(b"origin")):
                 check_origin(call, origin.decode("latin-1"))
                 headers = [*_ALWAYS, *_CROSS_ORIGIN, (b"access-control-allow-origin", origin)]
-            response = await self._respond(call)
+            response = await self._operate(call)
         except Refusal as refusal:
             if refusal.reason and self._takes_events:
                 _count(call, refusal)
@@ -58,13 +65,11 @@ class Endpoint:
             response = unavailable(call, error).response()
         except NextclickError as error:
             response = Refusal(400, str(error)).response()
-        except ClientDisconnect:
-            return
         response.raw_headers += headers if b"cache-control" not in dict(response.raw_headers) else headers[1:]
         self._seconds(response.status_code).observe(time.perf_counter() - began)
-        await response(scope, receive, send)
+        return response
 
-    async def _respond(self, call: Call) -> Response:
+    async def _operate(self, call: Call) -> Response:
         method = call.scope["method"]
         operation = self._operations.get(method)
         if operation is None and method == "HEAD" and not self._public:

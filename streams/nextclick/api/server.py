@@ -15,8 +15,8 @@ import uvloop
 from starlette.routing import BaseRoute
 
 from nextclick.api.access import is_loopback, kept_token
-from nextclick.api.app import create_app
-from nextclick.api.protocol import BoundedProtocol
+from nextclick.api.app import App
+from nextclick.api.event_protocol import EventProtocol
 from nextclick.api.site import Site
 from nextclick.compat import require_attributes
 from nextclick.console import console_routes
@@ -112,7 +112,7 @@ async def running(
         # Only a server that nobody else can reach has anything to lose by DNS rebinding.
         any_host = not is_loopback(host) and not serve.allowed_hosts
         console = console_routes(backend, site.keys, token, demo=extension.demo)
-        app = create_app(site, [*console, *extension.routes], any_host=any_host)
+        app = App(site, [*console, *extension.routes], any_host=any_host)
         if serve.monitor_port is not None:
             stack.enter_context(
                 Monitor(serve.monitor_host, serve.monitor_port, site.metrics.registry, backend.problems)
@@ -121,7 +121,7 @@ async def running(
             uvicorn.Config(
                 app,
                 interface="asgi3",
-                http=BoundedProtocol,
+                http=EventProtocol,
                 lifespan="off",
                 ws="none",
                 log_config=None,

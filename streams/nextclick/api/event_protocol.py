@@ -1,0 +1,106 @@
+"""Takes a short POST of events from the HTTP parser to its endpoint, and writes the answer in one piece.
+
+ASGI can stream either way, and its messages, middleware and timers cost a click as much as the engine does.
+"""
+
+import asyncio
+import logging
+from typing import Any, cast
+
+from starlette.responses import Response
+from starlette.types import Message
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from nextclick.api.app import App
+from nextclick.api.calls import Refusal
+from nextclick.api.protocol import BoundedProtocol
+from nextclick.compat import require_attributes
+
+log = logging.getLogger(__name__)
+
+LONGEST_BODY = 65_536
+
+require_attributes("uvicorn", HttpToolsProtocol, "on_headers_complete", "on_message_complete")
+require_attributes("uvicorn", HttpToolsProtocol, "on_response_complete", "connection_lost")
+
+
+class _NobodyWaits:
+    def set(self) -> None:
+        pass
+
+
+class _ShortPost:
+    """Stands where uvicorn keeps a request's cycle, so that it gathers the body and holds later requests."""
+
+    message_event = _NobodyWaits()
+    response_started = response_complete = disconnected = False
+    body, more_body = b"", True
+    answered_at = 0.0
+
+    def __init__(self, scope: Any, keep_alive: bool) -> None:
+        self.scope, self.keep_alive = scope, keep_alive
+
+    async def receive(self) -> Message:
+        return {"type": "http.request", "body": self.body}
+
+
+class EventProtocol(BoundedProtocol):
+    cycle: Any
+    _idle_timer: asyncio.TimerHandle | None = None
+
+    def on_headers_complete(self) -> None:
+        parser, (target, _, query) = self.parser, self.url.partition(b"?")
+        if not (
+            parser.get_method() == b"POST"
+            and (path := target.decode("latin-1")) in cast(App, self.app).event_paths
+            and int(dict(self.headers).get(b"content-length", LONGEST_BODY + 1)) <= LONGEST_BODY
+            and (self.cycle is None or self.cycle.response_complete)
+            and not (self.expect_100_continue or self.flow.write_paused or parser.should_upgrade())
+        ):
+            return super().on_headers_complete()
+        self._unfinished, scope = 0, self.scope
+        scope["method"], scope["path"], scope["query_string"] = "POST", path, query
+        self.cycle = _ShortPost(scope, parser.should_keep_alive() and parser.get_http_version() != "1.0")
+        return None
+
+    def on_message_complete(self) -> None:
+        if type(self.cycle) is _ShortPost and self.cycle.more_body:
+            self.tasks.add(self.loop.create_task(self._answer(self.cycle)))
+        super().on_message_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._idle_timer:
+            self._idle_timer.cancel()
+        super().connection_lost(exc)
+
+    async def _answer(self, post: _ShortPost) -> None:
+        try:
+            response = await cast(App, self.app).respond(post.scope, post.receive)
+        except Exception:
+            log.exception("A request failed")
+            response = Refusal(500, "The request failed. The server's log says why.").response()
+        finally:
+            self.tasks.discard(asyncio.current_task())
+        if not self.transport.is_closing():
+            self._write(response, post.keep_alive)
+        post.response_complete, post.answered_at = True, self.loop.time()
+        if self.pipeline or self.transport.is_closing():
+            self.on_response_complete()
+        elif self._idle_timer is None:
+            self._close_if_idle()
+
+    def _write(self, response: Response, keep_alive: bool) -> None:
+        headers = [b"%s: %s\r\n" % each for each in self.server_state.default_headers + response.raw_headers]
+        end = b"\r\n" if keep_alive else b"connection: close\r\n\r\n"
+        self.transport.write(b"".join([STATUS_LINE[response.status_code], *headers, end, response.body]))
+        if not keep_alive:
+            self.transport.close()
+
+    def _close_if_idle(self) -> None:
+        """One timer outlasts many posts. After any other request, uvicorn sets its own."""
+        self._idle_timer = None
+        if type(self.cycle) is _ShortPost and self.cycle.response_complete and self._whole:
+            if (left := self.cycle.answered_at + self.timeout_keep_alive - self.loop.time()) > 0:
+                self._idle_timer = self.loop.call_later(left, self._close_if_idle)
+            else:
+                self.transport.close()
