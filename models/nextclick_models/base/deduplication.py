@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextclick_models.base.arithmetic import as_int
-from nextclick_models.base.compiled import Array, inline, kernel
+from nextclick_models.base.compiled import Array, batch_kernel, inline
 
 WINDOW = 500_000
 _SLOTS = 1 << 20
@@ -28,18 +28,12 @@ def _holds(tables: Array, fingerprint: int) -> bool:
     return bool(tables[0, _slot_of(tables[0], fingerprint)] or tables[1, _slot_of(tables[1], fingerprint)])
 
 
-@kernel
-def look_up(tables: Array, fingerprints: Array, found: Array) -> None:
-    for index, fingerprint in enumerate(fingerprints):
-        found[index] = _holds(tables, fingerprint)
-
-
-@kernel
-def mark_repeats(tables: Array, fingerprints: Array, repeated: Array) -> None:
-    """A fingerprint of 0 is never a repeat."""
+@batch_kernel
+def mark_repeats(tables: Array, fingerprints: Array, repeated: Array, kept: int) -> None:
+    """Remembers the first `kept`, and only looks the others up. A fingerprint of 0 is never a repeat."""
     for index, fingerprint in enumerate(fingerprints):
         repeated[index] = fingerprint != 0 and _holds(tables, fingerprint)
-        if fingerprint != 0 and not repeated[index]:
+        if fingerprint != 0 and index < kept and not repeated[index]:
             tables[0, _slot_of(tables[0], fingerprint)] = fingerprint
             tables[0, _SLOTS] += np.uint64(1)
             if tables[0, _SLOTS] == WINDOW:

@@ -1,7 +1,7 @@
 """The catalog's rows, by item id."""
 
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 from msgspec.structs import astuple, replace
@@ -14,8 +14,13 @@ class _StoredRow(CatalogRow, gc=False):
     embedding: bytes | None = None  # type: ignore[assignment]  # in single precision
 
 
+class _Priced(msgspec.Struct, gc=False):
+    price: float | None = None
+
+
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(_StoredRow).decode
+_decode_price = msgspec.msgpack.Decoder(_Priced).decode
 
 
 def _pack(row: CatalogRow) -> bytes:
@@ -62,6 +67,15 @@ class Catalog(Mapping[str, CatalogRow]):
         row = _decode(self.packed[item_id])
         row.embedding = None
         return row
+
+    def prices(self, item_ids: Iterable[str]) -> dict[str, float]:
+        """Of those that have one."""
+        rows = self.packed
+        return {
+            each: price
+            for each in item_ids
+            if each in rows and (price := _decode_price(rows[each]).price) is not None
+        }
 
     @property
     def facet_names(self) -> frozenset[str]:

@@ -350,11 +350,11 @@ class Engine:
             tables, repeated = self._state.fingerprints, np.empty(len(prints), np.bool_)
             if partition not in tables:
                 tables[partition] = deduplication.empty_tables()
-            deduplication.mark_repeats(tables[partition], np.array(prints, np.uint64), repeated)
+            deduplication.mark_repeats(tables[partition], np.array(prints, np.uint64), repeated, len(prints))
             output.redeliveries = int(np.count_nonzero(repeated))
             if output.redeliveries:
                 sound = compress(sound, (~repeated).tolist())
-        return self._state.sessions.admit(sound, partition, output.rejects, self.catalog), output
+        return self._state.sessions.admit(sound, partition, output.rejects, self._state.model.catalog), output
 
     def _check(self, given: Given, number: int) -> Event | Reject:
         event = given if isinstance(given, Event) else self._parser.parse(given, f"event {number}")

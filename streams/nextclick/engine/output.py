@@ -15,15 +15,14 @@ class Output:
     """
 
     def __init__(self, event_count: int = 0) -> None:
-        self.positions: list[int] = []
         self.chunks: list[Chunk] = []
         self.closed: list[OpenSession] = []
         self.rejects: list[Reject] = []
         self.redeliveries, self._event_count = 0, event_count
 
-    def add(self, chunk: Chunk) -> None:
-        self.chunks.append(chunk)
-        self.positions += compress(chunk.positions, chunk.plans)
+    @cached_property
+    def positions(self) -> list[int]:
+        return list(chain.from_iterable(compress(chunk.positions, chunk.plans) for chunk in self.chunks))
 
     @property
     def log_entries(self) -> list[bytes]:

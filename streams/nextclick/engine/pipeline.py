@@ -184,7 +184,7 @@ class Pipeline:
             entries = Entries(
                 lists, with_lists, results, self._model, self._state.wording, rule_ids, self._rules
             )
-            output.add(chunk := Chunk(owners, events, numbers, positions, plans, entries))
+            output.chunks.append(chunk := Chunk(owners, events, numbers, positions, plans, entries))
             self._record(chunk, moved)
 
     def _run_models(self, batch: Batch, steps: StepBatch) -> Array:

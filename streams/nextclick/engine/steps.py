@@ -107,7 +107,7 @@ class StepBuffer:
                 flags |= is_new
         elif kind == "sign_out":
             event = replace(event, user_id=None)
-        level, buyer = _LEVELS.get(kind), self._buyers.get(current.user or current.key, 0)
+        level = _LEVELS.get(kind)
         if level is None or not (item_id or (event.item_ids and kind != "enter")):
             if kind == "remove_from_cart":
                 profiles.take_from_cart(current.profile, event.item_ids or [item_id or ""])
@@ -119,6 +119,7 @@ class StepBuffer:
             item, own = self._note_item(current, item_id or "", kind, level, flags, witness)
             flags = flags | own if item else flags & ~TRAINS | own
         step = _pack_head(time, current.slot, item, flags, level)
+        buyer = self._buyers.get(current.user or current.key, 0)
         has_tail = user_slot or buyer or search is not _NO_SEARCH
         self._steps.append(
             step + (_pack_tail(user_slot, buyer, 0, *search, 0, 0, 0) if has_tail else _NO_TAIL)

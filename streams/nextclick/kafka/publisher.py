@@ -34,14 +34,17 @@ class Publisher:
     """No method blocks. Each one's future ends when Kafka has all the records, or fails with `NotPublished`.
 
     Call `ensure_topics` first. In asyncio, await `asyncio.wrap_future(publisher.events(...))`.
+    A `polled` one has no thread, and its futures end in `poll`.
     """
 
-    def __init__(self, settings: Settings, *, linger_ms: int = 0, timeout_seconds: int = 30) -> None:
+    def __init__(
+        self, settings: Settings, *, linger_ms: int = 0, timeout_seconds: int = 30, polled: bool = False
+    ) -> None:
         self._topics = Topics(settings.prefix)
         self._producer = make_producer(
             settings, linger_ms=linger_ms, message_timeout_ms=timeout_seconds * 1000
         )
-        self._closed = False
+        self._stops_polling = polled
         self._thread = threading.Thread(target=self._report, name="publisher", daemon=True)
         self._thread.start()
 
@@ -73,9 +76,12 @@ class Publisher:
     def control(self, message: ControlMessage) -> Future[None]:
         return self._publish(self._topics.control, [(message.key, _json(message))])
 
+    def poll(self) -> None:
+        self._producer.poll(0)
+
     def close(self, timeout: float = 5) -> None:
         """Gives up on whatever Kafka has not taken by then."""
-        self._closed = True
+        self._stops_polling = True
         self._thread.join()
         if self._producer.flush(timeout):
             self._producer.purge()
@@ -122,5 +128,5 @@ class Publisher:
         return done
 
     def _report(self) -> None:
-        while not self._closed:
+        while not self._stops_polling:
             self._producer.poll(0.1)

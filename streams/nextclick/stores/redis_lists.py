@@ -46,8 +46,8 @@ class NewLists:
             pass
         return recommendation
 
-    def add(self, recommendation: bytes) -> None:
-        self._unread.append(recommendation)
+    def add(self, lines: bytes) -> None:
+        self._unread += lines.split(b"\n")
         self._arrived.set()
 
     def fail(self) -> None:

@@ -28,8 +28,13 @@ local function store(write)
     latest[visitor] = answers[i]
     if write.live then call("PUBLISH", layout.lists .. visitor, answers[i]) end
   end
+  local replies = {}
   for i, gateway in ipairs(write.gateways) do
-    if gateway ~= "" then call("PUBLISH", layout.replies .. gateway, answers[i]) end
+    replies[gateway] = replies[gateway] or {}
+    table.insert(replies[gateway], answers[i])
+  end
+  for gateway, own in pairs(replies) do
+    if gateway ~= "" then call("PUBLISH", layout.replies .. gateway, table.concat(own, "\n")) end
   end
   local header = string.format("%s %d\n", write.origin, write.next_offset)
   for i, visitor in ipairs(write.profiled) do

@@ -90,7 +90,10 @@ class OpenSession(Struct, array_like=True, gc=False):
     def details(self) -> Session:
         """`base`, for what few sessions have. The log stays as it is."""
         if self.base is None:
-            self.base = replace(_with([self], [[]], [[]])[0], profile=Profile({}), event_count=0)
+            started_at = datetime.fromtimestamp(self.started, UTC)
+            self.base = Session(
+                self.session_id, self.visitor_id, started_at, started_at, 0, [], Profile({}), []
+            )
         return self.base
 
     def on_page(self, page_id: str) -> Iterator[tuple[str, str | None, Sequence[str]]]:

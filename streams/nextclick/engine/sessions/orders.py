@@ -1,11 +1,13 @@
 """A person's line of an order counts once, however often and however it is sent."""
 
+from itertools import compress, cycle
+
 import numpy as np
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from nextclick.events.contract import Event
-from nextclick_models.base.deduplication import empty_tables, look_up, mark_repeats
+from nextclick_models.base.deduplication import empty_tables, mark_repeats
 
 _ANY_LINE, _WHOLE = "\0any line", "\0whole"
 
@@ -22,13 +24,11 @@ class CountedLines:
         if not item_ids:
             # Part refunds of one order differ only in their amounts.
             own = f"{_WHOLE}{event.value}" if event.type == "refund" else _WHOLE
-            is_new = not (
-                self._seen(event, keys, [own]).any() or self._seen(event, keys, [_ANY_LINE], False).any()
-            )
-            return event if is_new else _as_request(event)
-        seen = self._seen(event, keys, item_ids).tolist()
-        self._seen(event, keys, [_ANY_LINE] if event.type == "purchase" else [])
-        new = [item_id for item_id, was_seen in zip(item_ids, seen, strict=True) if not was_seen]
+            return _as_request(event) if self._seen(event, keys, [own], _ANY_LINE) else event
+        seen = self._seen(
+            event, keys, [*item_ids, _ANY_LINE] if event.type == "purchase" else item_ids, _WHOLE
+        )
+        new = [item_id for item_id in item_ids if item_id not in seen]
         if not new:
             return _as_request(event)
         if len(new) < len(item_ids):
@@ -38,16 +38,17 @@ class CountedLines:
                 value = sum(line.quantity * (line.price or 0) for line in lines)
             item_id = event.item_id if event.item_id in new else None
             event = replace(event, item_id=item_id, item_ids=tuple(new), lines=lines or None, value=value)
-        if event.type == "purchase" and self._seen(event, keys, [_WHOLE], False).any():
+        if event.type == "purchase" and _WHOLE in seen:
             return replace(event, value=0.0)  # its revenue came earlier, without lines
         return event
 
-    def _seen(self, event: Event, keys: tuple[str, ...], parts: list[str], mark: bool = True) -> np.ndarray:
-        texts = (f"{key}{event.type}\0{event.order_id}\0{part}" for key in keys for part in parts)
-        prints = np.array([xxh3_64_intdigest(text.encode()) for text in texts], np.uint64)
+    def _seen(self, event: Event, keys: tuple[str, ...], parts: list[str], other: str) -> set[str]:
+        """Which of these were counted before. The `parts` now are."""
+        order, names = f"{event.type}\0{event.order_id}\0", [part for part in (*parts, other) for _ in keys]
+        prints = [xxh3_64_intdigest(f"{key}{order}{part}".encode()) for part, key in zip(names, cycle(keys))]
         found = np.empty(len(prints), np.bool_)
-        (mark_repeats if mark else look_up)(self.tables, prints, found)
-        return np.asarray(found.reshape(len(keys), len(parts)).any(axis=0))
+        mark_repeats(self.tables, np.array(prints, np.uint64), found, len(parts) * len(keys))
+        return set(compress(names, found.tolist()))
 
 
 def _as_request(event: Event) -> Event:

@@ -9,9 +9,10 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
+from nextclick.catalog.store import Catalog
 from nextclick.engine.sessions.allowance import ORDERS, DailyUse
 from nextclick.engine.sessions.open_session import OpenSession
-from nextclick.events.contract import CatalogRow, Event
+from nextclick.events.contract import Event
 from nextclick.events.counting import LARGEST_VALUE, items_of, kind_of, revenue_by_item, revenue_of
 
 LARGE_AT_FIRST = 1000.0  # a large order, until there are enough to tell
@@ -36,9 +37,7 @@ class RevenueCheck(DailyUse[Claims]):
     amounts: dict[str, float] = field(default_factory=dict)
     older_amounts: dict[str, float] = field(default_factory=dict)
 
-    def check(
-        self, current: OpenSession, event: Event, time: float, catalog: Mapping[str, CatalogRow]
-    ) -> Event:
+    def check(self, current: OpenSession, event: Event, time: float, catalog: Catalog) -> Event:
         """Takes the session's latest event, a new purchase or refund. Gives it with its true value."""
         if current.bot or not abs(revenue_of(event)) <= LARGEST_VALUE:
             return event
@@ -46,8 +45,7 @@ class RevenueCheck(DailyUse[Claims]):
             event = replace(event, value=self._refunded(event, event.order_id))
         if self.advance(time) is not None:
             self.orders = 0
-        rows = filter(None, map(catalog.get, items_of(event)))
-        prices = {row.item_id: row.price for row in rows if row.price is not None}
+        prices = catalog.prices(items := items_of(event))
         revenue, telling = revenue_of(event), event.sender not in self.senders
         believed = not event.sender or self._believe(event.sender, current, event, max([0, *prices.values()]))
         if telling and revenue > 0:
@@ -56,11 +54,7 @@ class RevenueCheck(DailyUse[Claims]):
             current.details().implausible = [*(current.details().implausible or ()), current.event_count]
             return event
         self.orders += kind_of(event) == "purchase"
-        if (
-            prices
-            and len(items_of(event)) > 1
-            and len(known := current.details().prices or {}) < _MOST_PRICES
-        ):
+        if prices and len(items) > 1 and len(known := current.details().prices or {}) < _MOST_PRICES:
             current.details().prices = prices | known
         if event.order_id and revenue:
             self._remember(event, event.order_id, prices)

@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 import msgspec
@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
+from nextclick.catalog.store import Catalog
 from nextclick.engine.sessions.idle_queue import IdleQueue
 from nextclick.engine.sessions.open_session import TIMEOUT, OpenSession
 from nextclick.engine.sessions.orders import CountedLines
@@ -17,7 +18,7 @@ from nextclick.engine.sessions.revenue import RevenueCheck
 from nextclick.engine.sessions.trimming import MOST_STORED, trim
 from nextclick.engine.sessions.users import Users
 from nextclick.engine.sessions.visits import VisitCheck
-from nextclick.events.contract import USER_PREFIX, CatalogRow, Event, Profile, Reject, user_hash, visitor_hash
+from nextclick.events.contract import USER_PREFIX, Event, Profile, Reject, user_hash, visitor_hash
 
 CLOCK_SLACK = 300.0
 MOST_ERASED = 500_000  # beyond it the oldest mark goes
@@ -77,7 +78,7 @@ class SessionTracker:
         events: Iterable[tuple[int, Event, float]],
         partition: int,
         rejects: list[Reject],
-        catalog: Mapping[str, CatalogRow],
+        catalog: Catalog,
     ) -> Iterator[Admitted]:
         """Takes events with their positions and arrival times. It yields the earlier of the two times."""
         clock, open_sessions = self.clock(partition), self.open

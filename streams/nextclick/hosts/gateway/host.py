@@ -27,7 +27,7 @@ from nextclick.hosts.gateway.config import GatewayConfig, read_rule_history
 from nextclick.hosts.replica.read_replica import ReadReplica
 from nextclick.kafka.clients import Unreachable, explain
 from nextclick.kafka.control import Document
-from nextclick.kafka.publisher import NotPublished, Publisher
+from nextclick.kafka.publisher import Publisher
 from nextclick.kafka.topics import ensure_topics
 from nextclick.settings import Settings
 from nextclick.stores.database import Database, DatabaseUnavailable
@@ -39,6 +39,7 @@ log = logging.getLogger(__name__)
 
 _LINGER_MS = 2  # for requests to share a write, and with it a worker's batch
 _PUBLISH_SECONDS = 5
+_LONGEST_POLL_SECONDS = 0.05
 _READ_SECONDS = 0.25
 _REPLICA_SECONDS = 2
 _SECONDS_AN_EVENT = 0.004  # by which an array may overrun the deadline
@@ -61,7 +62,8 @@ async def gateway(settings: Settings) -> AsyncIterator["Gateway"]:
         database = stack.enter_context(closing(Database(settings.database))) if settings.database else None
         ensure_topics(settings)
         publisher = stack.enter_context(
-            Publisher(settings, linger_ms=_LINGER_MS, timeout_seconds=_PUBLISH_SECONDS)
+            # A thread would take the interpreter's lock from the requests for each record that is delivered.
+            Publisher(settings, linger_ms=_LINGER_MS, timeout_seconds=_PUBLISH_SECONDS, polled=True)
         )
         backend = Gateway(settings, database, publisher, redis)
         stack.push_async_callback(backend.close)
@@ -114,7 +116,7 @@ class Gateway(Backend):
         return self._config.documents
 
     async def put_document(self, name: str, value: str | None) -> None:
-        await _confirmed(self._publisher.control(Document(name, value)))
+        await self._confirmed(self._publisher.control(Document(name, value)))
         await asyncio.gather(self.catch_up(catalog=False), asyncio.sleep(_SPREAD_SECONDS))
 
     async def submit_for_lists(
@@ -124,7 +126,7 @@ class Gateway(Backend):
         for_batch = len(events) * _SECONDS_AN_EVENT
         patience = self.settings.serve.deadline_ms / 1000 + for_batch
         if not wanted:
-            await _confirmed(self._publisher.events(events), max(patience, 1 + for_batch))
+            await self._confirmed(self._publisher.events(events), max(patience, 1 + for_batch))
             return []
         for place in wanted:
             events[place].event_id = events[place].event_id or token_hex(16)
@@ -134,9 +136,10 @@ class Gateway(Backend):
         if is_subscribed:
             await self._replies.collect(answers, deadline - time.monotonic())
         made = answers.lists()
+        self._publisher.poll()
         if len(made) < len(events) or not all(made):  # else a worker has read them all, so Kafka has them
             left = max(deadline - time.monotonic(), _READ_SECONDS)
-            await _confirmed(published, left)
+            await self._confirmed(published, left)
         return made
 
     def set_aside(self, rejects: Sequence[Reject]) -> None:
@@ -183,7 +186,7 @@ class Gateway(Backend):
         """Workers and agents would do the rest from the topic alone, but only a moment later."""
         at = datetime.now(UTC)
         erasures = [Erasure(visitor_hash(visitor_id), at) for visitor_id in visitor_ids]
-        await _confirmed(self._publisher.erasures(erasures))
+        await self._confirmed(self._publisher.erasures(erasures))
         apply_changes(self._config, Changes(erasures=erasures))
         try:
             for part in parts(visitor_ids, _ERASURES_AT_ONCE):
@@ -220,10 +223,10 @@ class Gateway(Backend):
     async def _write_catalog(self, rows: Sequence[CatalogRow], removed: Sequence[str]) -> None:
         for item_ids in parts(removed, _ROWS_AT_ONCE):
             async with self._catalog_lock():
-                await _confirmed(await asyncio.to_thread(self._publisher.remove_from_catalog, item_ids))
+                await self._confirmed(await asyncio.to_thread(self._publisher.remove_from_catalog, item_ids))
         for part in parts(rows, _ROWS_AT_ONCE):
             async with self._catalog_lock():
-                await _confirmed(await asyncio.to_thread(self._publisher.catalog, part, parsed=True))
+                await self._confirmed(await asyncio.to_thread(self._publisher.catalog, part, parsed=True))
         await self.catch_up()
 
     async def _write_patches(self, patches: Sequence[tuple[str, Mapping[str, Any]]]) -> None:
@@ -235,7 +238,7 @@ class Gateway(Backend):
                 was_alone &= held
                 await self.catch_up()
                 rows = await asyncio.to_thread(self._patched, part)
-                await _confirmed(await asyncio.to_thread(self._publisher.catalog, rows))
+                await self._confirmed(await asyncio.to_thread(self._publisher.catalog, rows))
         await self.catch_up()
         if not was_alone:
             raise Unavailable(
@@ -264,7 +267,7 @@ class Gateway(Backend):
                     await lock.release()
 
     async def _write_rules(self, changes: list[RuleChange]) -> None:
-        await _confirmed(self._publisher.rules(changes))
+        await self._confirmed(self._publisher.rules(changes))
         await self.catch_up(catalog=False)
         if self._read_replica and self._read_replica.problem is None:
             with self._read_replica.engine() as engine:
@@ -277,6 +280,7 @@ class Gateway(Backend):
     async def _run_periodic(self) -> None:
         while True:
             await asyncio.sleep(1)
+            self._publisher.poll()
             self._config.exclusions.expire()
             await self._read_popular()
 
@@ -288,13 +292,15 @@ class Gateway(Backend):
                 log.warning("%s Visitors get popular lists.", unreachable(self.settings.redis or "", error))
             self._redis_is_up = False
 
-
-async def _confirmed(published: Future[None], seconds: float = _PUBLISH_SECONDS + 2) -> None:
-    try:
-        async with asyncio.timeout(seconds):
-            await asyncio.wrap_future(published)
-    except (NotPublished, TimeoutError) as error:
-        raise Unavailable(str(error) or "Kafka does not answer. Check it with `nextclick status`.") from None
+    async def _confirmed(self, published: Future[None], seconds: float = _PUBLISH_SECONDS + 2) -> None:
+        began = time.monotonic()
+        while not published.done():
+            if (waited := time.monotonic() - began) > seconds:
+                raise Unavailable("Kafka does not answer. Check it with `nextclick status`.")
+            await asyncio.sleep(min(max(waited / 4, _LINGER_MS / 1000), _LONGEST_POLL_SECONDS))
+            self._publisher.poll()
+        if error := published.exception():
+            raise Unavailable(str(error))
 
 
 async def _wait_until(condition: Callable[[], bool]) -> bool:
