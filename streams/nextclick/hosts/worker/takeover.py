@@ -39,7 +39,7 @@ def take_over(
             replica.gap(gap)
             offset = min(max(offset, starts[place]), ends[place])
         if replica.control.unkeyed is not None and partition not in replica.control.rekeyed:
-            replica.control.add(finish_rekeying(settings, cluster, partition, offset))
+            replica.control.add(finish_rekeying(settings, cluster, partition, offset, heartbeat))
         offsets[partition] = offset
     return offsets
 
