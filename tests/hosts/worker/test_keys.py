@@ -3,9 +3,12 @@
 import json
 import random
 import signal
+import sys
 import zlib
 from collections import Counter
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from confluent_kafka import consistent, fnv1a, murmur2
@@ -14,9 +17,18 @@ from msgspec.structs import replace
 
 from nextclick import Engine, Event
 from nextclick.analytics.facts import analyse
+from nextclick.hosts.worker import upgrade
 from nextclick.hosts.worker.partitioners import PartitionerEvidence
-from nextclick.kafka.control import Unkeyed
-from tests.hosts.harness import answerable, assert_each_counted_once, eventually, traffic, view
+from nextclick.hosts.worker.survey import KeySurvey
+from nextclick.kafka.control import Rekeyed, Unkeyed
+from tests.hosts.harness import (
+    answerable,
+    assert_each_counted_once,
+    clean_sessions,
+    eventually,
+    traffic,
+    view,
+)
 
 HURRIED_WORKER = """
 import signal
@@ -142,6 +154,53 @@ def test_a_backlog_from_two_partitioners_gives_the_sessions_of_a_clean_run(make_
     assert worker.metric("miskeyed_events_total", cause="two_partitions") > 100
 
 
+def with_one_stray(events, keyed):
+    """All where murmur2 puts them but one click, in the middle of a visit in the middle of the day."""
+    visit = next(
+        each
+        for each in sorted(clean_sessions(events), key=lambda each: each.started_at)[100:]
+        if each.event_count > 5
+    )
+    records = [(each.visitor_id, each, murmur2(each.visitor_id.encode(), 2)) for each in events]
+    at = [each.event_id for each in events].index(visit.events[2].event_id)
+    key, event, partition = records[at]
+    records[at] = key if keyed else None, event, 1 - partition
+    return records
+
+
+@pytest.mark.parametrize(
+    ("workers", "keyed"),
+    [
+        (1, True),
+        pytest.param(2, True, marks=pytest.mark.soak),
+        pytest.param(2, False, marks=pytest.mark.soak),
+    ],
+)
+def test_one_stray_click_deep_in_a_backlog_splits_no_session(make_site, workers, keyed):
+    site, events = make_site(partitions=2), traffic(400)
+    records = with_one_stray(events, keyed)
+    if workers == 1:
+        site.send_raw(records)
+        site.start_worker()
+    else:
+        send_while_frozen(site, start_workers(site, workers), records)
+    site.recommendations(len(answerable(events)))
+    assert_each_counted_once(site, events)
+
+
+def test_a_survey_finds_a_visitor_whose_session_is_open_elsewhere_and_no_fault_in_one_partitioner(make_site):
+    site, engine = make_site(partitions=2), Engine()
+    site.send_raw(
+        (f"v{n % 50}", view(f"v{n % 50}", "tent"), custom(b"v%d" % (n % 50), 2)) for n in range(500)
+    )
+    with closing(KeySurvey(site.settings, site.cluster, SimpleNamespace(engine=engine))) as survey:
+        assert not survey.is_mixed_after(site.messages(site.topics.clicks))
+        engine.process([view("ann", "tent")], partition=0)
+        for partition, visitor, is_mixed in [(0, "bob", False), (1, "ann", True), (1, "cy", False)]:
+            site.send_raw([(visitor, view(visitor, "stove"), partition)])
+            assert survey.is_mixed_after(site.messages(site.topics.clicks)[-1:]) == is_mixed
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("misplaced", [by_two_partitioners, partly_unkeyed])
 def test_one_of_three_workers_merges_such_a_backlog_and_the_others_come_back(make_site, misplaced):
@@ -229,6 +288,23 @@ def test_clicks_that_the_last_release_had_begun_to_rekey_are_answered_once(make_
     site.settle()
     assert sorted(each.event_id for each in site.recommendations()) == [each.event_id for each in events]
     assert "has learned 8 events" in site.run("backfill", "--no-switch")
+
+
+def test_the_rest_of_that_rekeying_is_copied_in_parts_and_once_across_a_crash(make_site, monkeypatch):
+    site, events = make_site(partitions=1), [view(f"v{n}", "tent", n, event_id=str(n)) for n in range(8)]
+    site.send_raw((None, each, 0) for each in events)
+    site.publisher.control(Unkeyed(datetime.now(UTC), "released", {})).result()
+    monkeypatch.setattr(upgrade, "TRANSACTION_MESSAGES", 3)
+
+    def copies():
+        return [each.key().decode() for each in site.messages(site.topics.clicks) if each.key()]
+
+    with pytest.raises(SystemExit):
+        upgrade.finish_rekeying(site.settings, site.cluster, 0, 8, sys.exit)
+    assert eventually(copies) == ["v0", "v1", "v2"]
+    assert upgrade.finish_rekeying(site.settings, site.cluster, 0, 8, lambda: None) == Rekeyed(0, 8)
+    eventually(lambda: "v7" in copies())
+    assert copies() == [each.visitor_id for each in events]
 
 
 def custom(key, count):

@@ -12,12 +12,14 @@ from nextclick.hosts.replica.replica import Replica
 from nextclick.hosts.worker.merging import MergeLease
 from nextclick.hosts.worker.metrics import WorkerMetrics
 from nextclick.hosts.worker.partitioners import PartitionerEvidence
+from nextclick.hosts.worker.survey import KeySurvey
 from nextclick.kafka.clicks import is_keyed
 from nextclick.kafka.cluster import Cluster
 from nextclick.kafka.control import ControlMessage, ProblemReport
 from nextclick.kafka.headers import is_forwarded
 from nextclick.kafka.reader import arrivals_of
 from nextclick.kafka.topics import Topics
+from nextclick.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -34,16 +36,26 @@ Homes = dict[int, list[int]]
 class KeyChecker:
     """Its `control_messages` belong in the same transaction as the clicks that they are about."""
 
-    def __init__(self, topics: Topics, cluster: Cluster, replica: Replica, metrics: WorkerMetrics) -> None:
+    def __init__(
+        self, settings: Settings, cluster: Cluster, replica: Replica, metrics: WorkerMetrics
+    ) -> None:
         self.control_messages: list[ControlMessage] = []
         self.merge = MergeLease(replica.control)
-        self._topics = topics
+        self._settings = settings
+        self._topics = Topics(settings.prefix)
+        self._cluster = cluster
         self._replica = replica
         self._metrics = metrics
-        self._partitions = len(cluster.places(topics.clicks))
+        self._partitions = len(cluster.places(self._topics.clicks))
         self._reported: dict[str, ProblemReport] = {}
         self._log_at: dict[str, float] = {}
         self._evidence = PartitionerEvidence(self._partitions)
+        self._survey: KeySurvey | None = None
+
+    def close(self) -> None:
+        if self._survey:
+            self._survey.close()
+            self._survey = None
 
     def homes(self, partition: int | None, messages: list[Message], events: list[Event]) -> Homes | None:
         """None if all belong in `partition`, which is None for a merged run.
@@ -102,10 +114,23 @@ class KeyChecker:
 
     def needs_merge(self, messages: list[Message], events: list[Event]) -> bool:
         """Whether they are part of a backlog that is right only if merged. If so, it asks for that."""
-        if not (events and self._is_recent(messages[0], *CAUSES) and self.merge.is_backlog(messages, events)):
+        if self._partitions == 1 or not events:
+            return False
+        if self._is_recent(messages[0], *CAUSES):
+            self.close()
+            if not self.merge.is_backlog(messages, events):
+                return False
+        elif not self._is_mixed_ahead(messages, events):
             return False
         self.control_messages += self.merge.renew()
         return True
+
+    def _is_mixed_ahead(self, messages: list[Message], events: list[Event]) -> bool:
+        if not self.merge.begins_backlog(messages, events):
+            self.close()
+            return False
+        self._survey = self._survey or KeySurvey(self._settings, self._cluster, self._replica)
+        return self._survey.is_mixed_after(messages)
 
     def _is_recent(self, message: Message, *causes: str) -> bool:
         """As of the message's arrival, so that an outage makes nobody forget."""

@@ -76,7 +76,7 @@ class WorkerLoop:
         self._heartbeat = heartbeat
         self._parser = Parser(settings.input)
         self._partitions = len(cluster.places(self._topics.clicks))
-        self._keys = KeyChecker(self._topics, cluster, replica, metrics)
+        self._keys = KeyChecker(settings, cluster, replica, metrics)
         self._learn_at = self._change_at = self._answering_seconds = 0.0
         self._redis = RedisFeed(settings, cluster, replica.engine, redis) if redis else None
         self._committer = Committer(settings, cluster, self.name, replica, metrics, stopping)
@@ -86,6 +86,7 @@ class WorkerLoop:
         self._committer.close()
         if self._redis:
             self._redis.close()
+        self._keys.close()
         self.membership.close()
 
     @property

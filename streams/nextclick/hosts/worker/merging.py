@@ -56,7 +56,7 @@ class MergeLease:
         """Late clicks among live ones are none, unless they are many and not a stranger's."""
         old_before, newest, late = time.time() - OLD_SECONDS, self._newest, 0
         for message, event, arrival in zip(messages, events, arrivals_of(messages), strict=True):
-            moment = min(event.timestamp.timestamp(), arrival) if event.timestamp else arrival
+            moment = _moment(event, arrival)
             if moment >= old_before:
                 newest[message.partition()] = moment
                 continue
@@ -64,6 +64,18 @@ class MergeLease:
             if moment >= newest.get(message.partition(), -math.inf) or late >= MANY_OLD:
                 return True
         return False
+
+    def begins_backlog(self, messages: list[Message], events: list[Event]) -> bool:
+        """The same, at the cost of one click where the first is live."""
+        moment = _moment(events[0], arrivals_of(messages[:1])[0])
+        if moment < time.time() - OLD_SECONDS:
+            return self.is_backlog(messages, events)
+        self._newest[messages[0].partition()] = moment
+        return False
+
+
+def _moment(event: Event, arrival: float) -> float:
+    return min(event.timestamp.timestamp(), arrival) if event.timestamp else arrival
 
 
 class MergedBacklog:
