@@ -7,9 +7,11 @@ from types import SimpleNamespace
 import pytest
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
+from nextclick.kafka import members
 from nextclick.kafka.clients import make_consumer, make_producer
 from nextclick.kafka.cluster import Cluster
 from nextclick.kafka.topics import Topics, ensure_topics
+from tests.hosts.harness import eventually
 
 ASKER = """
 import select, sys
@@ -18,10 +20,13 @@ from nextclick.kafka.cluster import Cluster
 from nextclick.settings import load_settings
 
 cluster = Cluster(load_settings())
-print(len(cluster.committed("asked")), flush=True)
+offsets = dict.fromkeys(cluster.committed("asked"), 0)
+print(len(offsets), flush=True)
 while not select.select([sys.stdin], [], [], 0.001)[0]:
     try:
         cluster.committed("asked", stable=False)
+        cluster.commit("asked", offsets)
+        sys.argv[1] == "members" and cluster.members("asked")
     except KafkaException:
         pass
 print(len(cluster.committed("asked")))
@@ -65,14 +70,47 @@ def test_only_stable_offsets_wait_for_an_open_transaction(settings):
         }
 
 
+def test_a_groups_members_are_named_and_keep_others_from_setting_its_offsets(settings):
+    ensure_topics(settings)
+    cluster, topics = Cluster(settings), Topics(settings.prefix)
+    group, place = topics.worker_group, (topics.clicks, 0)
+    assert cluster.members(group) == []
+    cluster.commit(group, {place: 0})
+    with closing(make_consumer(settings, group, {"client.id": "ann"})) as consumer:
+        consumer.subscribe([topics.clicks])
+        eventually(lambda: consumer.poll(0) is None and consumer.assignment())
+        assert cluster.members(group) == ["ann"]
+        with pytest.raises(KafkaException):
+            cluster.commit(group, {place: 5})
+    assert cluster.committed(group)[place].offset == 0
+
+
+def test_members_are_asked_for_again_after_an_abort(settings, tmp_path, monkeypatch):
+    real, script = members.__file__, tmp_path / "aborts_once.py"
+    script.write_text(
+        "import os, runpy, sys\n"
+        "if not os.path.exists(tried := sys.argv[0] + '.tried'):\n"
+        "    os.mkdir(tried)\n"
+        "    os.kill(os.getpid(), 9)\n"
+        f"runpy.run_path({real!r}, run_name='__main__')\n"
+    )
+    monkeypatch.setattr(members, "__file__", str(script))
+    assert Cluster(settings).members(settings.prefix) == [] and (tmp_path / "aborts_once.py.tried").exists()
+
+
 @pytest.mark.soak
-def test_asking_for_offsets_while_kafka_restarts_crashes_no_process(servers, environment, settings):
+def test_asking_about_a_group_while_kafka_restarts_crashes_no_process(servers, environment, settings):
     ensure_topics(settings)
     Cluster(settings).commit("asked", {(Topics(settings.prefix).clicks, 0): 0})
-    pipe = subprocess.PIPE
-    with subprocess.Popen([sys.executable, "-c", ASKER], env=environment, stdin=pipe, stdout=pipe) as asker:
-        assert asker.stdout.readline() == b"1\n"
+    options = {"env": environment, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with (
+        subprocess.Popen([sys.executable, "-c", ASKER, "offsets"], **options) as of_offsets,
+        subprocess.Popen([sys.executable, "-c", ASKER, "members"], **options) as of_members,
+    ):
+        askers = of_offsets, of_members
+        assert [each.stdout.readline() for each in askers] == [b"1\n"] * 2
         for _ in range(3):
             servers.restart("kafka")
             assert Cluster(settings).committed("asked")
-        assert (asker.communicate(timeout=120)[0], asker.returncode) == (b"1\n", 0)
+        for each in askers:
+            assert (each.communicate(timeout=120)[0], each.returncode) == (b"1\n", 0)

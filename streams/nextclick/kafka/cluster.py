@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 from confluent_kafka import (
     Consumer,
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -15,7 +14,8 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
-from nextclick.kafka.clients import REQUEST_SECONDS, Unreachable, connect, make_consumer
+from nextclick.kafka.clients import REQUEST_SECONDS, Unreachable, client_config, connect, make_consumer
+from nextclick.kafka.members import ask_members
 from nextclick.kafka.topics import Topics, partition_counts
 from nextclick.settings import Settings
 
@@ -101,29 +101,17 @@ class Cluster:
 
     def commit(self, group: str, offsets: Offsets) -> None:
         """Kafka refuses this while the group has members."""
-        request = [ConsumerGroupTopicPartitions(group, topic_partitions(offsets))]
+        wanted = topic_partitions(offsets)
         self._with_retries(
-            lambda: _checked(
-                self.admin.alter_consumer_group_offsets(request, **_timeout())[group]
-                .result()
-                .topic_partitions
-            )
+            lambda: _checked(self._consumer(group, True).commit(offsets=wanted, asynchronous=False))
         )
 
     def members(self, group: str) -> list[str]:
         """The client id of each."""
-        try:
-            found = self._with_retries(
-                lambda: self.admin.describe_consumer_groups([group], **_timeout())[group].result()
-            )
-        except KafkaException as error:
-            if error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
-                raise
-            return []
-        return [member.client_id for member in found.members]
+        return self._with_retries(lambda: ask_members(client_config(self._settings), group, REQUEST_SECONDS))
 
     def _consumer(self, group: str, stable: bool) -> Consumer:
-        """It joins no group. An admin client would crash the process if a broker answered NOT_COORDINATOR."""
+        """It joins no group. An admin client can crash the process when the group's coordinator changes."""
         if (consumer := self._consumers.get((group, stable))) is None:
             level = "read_committed" if stable else "read_uncommitted"
             consumer = make_consumer(self._settings, group, {"isolation.level": level})

@@ -49,5 +49,5 @@ def _fence_former_owners(settings: Settings, cluster: Cluster, places: list[Plac
     group = Topics(settings.prefix).worker_group
     committed = cluster.committed(group, stable=False)
     workers = {owner.worker for place in places if (owner := ownership_of(committed.get(place)))}
-    for worker in workers - set(cluster.members(group)):
+    for worker in workers and workers - set(cluster.members(group)):
         Transactions(settings, worker)
