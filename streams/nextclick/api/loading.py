@@ -1,8 +1,7 @@
 """The files of `--catalog` and `--rules`."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import json
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from nextclick.api.feed import FeedFollower
 from nextclick.catalog.feeds.download import is_url
 from nextclick.errors import NextclickError
 from nextclick.hosts.backend import Backend
-from nextclick.rules.files import read_rules
+from nextclick.rules.files import LOADED_DOCUMENT, read_rules
 
 
 async def load_catalog(backend: Backend, source: str, refresh_seconds: float) -> FeedFollower:
@@ -32,23 +31,28 @@ async def load_rules(backend: Backend, path: Path, data: Path) -> None:
             raise NextclickError(
                 f"The change of {change.id!r} in {path} lies in the future. Use starts_at for that."
             )
-    has_any = bool(backend.rules or await backend.rule_history())
-    with _unless_loaded(path, data / "rules.loaded", has_any) as new:
+    await backend.catch_up(catalog=False)
+    digest = _digest_of(path)
+    loaded = backend.documents.get(LOADED_DOCUMENT) or _loaded_by_0_1(data)
+    # An unchanged file would undo, at each start, what was changed since.
+    if not digest or digest != loaded or not (backend.rules or await backend.rule_history()):
         last = {change.id: change for change in changes}.values()
-        if new and (differing := [each for each in last if each.rule != backend.rules.get(each.id)]):
+        if differing := [each for each in last if each.rule != backend.rules.get(each.id)]:
             await backend.change_rules(differing)
+    if digest != backend.documents.get(LOADED_DOCUMENT):
+        await backend.put_document(LOADED_DOCUMENT, digest)
 
 
-@contextmanager
-def _unless_loaded(path: Path, digest_file: Path, has_any: bool) -> Iterator[bool]:
-    """Tells whether the file is new. An unchanged one would undo, at each start, what was changed since."""
-    digest = loaded = ""
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
-        loaded = digest_file.read_text()
-    yield not (has_any and digest and digest == loaded)
-    with suppress(OSError):  # a gateway may have nowhere to write
-        digest_file.parent.mkdir(0o700, parents=True, exist_ok=True)
-        digest_file.write_text(digest)
+def _digest_of(path: Path) -> str | None:
+    """As JSON. A pipe cannot be read again, so it has none."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return json.dumps(hashlib.file_digest(file, "sha256").hexdigest())
+
+
+def _loaded_by_0_1(data: Path) -> str | None:
+    try:
+        return json.dumps((data / "rules.loaded").read_text())
+    except OSError:
+        return None

@@ -14,6 +14,7 @@ from nextclick.events.contract import Event
 from nextclick.events.rules import RuleChange
 from nextclick.rules.experiments import refuse_overlaps
 
+LOADED_DOCUMENT = "rules/loaded"  # the digest of the file that a server last loaded
 _ALWAYS = datetime.min.replace(tzinfo=UTC)
 
 

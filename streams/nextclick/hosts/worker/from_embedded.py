@@ -18,6 +18,7 @@ from nextclick.kafka.config_reader import read_erasures
 from nextclick.kafka.control import Document
 from nextclick.kafka.publisher import Publisher
 from nextclick.kafka.send import batched, publish_all
+from nextclick.rules.files import LOADED_DOCUMENT
 from nextclick.settings import Settings
 
 
@@ -55,5 +56,5 @@ def publish_config(settings: Settings, cluster: Cluster, state: EmbeddedState) -
         publish_all(publisher.remove_from_catalog, batched(sorted(catalog.removed)))
         publish_all(publisher.rules, batched(rules))
         for name, value in state.documents.items():
-            if name.startswith("key/"):
+            if name.startswith("key/") or name == LOADED_DOCUMENT:
                 publisher.control(Document(name, value)).result()
