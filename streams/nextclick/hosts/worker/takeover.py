@@ -39,7 +39,7 @@ def take_over(
             replica.gap(gap)
             offset = min(max(offset, starts[place]), ends[place])
         if replica.control.unkeyed is not None and partition not in replica.control.rekeyed:
-            replica.control.add(finish_rekeying(settings, cluster, partition, offset))
+            replica.control.add(finish_rekeying(settings, cluster, partition, offset, heartbeat))
         offsets[partition] = offset
     return offsets
 
@@ -49,5 +49,5 @@ def _fence_former_owners(settings: Settings, cluster: Cluster, places: list[Plac
     group = Topics(settings.prefix).worker_group
     committed = cluster.committed(group, stable=False)
     workers = {owner.worker for place in places if (owner := ownership_of(committed.get(place)))}
-    for worker in workers - set(cluster.members(group)):
+    for worker in workers and workers - set(cluster.members(group)):
         Transactions(settings, worker)
