@@ -125,7 +125,12 @@ def soak_stores(settings, events_a_day, months):
             output = engine.process(batch)
             offset += len(batch)
             visitors = [each.visitor_id for each in output.recommendations]
-            feed.add(0, offset, batch, Answered(visitors, output.recommendations_json, output.profiles, []))
+            feed.add(
+                0,
+                offset,
+                batch,
+                Answered(output.answered, visitors, output.recommendations_json, output.profiles, []),
+            )
             feed.send()
             store.add_sessions(output.sessions)
             store.prune(settings.store.retention_days)

@@ -170,6 +170,14 @@ def test_a_stored_list_follows_the_catalog_and_the_rules(server, shelf, visitor)
         assert len(ids(served)) == 4 and set(ids(served)) <= allowed
 
 
+def test_a_refill_obeys_the_filters_of_the_call(server, shelf, visitor):
+    options = {"top": 3, "filters": [{"attribute": "category", "any_of": ["maps"]}]}
+    gone, *kept = ids(shelf.ask(visitor, type="request", options=options))
+    server.call("PATCH", "/v1/catalog", [{"item_id": gone, "available": False}])
+    refilled = ids(server.latest(visitor))
+    assert refilled[:2] == kept and set(refilled) == set(shelf.items[2::3]) - {gone}
+
+
 def test_a_refill_of_the_carts_list_leaves_out_the_cart(server, shelf, visitor):
     server.call(
         "POST", "/v1/events", {"visitor_id": visitor, "type": "add_to_cart", "item_ids": shelf.items[:6]}

@@ -51,6 +51,22 @@ def test_writes_from_older_offsets_are_ignored_and_gaps_are_noticed(store):
     assert store.write(0, 1, origin="p0-of-a-new-topic") == 1
 
 
+def test_each_gateway_gets_the_lists_of_its_own_clicks_in_order(store):
+    made = [Recommendation(str(n), "event", "ann", "session", START, "home", []) for n in range(6)]
+    lines = packed(msgspec.json.Encoder().encode_lines(made))
+    write = Write("p0", 0, 6, 0, ["ann"] * 6, lines, gateways=["a", "b", "", "a", "a", "b"])
+
+    async def follow():
+        reader = RedisReader(store.settings.redis, store.settings.prefix)
+        async with asyncio.timeout(PATIENCE_SECONDS), reader.replies("a") as a, reader.replies("b") as b:
+            store.writer.submit([write])
+            found = [(await anext(each)).recommendation_id for each in (a, a, a, b, b)]
+        await reader.close()
+        return found
+
+    assert asyncio.run(follow()) == ["0", "3", "4", "1", "5"]
+
+
 def test_an_erased_visitor_stays_erased_until_they_return(store):
     store.write(0, 1)
     store.ask("erase", "ann", START + timedelta(seconds=5.5))

@@ -29,11 +29,11 @@ def _holds(tables: Array, fingerprint: int) -> bool:
 
 
 @batch_kernel
-def mark_repeats(tables: Array, fingerprints: Array, repeated: Array, kept: int) -> None:
-    """Remembers the first `kept`, and only looks the others up. A fingerprint of 0 is never a repeat."""
+def mark_repeats(tables: Array, fingerprints: Array, repeated: Array, remembers: bool) -> None:
+    """A fingerprint of 0 is never a repeat."""
     for index, fingerprint in enumerate(fingerprints):
         repeated[index] = fingerprint != 0 and _holds(tables, fingerprint)
-        if fingerprint != 0 and index < kept and not repeated[index]:
+        if fingerprint != 0 and remembers and not repeated[index]:
             tables[0, _slot_of(tables[0], fingerprint)] = fingerprint
             tables[0, _SLOTS] += np.uint64(1)
             if tables[0, _SLOTS] == WINDOW:

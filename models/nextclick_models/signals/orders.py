@@ -23,6 +23,7 @@ LARGEST_ORDER = 250
 _LINES = 1 << 22  # the latest are kept, in a ring
 _LINES_READ = 60_000  # for one list
 _ORDERS_READ = 4096
+_ORDERS_AN_ITEM = 256  # more tell nothing further
 _PROPOSED = 64
 _LONG_AGO = 3650 * DAY
 
@@ -117,7 +118,7 @@ def _read_orders(orders: Orders, cart: Array, now: float) -> int:
     count = 0
     for bit, item in enumerate(cart):
         line, seen = orders.by_item[item].latest, ZERO
-        lines_left, orders_left = _LINES_READ // len(cart), _ORDERS_READ // len(cart)
+        lines_left, orders_left = _LINES_READ // len(cart), min(_ORDERS_READ // len(cart), _ORDERS_AN_ITEM)
         while lines_left > 0 and orders_left and _is_kept(orders, line):
             link = orders.links[line % _LINES]
             start = line - link.offset

@@ -350,7 +350,7 @@ class Engine:
             tables, repeated = self._state.fingerprints, np.empty(len(prints), np.bool_)
             if partition not in tables:
                 tables[partition] = deduplication.empty_tables()
-            deduplication.mark_repeats(tables[partition], np.array(prints, np.uint64), repeated, len(prints))
+            deduplication.mark_repeats(tables[partition], np.array(prints, np.uint64), repeated, True)
             output.redeliveries = int(np.count_nonzero(repeated))
             if output.redeliveries:
                 sound = compress(sound, (~repeated).tolist())

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from itertools import filterfalse
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message
@@ -80,16 +81,17 @@ class Reader:
         self._consumer.incremental_assign(topic_partitions(starts))
 
     def read(self, timeout: float = 0, batch_size: int | None = None) -> list[Message]:
-        records = []
-        for message in fetch(self._consumer, batch_size or self._batch_size, timeout):
-            place, offset, error = place_of(message), message.offset() or 0, message.error()
-            if error is None:
-                records.append(message)
-                self.positions[place] = offset + 1
-            elif error.code() == KafkaError._PARTITION_EOF:
-                self.positions[place] = max(self.positions[place], offset)
-            else:
-                raise_unless_transient(error, place)
+        messages = fetch(self._consumer, batch_size or self._batch_size, timeout)
+        records = list(filterfalse(Message.error, messages))
+        places = zip(map(Message.topic, records), map(Message.partition, records), strict=True)
+        for last in dict(zip(places, records, strict=True)).values():
+            self.positions[place_of(last)] = (last.offset() or 0) + 1
+        for message in messages if len(records) < len(messages) else ():
+            if (error := message.error()) and error.code() == KafkaError._PARTITION_EOF:
+                place = place_of(message)
+                self.positions[place] = max(self.positions[place], message.offset() or 0)
+            elif error:
+                raise_unless_transient(error, place_of(message))
         return records
 
     def reached(self, ends: Mapping[Place, int]) -> bool:

@@ -10,6 +10,8 @@ from redis.asyncio import Redis as AsyncRedis
 from redis.exceptions import AskError, ClusterCrossSlotError, ClusterError, NoPermissionError, ReadOnlyError
 
 from nextclick.errors import NextclickError
+from nextclick.events.contract import Profile
+from nextclick.events.rules import ListOptions
 
 Client = TypeVar("Client", Redis, AsyncRedis)
 
@@ -77,3 +79,8 @@ def _advice(error: Exception) -> str:
     if "unknown command" in said:
         return "If it is a Sentinel, give NEXTCLICK_REDIS an address that follows the primary."
     return "Check NEXTCLICK_REDIS, or start one with `nextclick stack up`."
+
+
+def profile_line(profile: Profile | None, options: ListOptions | None) -> object:
+    """With the options that the latest list was asked with, which a later refill must obey too."""
+    return {**msgspec.to_builtins(profile), "options": options} if profile and options else profile

@@ -10,6 +10,7 @@ from redis.asyncio import Redis
 from redis.exceptions import ReadOnlyError
 
 from nextclick.events.contract import Profile, Recommendation, RecommendedItem, visitor_hash
+from nextclick.events.rules import ListOptions
 from nextclick.stores.redis_layout import ERASED, ERASED_SECONDS, Keys, erased_mark, open_redis
 from nextclick.stores.redis_lists import NewLists, Subscriptions
 
@@ -25,6 +26,14 @@ class StoredVisitor(msgspec.Struct):
     recommendation: Recommendation | None = None
     profile: Profile | None = None
     excluded: list[str] = []
+    options: ListOptions | None = None  # that the list was asked with
+
+
+class _ProfileLine(msgspec.Struct):
+    options: ListOptions | None = None
+
+
+_profile_line = msgspec.json.Decoder(_ProfileLine).decode
 
 
 class RedisReader:
@@ -40,6 +49,7 @@ class RedisReader:
         if isinstance(value, bytes) and not value.startswith(f"{ERASED} ".encode()):
             _, recommendation, profile = value.split(b"\n")
             stored.recommendation, stored.profile = _recommendation(recommendation), _profile(profile)
+            stored.options = _profile_line(profile).options if stored.profile else None
         return stored
 
     async def popular(self) -> list[RecommendedItem]:

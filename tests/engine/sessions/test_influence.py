@@ -76,6 +76,30 @@ def test_and_does_so_under_each_new_days_name():
     assert engine.stats().held_back == 0
 
 
+def test_and_also_when_its_server_sends_their_orders_with_a_key():
+    engine = Engine()
+    for n in range(200):
+        engine.process([event(f"v{n}", item, n, sender=STRANGER) for item in "ab"])
+        engine.process([event(f"v{n}", "b", n, "purchase")])
+    assert engine.stats().held_back == 0
+
+
+def flood_taught(engine, seconds):
+    before = engine.stats().held_back
+    engine.process(event(f"s{n}", f"x{n}", seconds, sender=STRANGER) for n in range(1000))
+    return 1000 - (engine.stats().held_back - before)
+
+
+@pytest.mark.parametrize(("a_day", "pause_days"), [(1, 0), (200, 0), (200, 30)])
+def test_a_site_that_sends_all_with_a_key_leaves_no_stranger_alone_or_with_months_of_allowance(
+    a_day, pause_days
+):
+    engine = Engine()
+    engine.process([event("early", "a", 0, sender=STRANGER)])
+    engine.process(event(f"v{n}", "a", n * DAY // a_day) for n in range(60 * a_day))
+    assert 60 <= flood_taught(engine, (60 + pause_days) * DAY) < 70
+
+
 def test_one_days_flood_buys_no_influence_on_the_next(engine):
     for day, sender in enumerate([STRANGER, "e" * 12]):
         before = engine.stats().held_back

@@ -98,3 +98,10 @@ def test_without_lines_the_catalogs_prices_share_an_order():
     click = Event("ann", "view", NOON, "charger", recommendation_id=shown.recommendation_id)
     engine.process([click, order("ann", 404, item=None, item_ids=("phone", "charger"))])
     assert summarise(engine.close_sessions().sessions).results_by()[()].revenue == 27
+
+
+def test_the_sites_server_can_confirm_orders_that_were_not_believed_of_a_page():
+    from_pages = [order(f"office{n}", 30, order_id=str(n), sender=STRANGER) for n in range(25)]
+    from_server = [order(f"office{n}", 30, order_id=str(n)) for n in range(25)]
+    total = total_of(from_pages + from_server + from_pages).total()
+    assert (total.purchase, total.revenue, total.implausible) == (25, 750, 15)

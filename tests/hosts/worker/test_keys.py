@@ -188,7 +188,7 @@ def test_one_stray_click_deep_in_a_backlog_splits_no_session(make_site, workers,
     assert_each_counted_once(site, events)
 
 
-def test_a_survey_finds_a_visitor_whose_session_is_open_elsewhere_and_no_fault_in_one_partitioner(make_site):
+def test_a_survey_finds_a_wrong_key_or_partition_and_no_fault_in_one_partitioner(make_site):
     site, engine = make_site(partitions=2), Engine()
     site.send_raw(
         (f"v{n % 50}", view(f"v{n % 50}", "tent"), custom(b"v%d" % (n % 50), 2)) for n in range(500)
@@ -199,6 +199,8 @@ def test_a_survey_finds_a_visitor_whose_session_is_open_elsewhere_and_no_fault_i
         for partition, visitor, is_mixed in [(0, "bob", False), (1, "ann", True), (1, "cy", False)]:
             site.send_raw([(visitor, view(visitor, "stove"), partition)])
             assert survey.is_mixed_after(site.messages(site.topics.clicks)[-1:]) == is_mixed
+        site.send_raw([("order-17", view("cy", "tent"), 1)])
+        assert survey.is_mixed_after(site.messages(site.topics.clicks)[-1:])
 
 
 @pytest.mark.soak

@@ -9,7 +9,7 @@ def test_a_repeat_is_known_for_a_whole_window_and_forgotten_after_two():
 
     def repeated(some):
         found = np.empty(len(some), np.bool_)
-        deduplication.mark_repeats(tables, some, found, len(some))
+        deduplication.mark_repeats(tables, some, found, True)
         return found
 
     assert not repeated(prints).any()

@@ -11,7 +11,7 @@ Used = TypeVar("Used")
 
 DAY = 86_400  # a sender has a new name on each day of UTC
 MOST_SENDERS = 100_000
-_FEWEST_OTHERS = 5
+FEWEST_OTHERS = 5
 
 
 class Allowance(NamedTuple):
@@ -31,7 +31,7 @@ ORDERS = Allowance(10, 0.01)  # in a day
 
 def is_alone(others: float) -> bool:
     """A sender with so little other traffic beside it is a proxy that hides its clients."""
-    return others < _FEWEST_OTHERS
+    return others < FEWEST_OTHERS
 
 
 class DailyUse(Struct, Generic[Used]):

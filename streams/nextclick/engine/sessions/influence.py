@@ -9,10 +9,11 @@ from collections import OrderedDict
 from msgspec import Struct, field
 from xxhash import xxh3_64_intdigest
 
-from nextclick.engine.sessions.allowance import DAY, MOST_SENDERS, TEACHING, is_alone
+from nextclick.engine.sessions.allowance import DAY, FEWEST_OTHERS, MOST_SENDERS, TEACHING, is_alone
 from nextclick.events.contract import FUNNEL, Event
 
 _HALF_LIFE = DAY
+_AGEING_STEP = 3600
 _MOST_UNCONFIRMED = 100_000
 _MOST_NAMED = 64  # items remembered for one sender
 
@@ -32,22 +33,36 @@ class InfluenceRecord(Struct):
     traffic: float = 0.0
     senders: dict[str, _Sender] = {}
     unconfirmed: dict[int, list[int]] = {}
+    keyed: float = 0.0
+    keyed_at: float = 0.0
 
 
 class Influence:
-    """`traffic` is a decayed count of the events of all senders that were not held back, and of callers
-    with a key, which the engine adds to it.
-    """
+    """`traffic` is a decayed count of the events that were not held back."""
 
     def __init__(self, saved: InfluenceRecord | None = None) -> None:
         saved = saved or InfluenceRecord()
         self.held_back, self.at, self.traffic = saved.held_back, saved.at, saved.traffic
         self.senders, self.unconfirmed = OrderedDict(saved.senders), OrderedDict(saved.unconfirmed)
+        self._keyed, self._keyed_at = saved.keyed, saved.keyed_at
 
     def record(self) -> InfluenceRecord:
         return InfluenceRecord(
-            self.held_back, self.at, self.traffic, dict(self.senders), dict(self.unconfirmed)
+            self.held_back,
+            self.at,
+            self.traffic,
+            dict(self.senders),
+            dict(self.unconfirmed),
+            self._keyed,
+            self._keyed_at,
         )
+
+    def count_keyed(self, time: float) -> None:
+        """These join `traffic` at a sender's next event, so that a pause never leaves a stranger alone."""
+        if time > self._keyed_at + _AGEING_STEP:
+            aged = self._keyed * 2 ** ((self._keyed_at - time) / _HALF_LIFE)
+            self._keyed, self._keyed_at = max(aged, min(self._keyed, FEWEST_OTHERS)), time
+        self._keyed += 1
 
     def judge(self, event: Event, time: float) -> tuple[bool, bool]:
         """Whether an event with a sender may teach, and whether that sender is bounded at all."""
@@ -59,6 +74,7 @@ class Influence:
                 self.traffic * 2 ** (-(time - self.at) / _HALF_LIFE if self.at else 0),
                 time,
             )
+        self.traffic, self._keyed = self.traffic + self._keyed, 0.0
         sender = self.senders.pop(event.sender, None) or _Sender(self.at)
         self.senders[event.sender] = sender
         if len(self.senders) > MOST_SENDERS:

@@ -147,10 +147,6 @@ class SessionTracker:
                 if change:
                     current.user, current.change = user, current.change | change
                     current.user_id = self.users.by_device.get(key, event.user_id if user else None)
-                if event.order_id and event.type in _OF_ORDERS:
-                    event = self.counted_lines.new_part(
-                        event, (key, user) if user not in ("", key) else (key,)
-                    )
             if time > current.latest:
                 current.latest = time
             elif current.started - TIMEOUT <= time < current.started:  # further back is a wrong clock
@@ -159,8 +155,20 @@ class SessionTracker:
             if current.event_count > MOST_STORED:
                 self._too_long[id(current)] = current
             if event.type in _OF_ORDERS and event.consent:
-                event = self.revenue.check(current, event, moment, catalog)
+                event = self._take_order(current, event, moment, catalog)
             yield current, event, moment, position
+
+    def _take_order(self, current: OpenSession, event: Event, time: float, catalog: Catalog) -> Event:
+        """Lines that are not believed stay uncounted, for the site's own server to send again."""
+        if not event.order_id:
+            return self.revenue.check(current, event, time, catalog)
+        keys = tuple({current.key: None, current.person: None})
+        event, prints = self.counted_lines.new_part(event, keys)
+        if event.type in _OF_ORDERS:
+            event = self.revenue.check(current, event, time, catalog)
+        if not (current.base and (current.base.implausible or [0])[-1] == current.event_count):
+            self.counted_lines.count(prints)
+        return event
 
     def trim(self) -> None:
         """Shortens the sessions that have grown too long. Each of their events must be in its log."""

@@ -156,7 +156,11 @@ class Gateway(Backend):
             # A profile does not say which of its items is in view, so a refill avoids them all.
             in_view = list(found.profile.items) if found.profile else []
             return Stored(
-                found.recommendation, in_view, None, [*found.excluded, *stored.excluded], found.profile
+                found.recommendation,
+                in_view,
+                found.options,
+                [*found.excluded, *stored.excluded],
+                found.profile,
             )
         return stored
 

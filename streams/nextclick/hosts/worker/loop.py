@@ -196,14 +196,18 @@ class WorkerLoop:
             events, messages, arrivals = _at(events, order), _at(messages, order), _at(arrivals, order)
         output = self._replica.engine.process(events, partition=partition, arrivals=arrivals)
         answers = encode_recommendations(output)
-        visitors = [event.visitor_id for event in output.answered]
+        asking = output.answered
+        visitors = [event.visitor_id for event in asking]
 
         owned = self.membership.owned[partition]
         owned.idle_since = time.monotonic()
         if self._redis:
             gateways = list(map(reply_to, _at(messages, output.positions)))
             self._redis.add(
-                partition, owned.next_offset, events, Answered(visitors, answers, output.profiles, gateways)
+                partition,
+                owned.next_offset,
+                events,
+                Answered(asking, visitors, answers, output.profiles, gateways),
             )
         outbox = self._committer.outbox
         observation = outbox.observation(partition, owned.next_offset)
@@ -257,7 +261,7 @@ class WorkerLoop:
                 owned.next_offset = positions[partition]
                 outbox.observation(partition, owned.next_offset)
                 if self._redis:
-                    self._redis.add(partition, owned.next_offset, [], Answered([], [], [], []))
+                    self._redis.add(partition, owned.next_offset, [], Answered([], [], [], [], []))
                     self._redis.send()
             if engine.open_count(partition):
                 self._queue_sessions(engine.tick(seconds, partition=partition))

@@ -13,14 +13,14 @@ from confluent_kafka import Message
 
 from nextclick.changes import Erasure
 from nextclick.engine.engine import Engine
-from nextclick.events.contract import EXCLUDING, Event, Profile, Recommendation, visitor_hash
+from nextclick.events.contract import EXCLUDING, Event, Profile, Recommendation, Session, visitor_hash
 from nextclick.events.rules import LONGEST_LIST
 from nextclick.kafka.cluster import Cluster, Offsets
 from nextclick.kafka.config_reader import UNREADABLE, read_erasures
 from nextclick.kafka.reader import Reader
 from nextclick.kafka.topics import Topics
 from nextclick.settings import Settings
-from nextclick.stores.redis_layout import erased_mark
+from nextclick.stores.redis_layout import erased_mark, profile_line
 from nextclick.stores.redis_writer import RedisWriter, Write, packed
 
 log = logging.getLogger(__name__)
@@ -37,8 +37,9 @@ _decode_answer = msgspec.json.Decoder(Recommendation).decode
 
 
 class Answered(NamedTuple):
-    """For each list: its visitor, its JSON, their profile, and the gateway that waits for it or ""."""
+    """For each list: its event, visitor and JSON, their profile, and the gateway that waits for it or ""."""
 
+    events: list[Event]
     visitors: list[str]
     answers: list[bytes]
     profiles: list[Profile | None]
@@ -68,8 +69,10 @@ class RedisFeed:
         write = self._write(partition, self._offsets[partition], next_offset)
         self._offsets[partition] = next_offset
         excluding = {event.visitor_id for event in events if event.type in EXCLUDING or event.user_id}
-        visitors, answers, profiles, gateways = answered
-        self._fill(write, visitors, answers, dict(zip(visitors, profiles, strict=True)), excluding)
+        asking, visitors, answers, profiles, gateways = answered
+        options = [event.options for event in asking]
+        lines = map(profile_line, profiles, options) if any(options) else profiles
+        self._fill(write, visitors, answers, dict(zip(visitors, lines, strict=True)), excluding)
         write.gateways = gateways if any(gateways) else []
         write.hashes |= {
             event.visitor_id: visitor_hash(event.visitor_id) for event in events if event.user_id
@@ -156,7 +159,7 @@ class RedisFeed:
         values = {each.key(): each.value() or b"" for each in messages if each.partition() == partition}
         latest = dict(filter(None, map(refill.answer_to_keep, values.values())))
         sessions = {visitor: self._engine.session(visitor) for visitor in latest}
-        profiles = {visitor: session.profile if session else None for visitor, session in sessions.items()}
+        profiles = {visitor: session and _last_profile_line(session) for visitor, session in sessions.items()}
         write = self._write(partition, 0, refill.offsets[partition])
         write.live = False
         self._fill(write, list(latest), list(latest.values()), profiles, latest)
@@ -170,7 +173,7 @@ class RedisFeed:
         write: Write,
         visitors: list[str],
         answers: list[bytes],
-        profiles: dict[str, Profile | None],
+        profiles: Mapping[str, object],
         excluding: Iterable[str],
     ) -> None:
         write.answered, write.answers = visitors, packed(b"\n".join([*answers, b""]))
@@ -185,6 +188,11 @@ class RedisFeed:
 
     def _origin(self, partition: int) -> str:
         return f"{self._stream}:{partition}"
+
+
+def _last_profile_line(session: Session) -> object:
+    options = (event.options for event in reversed(session.events) if event.type != "impression")
+    return profile_line(session.profile, next(options, None))
 
 
 class _Refill(msgspec.Struct):

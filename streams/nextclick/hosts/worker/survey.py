@@ -6,7 +6,9 @@ their session would have closed without it.
 
 from confluent_kafka import Message
 
+from nextclick.events.parse import Parser
 from nextclick.hosts.replica.replica import Replica
+from nextclick.kafka.clicks import is_keyed, parse_clicks
 from nextclick.kafka.cluster import Cluster, Offsets
 from nextclick.kafka.reader import Reader, place_of
 from nextclick.kafka.topics import Topics
@@ -17,11 +19,12 @@ MOST_KEYS = 250_000  # in each of two generations
 
 
 class KeySurvey:
-    """Of all partitions. It parses nothing, and needs to know no partitioner."""
+    """Of all partitions. It parses one click for each key, and needs to know no partitioner."""
 
     def __init__(self, settings: Settings, cluster: Cluster, replica: Replica) -> None:
         topics = Topics(settings.prefix)
         self._cluster, self._replica = cluster, replica
+        self._parser = Parser(settings.input)
         self._places = cluster.places(topics.clicks)
         committed = cluster.committed(topics.worker_group, stable=False)
         starts, self._ends = cluster.starts(self._places), cluster.stable_ends(self._places)
@@ -33,7 +36,7 @@ class KeySurvey:
         self._seen_earlier: dict[int, int | None] = {}
 
     def is_mixed_after(self, messages: list[Message]) -> bool:
-        """Whether a click with no key, or a visitor in two partitions, is among these or lies ahead."""
+        """Whether a missing or wrong key, or a visitor in two partitions, is among these or lies ahead."""
         reader, last = self._reader, messages[-1]
         if (last.offset() or 0) >= self._ends[place_of(last)]:
             self._ends = self._cluster.stable_ends(self._places)
@@ -50,15 +53,19 @@ class KeySurvey:
     def _is_mixed(self, messages: list[Message]) -> bool:
         if len(self._seen) > MOST_KEYS:
             self._seen_earlier, self._seen = self._seen, {}
-        seen, partition_of, is_mixed = self._seen, self._replica.engine.partition_of, False
+        seen, partition_of, is_mixed, new = self._seen, self._replica.engine.partition_of, False, []
         pairs = zip(map(Message.key, messages), map(Message.partition, messages), strict=True)
-        for key, partition in set(pairs):
+        for (key, partition), message in dict(zip(pairs, messages, strict=True)).items():
             if not key:
                 is_mixed = True
                 continue
             known = seen.get(name := hash(key))
             if known is None and (known := self._seen_earlier.get(name)) is None:
                 known = partition_of(key.decode(errors="replace"))
+                new.append(message)
             is_mixed |= known is not None and known != partition
             seen[name] = partition
-        return is_mixed
+        events, indexes, _ = parse_clicks(self._parser, new)
+        return is_mixed or not all(
+            is_keyed(new[at], event) for at, event in zip(indexes, events, strict=True)
+        )
