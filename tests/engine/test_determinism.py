@@ -25,6 +25,18 @@ def steered_shop():
     return engine
 
 
+@few
+@given(logs())
+def test_partitions_may_share_a_call(events):
+    given = [*events[:3], {"item_id": "no visitor"}, *events[3:], *events[-2:]]
+    partitions = [ord(getattr(each, "visitor_id", "a")[-1]) % 3 for each in given]
+    together, apart = Engine().process(given, partition=partitions), Engine()
+    outputs = [apart.process([each], partition=at) for each, at in zip(given, partitions, strict=True)]
+    assert together.recommendations == [made for each in outputs for made in each.recommendations]
+    assert together.sessions == [session for each in outputs for session in each.sessions]
+    assert together.positions == [at for at, each in enumerate(outputs) if each.positions]
+
+
 def test_cutting_a_log_short_changes_no_earlier_list():
     whole, part = run(shop(), TRAFFIC)[0], run(shop(), TRAFFIC[:1234])[0]
     assert part == whole[: len(part)]

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from itertools import compress
-from operator import attrgetter
+from itertools import chain, compress, groupby
+from operator import attrgetter, itemgetter
 from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
@@ -44,6 +44,7 @@ from nextclick_models.base.steps import PLACEMENTS
 from nextclick_models.signals.purchases import hidden_items
 
 Given = Event | Mapping[str, Any] | bytes | str
+_Numbered = tuple[int, Event, float]  # its position in the input, and its arrival
 
 _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 _options_of = attrgetter("options")
@@ -86,9 +87,13 @@ class Engine:
         self._state, self._parser, self._pipeline = state, Parser(), Pipeline(state, state.rules)
 
     def process(
-        self, events: Iterable[Given], *, partition: int = 0, arrivals: Sequence[float] | None = None
+        self,
+        events: Iterable[Given],
+        *,
+        partition: int | Sequence[int] = 0,
+        arrivals: Sequence[float] | None = None,
     ) -> Output:
-        """Learns from each event and answers it.
+        """Learns from each event and answers it. `partition` is that of all events, or of each.
 
         `arrivals`, in epoch seconds, date the events that have no timestamp or whose clock runs ahead.
         """
@@ -326,7 +331,7 @@ class Engine:
         )
 
     def _admit(
-        self, given: Iterable[Given], partition: int, arrivals: Sequence[float] | None
+        self, given: Iterable[Given], partition: int | Sequence[int], arrivals: Sequence[float] | None
     ) -> tuple[Iterator[Admitted], Output]:
         """The events that are sound and not redeliveries, each with its session."""
         events: list[Any] = list(records(given))
@@ -335,26 +340,30 @@ class Engine:
         if not {*map(type, events)} <= {Event} or any(map(_options_of, events)):
             events = [self._check(each, index) for index, each in enumerate(events, 1)]
             output.rejects += [each for each in events if isinstance(each, Reject)]
-        sound: Iterable[tuple[int, Event, float]] = zip(range(len(events)), events, times, strict=True)
-        if output.rejects:
-            sound = [each for each in sound if isinstance(each[1], Event)]
-            events = [each[1] for each in sound]
+        numbered, admitted = list(zip(range(len(events)), events, times, strict=True)), []
+        for each, sound in _runs(numbered, partition):
+            if output.rejects:
+                sound = [found for found in sound if isinstance(found[1], Event)]
+            new = self._without_redeliveries(sound, each)
+            output.redeliveries += len(sound) - len(new)
+            admitted.append(self._state.sessions.admit(new, each, output.rejects, self._state.model.catalog))
+        return chain.from_iterable(admitted), output
+
+    def _without_redeliveries(self, numbered: list[_Numbered], partition: int) -> list[_Numbered]:
         # A retry may come from another network.
         prints = [
             xxh3_64_intdigest(_encode(replace(event, sender=None) if event.sender else event))
             if event.event_id
             else 0
-            for event in events
+            for _, event, _ in numbered
         ]
-        if any(prints):
-            tables, repeated = self._state.fingerprints, np.empty(len(prints), np.bool_)
-            if partition not in tables:
-                tables[partition] = deduplication.empty_tables()
-            deduplication.mark_repeats(tables[partition], np.array(prints, np.uint64), repeated, True)
-            output.redeliveries = int(np.count_nonzero(repeated))
-            if output.redeliveries:
-                sound = compress(sound, (~repeated).tolist())
-        return self._state.sessions.admit(sound, partition, output.rejects, self._state.model.catalog), output
+        if not any(prints):
+            return numbered
+        tables, repeated = self._state.fingerprints, np.empty(len(prints), np.bool_)
+        if partition not in tables:
+            tables[partition] = deduplication.empty_tables()
+        deduplication.mark_repeats(tables[partition], np.array(prints, np.uint64), repeated, True)
+        return list(compress(numbered, (~repeated).tolist())) if np.count_nonzero(repeated) else numbered
 
     def _check(self, given: Given, number: int) -> Event | Reject:
         event = given if isinstance(given, Event) else self._parser.parse(given, f"event {number}")
@@ -365,3 +374,10 @@ class Engine:
                 original = msgspec.json.encode(event).decode()
                 return Reject("options.strategy is unknown", "engine", original, str(error))
         return event
+
+
+def _runs(numbered: list[_Numbered], partition: int | Sequence[int]) -> list[tuple[int, list[_Numbered]]]:
+    if not isinstance(partition, Sequence):
+        return [(partition, numbered)]
+    pairs = groupby(zip(partition, numbered, strict=True), itemgetter(0))
+    return [(each, list(map(itemgetter(1), same))) for each, same in pairs]

@@ -239,12 +239,20 @@ class Embedded(Backend):
 
     def _add(self, entry: Entry) -> None:
         if not self._waiting:
-            self._loop.call_soon(self._commit, time.monotonic() + _LOCKED_SECONDS)
+            self._loop.call_soon(self._gather, (1, 1))
         self._waiting.append(_Waiting(entry, []))
 
     def _outcome(self) -> asyncio.Future[dict[int, Recommendation]]:
         self._waiting[-1].callers.append(future := self._loop.create_future())
         return future
+
+    def _gather(self, counts: tuple[int, ...]) -> None:
+        """While requests keep coming, waits some turns of the loop for them. Each takes two to get here."""
+        callers = sum(len(each.callers) for each in self._waiting)
+        if callers > counts[-2] and len(counts) < _TURNS_A_REQUEST:
+            self._loop.call_soon(self._gather, (*counts, callers))
+        else:
+            self._commit(time.monotonic() + _LOCKED_SECONDS)
 
     def _commit(self, deadline: float) -> None:
         try:

@@ -7,22 +7,24 @@ import logging
 import secrets
 import socket
 import time
+from bisect import bisect_left
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import TypeVar
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from nextclick.engine.output import Output
 from nextclick.errors import NextclickError
-from nextclick.events.contract import Event
+from nextclick.events.contract import Event, Reject
 from nextclick.events.parse import Parser
 from nextclick.hosts import IDLE_SECONDS
 from nextclick.hosts.replica.generations import Switcher
 from nextclick.hosts.replica.ownership import ownership_of
 from nextclick.hosts.replica.replica import Replica
 from nextclick.hosts.rounds import in_rounds
-from nextclick.hosts.worker.backlog import Run
+from nextclick.hosts.worker.backlog import Run, are_few_and_unrelated
 from nextclick.hosts.worker.commit import Committer
 from nextclick.hosts.worker.keying import KeyChecker
 from nextclick.hosts.worker.membership import Membership
@@ -49,6 +51,30 @@ LEARN_SECONDS = 0.02  # between polls for other workers' observations
 CHANGE_SECONDS = 0.001
 SMALL_BATCH = 100
 MAX_PAUSE_SECONDS = 0.002
+
+
+class _Piece(NamedTuple):
+    """Of a run. With `poison`, it is one message to set aside."""
+
+    partition: int | None
+    messages: list[Message]
+    poison: Reject | None
+
+
+class _Part(NamedTuple):
+    """Events to answer in one partition, each with its message and its arrival."""
+
+    partition: int
+    events: list[Event]
+    messages: list[Message]
+    arrivals: list[float]
+
+    @classmethod
+    def of(cls, partition: int, events: list[Event], messages: list[Message]) -> "_Part":
+        arrivals = arrivals_of(messages)
+        if order := in_rounds(events, arrivals):
+            return cls(partition, _at(events, order), _at(messages, order), _at(arrivals, order))
+        return cls(partition, events, messages, arrivals)
 
 
 class WorkerLoop:
@@ -111,8 +137,8 @@ class WorkerLoop:
             more = self._replica.config.poll(max(CHANGE_SECONDS, self._answering_seconds / 4))
             self._change_at = 0.0 if more else time.monotonic() + LEARN_SECONDS
         began = time.monotonic()
-        for run in runs:
-            self._answer(run)
+        for together in self._batches(runs):
+            self._answer(together)
         if self._redis:
             self._redis.send()
         spent = time.monotonic() - began
@@ -149,20 +175,31 @@ class WorkerLoop:
             self._keys.control_messages = []
         self._committer.begin(self.membership.group, self._redis.waiter() if self._redis else tuple)
 
-    def _answer(self, run: Run) -> None:
-        outbox, membership = self._committer.outbox, self.membership
-        for messages, poison in self._quarantine.split(run.messages):
+    def _batches(self, runs: list[Run]) -> list[list[_Piece]]:
+        """What to answer in each call to the engine. A few clicks of several partitions share one."""
+        outbox, quarantine = self._committer.outbox, self._quarantine
+        outbox.messages += sum(len(run.messages) for run in runs)
+        outbox.size += sum(run.size for run in runs)
+        pieces = [_Piece(run.partition, *each) for run in runs for each in quarantine.split(run.messages)]
+        if are_few_and_unrelated(runs) and not any(quarantine.suspects(each.messages[0]) for each in pieces):
+            return [pieces]
+        return [[each] for each in pieces]
+
+    def _answer(self, pieces: list[_Piece]) -> None:
+        parts, read = [], []
+        for partition, messages, poison in pieces:
             # A `NextclickError` here is a schema registry that is down, which is no fault of a message.
             with self._quarantine.blaming(messages, KafkaException, NextclickError):
-                routed = self._route(run.partition, [] if poison else messages)
+                routed = self._route(partition, [] if poison else messages)
             if routed is None:
-                return
-            outbox.rejects += [poison] if poison else []
-            with self._quarantine.blaming(messages):
-                for partition in sorted({*membership.advance(run.partition, messages), *routed}):
-                    self._process(partition, *routed.get(partition, ([], [])))
-        outbox.messages += len(run.messages)
-        outbox.size += run.size
+                break
+            self._committer.outbox.rejects += [poison] if poison else []
+            for home in sorted({*self.membership.advance(partition, messages), *routed}):
+                parts.append(_Part.of(home, *routed.get(home, ([], []))))
+            read += messages
+        if parts:
+            with self._quarantine.blaming(read):
+                self._process(parts)
 
     def _route(
         self, partition: int | None, messages: list[Message]
@@ -189,32 +226,32 @@ class WorkerLoop:
             ]
         return {home: (_at(events, chosen), _at(messages, chosen)) for home, chosen in homes.items()}
 
-    def _process(self, partition: int, events: list[Event], messages: list[Message]) -> None:
+    def _process(self, parts: list[_Part]) -> None:
         """Runs the engine, and queues the results for Redis and for the next commit."""
-        arrivals = arrivals_of(messages)
-        if order := in_rounds(events, arrivals):
-            events, messages, arrivals = _at(events, order), _at(messages, order), _at(arrivals, order)
-        output = self._replica.engine.process(events, partition=partition, arrivals=arrivals)
-        answers = encode_recommendations(output)
-        asking = output.answered
-        visitors = [event.visitor_id for event in asking]
-
-        owned = self.membership.owned[partition]
-        owned.idle_since = time.monotonic()
-        if self._redis:
-            gateways = list(map(reply_to, _at(messages, output.positions)))
-            self._redis.add(
-                partition,
-                owned.next_offset,
-                events,
-                Answered(asking, visitors, answers, output.profiles, gateways),
+        output = self._replica.engine.process(
+            list(chain.from_iterable(part.events for part in parts)),
+            partition=list(chain.from_iterable([part.partition] * len(part.events) for part in parts)),
+            arrivals=list(chain.from_iterable(part.arrivals for part in parts)),
+        )
+        outbox, answers, asking = self._committer.outbox, encode_recommendations(output), output.answered
+        messages = _at(list(chain.from_iterable(part.messages for part in parts)), output.positions)
+        visitors, log_entries = [event.visitor_id for event in asking], output.log_entries
+        answered = Answered(asking, visitors, answers, output.profiles, list(map(reply_to, messages)))
+        stop = 0
+        for partition, events, _, arrivals in parts:
+            start, stop = stop, stop + len(events)
+            own = answered.part(bisect_left(output.positions, start), bisect_left(output.positions, stop))
+            owned = self.membership.owned[partition]
+            owned.idle_since = time.monotonic()
+            if self._redis:
+                self._redis.add(partition, owned.next_offset, events, own)
+            observation = outbox.observation(partition, owned.next_offset)
+            observation.log_entries += log_entries[start:stop]
+            observation.events += events
+            observation.arrivals += arrivals
+            outbox.recommendations.append(
+                Records(self._topics.recommendations, own.visitors, own.answers, partition)
             )
-        outbox = self._committer.outbox
-        observation = outbox.observation(partition, owned.next_offset)
-        observation.log_entries += output.log_entries
-        observation.events += events
-        observation.arrivals += arrivals
-        outbox.recommendations.append(Records(self._topics.recommendations, visitors, answers, partition))
         self._queue_sessions(output)
         outbox.rejects += output.rejects
         outbox.redeliveries += output.redeliveries

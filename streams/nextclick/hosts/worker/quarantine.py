@@ -47,6 +47,11 @@ class Quarantine:
                 self._suspected[partition] = range(first, last + 1)
         return EngineFailure(f"{error!r} at {origin_of(messages[0])} or soon after")
 
+    def suspects(self, message: Message) -> bool:
+        """Then it must be answered alone."""
+        partition, offset = _position(message)
+        return (partition, offset) in self._causes or offset in self._suspected.get(partition, ())
+
     def split(self, messages: list[Message]) -> Iterator[tuple[list[Message], Reject | None]]:
         """The runs to answer, and the messages to set aside with their rejects."""
         if not self._suspected:
@@ -54,9 +59,8 @@ class Quarantine:
             return
         start = 0
         for at, message in enumerate(messages):
-            partition, offset = _position(message)
-            cause = self._causes.get((partition, offset))
-            if cause or offset in self._suspected.get(partition, ()):
+            if self.suspects(message):
+                cause = self._causes.get(_position(message))
                 if start < at:
                     yield messages[start:at], None
                 # Its text is left out, as nothing says whether the visitor consented.

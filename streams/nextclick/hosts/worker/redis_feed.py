@@ -45,6 +45,9 @@ class Answered(NamedTuple):
     profiles: list[Profile | None]
     gateways: list[str]
 
+    def part(self, start: int, stop: int) -> "Answered":
+        return Answered._make(each[start:stop] for each in self)
+
 
 class RedisFeed:
     def __init__(self, settings: Settings, cluster: Cluster, engine: Engine, writer: RedisWriter) -> None:
