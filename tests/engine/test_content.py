@@ -115,6 +115,35 @@ def test_a_general_title_beats_a_slightly_better_match_with_a_rare_word():
     assert ids_for(engine, event("ann", "own"))[0] == "Rome history"
 
 
+@pytest.mark.parametrize(
+    ("twins", "order"), [([], ["Red Sea", "Blue Lake"]), (["twin"], ["Blue Lake", "Red Sea"])]
+)
+def test_a_title_that_many_rows_name_comes_first_unless_products_share_titles(twins, order):
+    def place(item_id, title):
+        return CatalogRow(item_id, title, attributes={"category": "places"})
+
+    engine = shop(*(f"{words} n{n}x" for n in range(20) for words in ("Red Sea", "Blue", "Lake")))
+    engine.update_catalog(place(title, title) for title in ("Red Sea", "Blue Lake", "Ostia"))
+    engine.update_catalog(place(twin, "Ostia") for twin in twins)
+    assert ids_for(engine, event("ann", "Ostia"))[: len(twins) + 2] == [*twins, *order]
+
+
+@pytest.mark.parametrize(("order", "nearest"), [("lines", "next"), ("chance", "far"), ("alphabet", "far")])
+def test_the_next_row_needs_little_in_common_only_where_the_catalog_keeps_lines_together(order, nearest):
+    titles = [f"{kind} line{n}x" for n in range(60) for kind in ("Bowl", "Jug", "Tray")]
+    if order == "chance":
+        random.Random(0).shuffle(titles)
+    elif order == "alphabet":
+        titles = sorted(" ".join(reversed(title.split())) for title in titles)
+    engine = Engine()
+    engine.update_catalog([CatalogRow("far", "Rose vase"), *(CatalogRow(each, each) for each in titles)])
+    engine = restored(engine)
+    engine.update_catalog(
+        [CatalogRow("own", "Rose mug"), CatalogRow("next", "Wide tall green fern leaf mug")]
+    )
+    assert ids_for(engine, event("ann", "own"))[0] == nearest
+
+
 def test_the_same_price_marks_a_product_line():
     own, close = CatalogRow("own", "Mug rose", price=4.95), CatalogRow("close", "Mug fern", price=4.9)
     assert nearest_to("own", own, close, CatalogRow("same", "Mug tulip", price=4.95)) == "same"

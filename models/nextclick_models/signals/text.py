@@ -5,7 +5,7 @@ import numpy as np
 from nextclick_models.base.arena import span
 from nextclick_models.base.arithmetic import ONE, ZERO, as_int, squash
 from nextclick_models.base.candidates import MATCHES_SEARCH, SIMILAR, keep_best
-from nextclick_models.base.compiled import Float, Record, inline, inner
+from nextclick_models.base.compiled import Array, Float, Record, glue, inline, inner
 from nextclick_models.base.pool import CandidatePool, offer
 from nextclick_models.base.specs import ListSpecs, passes, product_of
 from nextclick_models.base.steps import IS_EXAMPLE
@@ -18,7 +18,10 @@ from nextclick_models.signals.text_index import (
     VECTOR_CODES,
     TextIndex,
     find_term,
+    holds_term,
+    orderliness,
     seek,
+    terms_of,
 )
 
 # By field: title, whole value, a value's word, description.
@@ -32,6 +35,8 @@ _NEARLY_ALL = 0.9  # a term that so many items have is no likeness
 _HELD_SECONDS, _HELD_SHARE = 600.0, 0.05  # for held neighbours: their age, and the share of rows edited since
 _VECTOR_SHARE = np.float32(0.75)
 _IF_ADJACENT, _IF_GENERAL = np.float32(0.7), np.float32(0.5)
+_IF_IN_LINE = np.float32(0.5)  # added between adjacent rows of an orderly catalog, however little they share
+_ROWS_SAMPLED = 4  # to tell how many rows name a title
 
 
 @inline
@@ -156,25 +161,57 @@ def _weight_in_likeness(index: TextIndex, own_term: int) -> Float:
     return ZERO if common else _rarity(index, own_term >> 2) * _IN_LIKENESS[own_term & 3]
 
 
-@inline
-def _generality(index: TextIndex, item: int) -> Float:
-    """From 1 up, by how many items have the rarest word of its title."""
-    own, fewest = index.items[item], as_int(0)
-    for term in own.terms[: index.documents[own.document].title_size]:
-        size = as_int(index.terms[term >> 2].size)
-        fewest = min(fewest or size, size)
-    return ONE + _IF_GENERAL * squash(fewest)
+@glue
+def _title_of(index: TextIndex, document: int) -> Array:
+    return terms_of(index, document)[: index.documents[document].title_size]
 
 
 @inner
-def _likeness(index: TextIndex, one: int, other: int) -> Float:
+def _same_title(index: TextIndex, one: int, other: int) -> bool:
+    ones, others = _title_of(index, one), _title_of(index, other)
+    same = len(ones) == len(others)
+    for place in range(len(ones) if same else 0):
+        same &= ones[place] == others[place]
+    return same
+
+
+@inner
+def _generality(index: TextIndex, document: int, by_name: bool) -> Float:
+    """From 1 up, by how many other rows hold all of its title or, if not `by_name`, its rarest word."""
+    title, rarest, fewest = _title_of(index, document), as_int(0), as_int(0)
+    for term in title:
+        if not rarest or index.terms[term >> 2].size <= fewest:
+            rarest, fewest = as_int(term >> 2), as_int(index.terms[term >> 2].size)
+    if not (by_name and fewest):
+        return ONE + _IF_GENERAL * squash(fewest)
+    postings, sampled, naming = index.postings.cells[span(index.terms[rarest])], min(fewest, _ROWS_SAMPLED), 0
+    for turn in range(sampled):
+        other = as_int(postings[turn * fewest // sampled].item >> 2)
+        names = not _same_title(index, document, other)
+        for term in title:
+            names = names and holds_term(terms_of(index, other), term)
+        naming += names
+    return ONE + squash(naming * fewest / sampled)
+
+
+@inline
+def _titles_are_names(index: TextIndex, document: int, candidates: Array) -> bool:
+    """Not if another product has the same one: such titles are kinds, and a broader kind is no better."""
+    for found in candidates:
+        if _same_title(index, document, as_int(index.items[found.cause].document)):
+            return False
+    return bool(index.counts[0].alive <= LARGE_CATALOG)  # beyond it the samples would miss the cache
+
+
+@inner
+def _likeness(index: TextIndex, one: int, other: int, generality: Float) -> Float:
     """The cosine of two items' terms, weighted by rarity; and of their embeddings, where both have one.
 
     Terms count for more between rows that stand close in the catalog, as those of one product line do, and
-    toward a more general title.
+    by the `generality` of the other's title beside this one's.
     """
-    ones = index.items[one].terms[: index.documents[index.items[one].document].size]
-    others = index.items[other].terms[: index.documents[index.items[other].document].size]
+    ones = terms_of(index, as_int(index.items[one].document))
+    others = terms_of(index, as_int(index.items[other].document))
     shared = own_square = other_square = np.float32(1e-12)
     for term in ones:
         own_square += _weight_in_likeness(index, term) ** 2
@@ -186,8 +223,11 @@ def _likeness(index: TextIndex, one: int, other: int) -> Float:
                 shared += weight * _weight_in_likeness(index, own)
     cosine = (shared - np.float32(1e-12)) / np.sqrt(own_square * other_square)
     rows_apart = abs(as_int(index.items[one].document) - as_int(index.items[other].document))
-    cosine *= ONE + _IF_ADJACENT / np.sqrt(np.float32(1 + rows_apart))
-    cosine *= _generality(index, other) / _generality(index, one)
+    if cosine > 0:
+        cosine += (_IF_ADJACENT * cosine + _IF_IN_LINE * orderliness(index)) / np.sqrt(
+            np.float32(1 + rows_apart)
+        )
+    cosine *= generality
     if not (index.counts[0].vectors and index.vectors[one].length and index.vectors[other].length):
         return cosine
     first, second, dot = index.vectors[one], index.vectors[other], np.int32(0)
@@ -229,7 +269,7 @@ def neighbours_of(index: TextIndex, specs: ListSpecs, product: int) -> Record:
     if kept.edits == index.counts[0].edits:
         return kept
     document, size = document_of(index, specs, product), 0
-    item = as_int(index.documents[document].item)
+    item, by_name = as_int(index.documents[document].item), False
     for by_words in (True, False):
         count = 0
         for term in index.items[item].terms[: index.documents[document].size if by_words else 0]:
@@ -241,8 +281,13 @@ def neighbours_of(index: TextIndex, specs: ListSpecs, product: int) -> Record:
             code = find_term(index, as_int(hashed))
             if code:
                 count = _add_term(index, count, code, _rarity(index, code))
-        for found in index.best[: _gather(index, specs, document, count, by_words)]:
-            likeness = _likeness(index, item, as_int(found.cause))
+        candidates = index.best[: _gather(index, specs, document, count, by_words)]
+        if by_words:
+            by_name = _titles_are_names(index, document, candidates)
+        own_generality = _generality(index, document, by_name)
+        for found in candidates:
+            generality = _generality(index, as_int(index.items[found.cause].document), by_name)
+            likeness = _likeness(index, item, as_int(found.cause), generality / own_generality)
             size = (
                 keep_best(index.nearest, size, as_int(found.item), likeness, as_int(0))
                 if likeness > 0

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick_models.base.arena import LIST_FIELDS, Arena, extend, release, span
-from nextclick_models.base.arithmetic import as_int
+from nextclick_models.base.arithmetic import ZERO, as_int, squash
 from nextclick_models.base.candidates import CANDIDATE
-from nextclick_models.base.compiled import Array, Record, inline, inner, kernel, record, zero
+from nextclick_models.base.compiled import Array, Float, Record, glue, inline, inner, kernel, record, zero
 from nextclick_models.base.signal import Expired, Sizes
 
 # Where a term stands. A posting is document << 2 | field, and an item's own term is term << 2 | field.
@@ -22,7 +22,16 @@ NEAREST = 24
 DIMENSIONS, VECTOR_CODES = 384, 24
 
 _COUNTS = record(
-    terms="i8", free_term="i8", buckets="i8", documents="i8", alive="i8", vectors="i8", edits="i8"
+    terms="i8",
+    free_term="i8",
+    buckets="i8",
+    documents="i8",
+    alive="i8",
+    vectors="i8",
+    edits="i8",
+    # What each document shared, as it came, with the one before and with one far off.
+    shared_near="f8",
+    shared_far="f8",
 )
 _TERM = record(hash="u4", next="u4", **LIST_FIELDS)
 _DOCUMENT = record(item="u4", size="u1", title_size="u1")  # item 0 once it is dead
@@ -195,6 +204,50 @@ def _touch_terms(index: TextIndex, hashes: Array) -> None:
     index.terms[0].hash = seen & 1  # or the compiler would drop the reads
 
 
+@glue  # as a compiled function may not return a view
+def terms_of(index: TextIndex, document: int) -> Array:
+    """Its title's come first. A dead document's are zeros."""
+    found = index.documents[document]
+    terms: Array = index.items[found.item].terms[: found.size]
+    return terms
+
+
+@inline
+def holds_term(terms: Array, own_term: int) -> bool:
+    """In any field."""
+    found = False
+    for term in terms:
+        found |= term >> 2 == own_term >> 2
+    return found
+
+
+@inner
+def _shared(index: TextIndex, one: int, other: int) -> Float:
+    total, ones = ZERO, terms_of(index, one)
+    for term in terms_of(index, other):
+        if holds_term(ones, term):
+            total += squash(index.counts[0].documents / index.terms[term >> 2].size - 1) ** 2
+    return total
+
+
+@inline
+def _note_order(index: TextIndex) -> None:
+    counts, latest = index.counts[0], as_int(index.counts[0].documents)
+    own, before = index.documents[latest], index.documents[latest - 1]
+    # Or the order of the alphabet would pass for that of product lines.
+    begins_alike = own.title_size and index.items[own.item].terms[0] == index.items[before.item].terms[0]
+    if latest > 2 and not begins_alike:
+        counts.shared_near += _shared(index, latest, latest - 1)
+        counts.shared_far += _shared(index, latest, latest // 2)
+
+
+@inline
+def orderliness(index: TextIndex) -> Float:
+    """Near 1 if the catalog keeps like rows together, and near 0 if its order is one of chance."""
+    counts = index.counts[0]
+    return np.float32(max(1 - (counts.shared_far + 1) / (counts.shared_near + 1), 0.0) ** 3)
+
+
 @inner
 def _add_document(index: TextIndex, item: int, hashes: Array, sizes: Array, vector: Record) -> None:
     counts, own = index.counts[0], index.items[item]
@@ -209,6 +262,7 @@ def _add_document(index: TextIndex, item: int, hashes: Array, sizes: Array, vect
                 document.size += 1
                 document.title_size += field == TITLE
         start += sizes[field]
+    _note_order(index)
     if vector.length or index.vectors[item].length:
         index.vectors[item], counts.vectors = vector, 1
     for hashed in vector.codes[: VECTOR_CODES if vector.length else 0]:
