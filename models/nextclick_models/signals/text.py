@@ -187,24 +187,35 @@ def _generality(index: TextIndex, document: int, by_name: bool) -> Float:
     postings, sampled, naming = index.postings.cells[span(index.terms[rarest])], min(fewest, _ROWS_SAMPLED), 0
     for turn in range(sampled):
         other = as_int(postings[turn * fewest // sampled].item >> 2)
-        names = not _same_title(index, document, other)
         for term in title:
-            names = names and holds_term(terms_of(index, other), term)
-        naming += names
+            if term >> 2 != rarest and not holds_term(terms_of(index, other), term):
+                break
+        else:
+            naming += not _same_title(index, document, other)
     return ONE + squash(naming * fewest / sampled)
 
 
 @inline
 def _titles_are_names(index: TextIndex, document: int, candidates: Array) -> bool:
     """Not if another product has the same one: such titles are kinds, and a broader kind is no better."""
+    if index.counts[0].alive > LARGE_CATALOG:  # each row sampled would miss the processor's cache
+        return False
     for found in candidates:
         if _same_title(index, document, as_int(index.items[found.cause].document)):
             return False
-    return bool(index.counts[0].alive <= LARGE_CATALOG)  # beyond it the samples would miss the cache
+    return True
 
 
 @inner
-def _likeness(index: TextIndex, one: int, other: int, generality: Float) -> Float:
+def _square_of(index: TextIndex, document: int) -> Float:
+    square = np.float32(1e-12)
+    for term in terms_of(index, document):
+        square += _weight_in_likeness(index, term) ** 2
+    return square
+
+
+@inner
+def _likeness(index: TextIndex, one: int, own_square: Float, other: int, generality: Float) -> Float:
     """The cosine of two items' terms, weighted by rarity; and of their embeddings, where both have one.
 
     Terms count for more between rows that stand close in the catalog, as those of one product line do, and
@@ -212,13 +223,11 @@ def _likeness(index: TextIndex, one: int, other: int, generality: Float) -> Floa
     """
     ones = terms_of(index, as_int(index.items[one].document))
     others = terms_of(index, as_int(index.items[other].document))
-    shared = own_square = other_square = np.float32(1e-12)
-    for term in ones:
-        own_square += _weight_in_likeness(index, term) ** 2
+    shared = other_square = np.float32(1e-12)
     for term in others:
         weight = _weight_in_likeness(index, term)
         other_square += weight * weight
-        for own in ones:
+        for own in ones[: len(ones) * holds_term(ones, term)]:  # that test is far quicker, and mostly fails
             if own >> 2 == term >> 2:
                 shared += weight * _weight_in_likeness(index, own)
     cosine = (shared - np.float32(1e-12)) / np.sqrt(own_square * other_square)
@@ -284,10 +293,10 @@ def neighbours_of(index: TextIndex, specs: ListSpecs, product: int) -> Record:
         candidates = index.best[: _gather(index, specs, document, count, by_words)]
         if by_words:
             by_name = _titles_are_names(index, document, candidates)
-        own_generality = _generality(index, document, by_name)
+        own_square, own_generality = _square_of(index, document), _generality(index, document, by_name)
         for found in candidates:
             generality = _generality(index, as_int(index.items[found.cause].document), by_name)
-            likeness = _likeness(index, item, as_int(found.cause), generality / own_generality)
+            likeness = _likeness(index, item, own_square, as_int(found.cause), generality / own_generality)
             size = (
                 keep_best(index.nearest, size, as_int(found.item), likeness, as_int(0))
                 if likeness > 0
