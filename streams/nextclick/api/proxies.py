@@ -35,6 +35,7 @@ class Proxies:
     def __init__(self, named: Sequence[str], clock: Callable[[], float] = time.monotonic) -> None:
         networks = [ip_network(each) for each in named or _PRIVATE_NETWORKS]
         self._is_listed = lru_cache(maxsize=4096)(partial(_is_in, networks))
+        self._is_public = lru_cache(maxsize=256)(self._has_public_name)
         self._are_named, self._warned = bool(named), False
         # By distance from us. A forged address is further off than the true one, so it cannot crowd that out.
         self._begun = [Rates(1 / _SECONDS_A_REQUEST, clock) for _ in range(_MOST_HOPS)]
@@ -81,12 +82,12 @@ class Proxies:
 
     def _is_from_outside(self, headers: dict[bytes, bytes]) -> bool:
         """A developer, or a program beside the proxy, calls us by a local name and from no public page."""
-        urls = b"//" + headers.get(b"host", b""), headers.get(b"origin") or headers.get(b"referer", b"")
-        names = (host_name(url[:_LONGEST_NAME].decode("latin-1")) for url in urls)
-        return any(
-            ("." in name or ":" in name) and not (is_loopback(name) or self._is_listed(name))
-            for name in names
-        )
+        host, page = headers.get(b"host", b""), headers.get(b"origin") or headers.get(b"referer", b"")
+        return self._is_public(b"//" + host[:_LONGEST_NAME]) or self._is_public(page[:_LONGEST_NAME])
+
+    def _has_public_name(self, url: bytes) -> bool:
+        name = host_name(url.decode("latin-1"))
+        return ("." in name or ":" in name) and not (is_loopback(name) or self._is_listed(name))
 
 
 def _forwarded(headers: Headers) -> tuple[list[str], str]:
@@ -97,6 +98,8 @@ def _forwarded(headers: Headers) -> tuple[list[str], str]:
             given += b"," + value
         elif name == b"x-forwarded-proto":
             scheme = "https" if value.strip() == b"https" else "http"
+    if not given:
+        return [], scheme
     entries = given.decode("latin-1").rsplit(",", _MOST_HOPS)[:0:-1]
     return [hop for entry in entries if (hop := _without_port(entry.strip()[:_LONGEST_NAME]))], scheme
 
