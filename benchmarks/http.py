@@ -3,8 +3,8 @@
     python -m benchmarks.http [LOG] [--seconds N] [--rate N] [--only embedded|kafka]
 
 Callers are anonymous, as pages are. The clicks are those of LOG, or of the simulator with its catalog.
-First 64 connections send as fast as they are answered. Then requests fall due at a steady rate, and each
-one's latency counts from when it was due. The empty endpoint is /healthz.
+First 64 connections send as fast as they are answered, to each in turn. Then requests fall due at a steady
+rate, and each one's latency counts from when it was due. The empty endpoint is /healthz, an ASGI route.
 """
 
 import argparse
@@ -163,20 +163,21 @@ def run(mode, events, catalog, seconds, rate):
             pass  # the worker is not yet answering
         measure(port, processes, requests, seconds / 2)
 
-        print(f"\n{mode:<22}{'requests/s':>12}{'per CPU-s':>12}   at {rate:,}/s: p50 ms   p99 ms  fallbacks")
-        rates = []
-        for name, each in (("empty endpoint", itertools.repeat(EMPTY)), ("click and recommend", requests)):
-            per_second, per_cpu_second, flat_out = measure(port, processes, each, seconds)
+        print(f"\n{mode:<22}{'requests/s':>24}   at {rate:,}/s: p50 ms   p99 ms  fallbacks")
+        kinds = {"empty endpoint": itertools.repeat(EMPTY), "click and recommend": requests}
+        turns = [[measure(port, processes, each, seconds / 2) for each in kinds.values()] for _ in range(5)]
+        for (name, each), flat_out in zip(kinds.items(), zip(*turns, strict=True), strict=True):
             steady = measure(port, processes, each, seconds, rate)[2]
             p50, p99 = (
                 sorted(steady.latencies)[int(len(steady.latencies) * at)] * 1000 for at in (0.5, 0.99)
             )
-            fallbacks = flat_out.fallbacks + steady.fallbacks
+            fallbacks = steady.fallbacks + sum(turn[2].fallbacks for turn in flat_out)
+            rates = spread([turn[0] for turn in flat_out], ",.0f")
+            print(f"{name:<22}{rates:>24}{p50:>21.1f}{p99:>9.1f}{fallbacks:>11}")
+        for at, unit in enumerate(("second", "CPU-second")):
             print(
-                f"{name:<22}{per_second:>12,.0f}{per_cpu_second:>12,.0f}{p50:>21.1f}{p99:>9.1f}{fallbacks:>11}"
+                f"Ratio for each {unit}: {spread([click[at] / empty[at] for empty, click in turns], '.2f')}"
             )
-            rates.append((per_second, per_cpu_second))
-        print(f"{'ratio':<22}{rates[1][0] / rates[0][0]:>12.2f}{rates[1][1] / rates[0][1]:>12.2f}")
         lengths = [clicks(events, top) for top in (5, 20)]
         turns = [[measure(port, processes, each, seconds / 3)[1] for each in lengths] for _ in range(3)]
         print(f"A list of 20 costs {spread([five / twenty for five, twenty in turns], '.2f')} times one of 5")

@@ -228,9 +228,10 @@ class WorkerLoop:
 
     def _process(self, parts: list[_Part]) -> None:
         """Runs the engine, and queues the results for Redis and for the next commit."""
+        partitions = chain.from_iterable([part.partition] * len(part.events) for part in parts)
         output = self._replica.engine.process(
             list(chain.from_iterable(part.events for part in parts)),
-            partition=list(chain.from_iterable([part.partition] * len(part.events) for part in parts)),
+            partition=list(partitions) if parts[1:] else parts[0].partition,
             arrivals=list(chain.from_iterable(part.arrivals for part in parts)),
         )
         outbox, answers, asking = self._committer.outbox, encode_recommendations(output), output.answered
