@@ -7,7 +7,6 @@ loads the whole catalog again with new prices. A click's time runs from when it 
 """
 
 import argparse
-import asyncio
 import multiprocessing
 import random
 import re
@@ -16,9 +15,11 @@ import time
 from datetime import UTC, datetime
 from secrets import token_hex
 
-import httpx
+import msgspec
 import numpy as np
+import uvloop
 
+from benchmarks.http import Load
 from benchmarks.rig import fresh_rig, wait_for
 from nextclick import CatalogRow, Event
 from nextclick.changes import Erasure
@@ -80,26 +81,18 @@ def disturb(settings, sizes, kind, seed):
             publisher.erasures([Erasure(visitor_hash(visitor), datetime.now(UTC))])
 
 
-async def click(url, sizes, seed):
-    """Each click's milliseconds, and whether it got a fallback list."""
-    chance, headers = random.Random(seed), {"Authorization": f"Bearer {TOKEN}"}
-
-    async def one(client, due):
+def clicks(sizes, seed):
+    """Without end."""
+    chance = random.Random(seed)
+    head = f"POST /v1/events?recommend=true HTTP/1.1\r\nAuthorization: Bearer {TOKEN}\r\n".encode()
+    while True:
         event = {"visitor_id": f"visitor-{chance.randrange(sizes.sessions // 2, sizes.sessions)}"}
         if chance.random() < 0.2:
             event["query"] = f"word{chance.randrange(211)}"
         else:
             event["item_id"] = popular_item(sizes.items, chance)
-        answer = await client.post("/v1/events?recommend=true", json=event)
-        return (time.monotonic() - due) * 1000, answer.is_error or answer.json().get("fallback", False)
-
-    async with httpx.AsyncClient(base_url=url, headers=headers, timeout=60, trust_env=False) as client:
-        began, tasks = time.monotonic(), []
-        for number in range(sizes.seconds * sizes.rate):
-            due = began + number / sizes.rate
-            await asyncio.sleep(due - time.monotonic())
-            tasks.append(asyncio.create_task(one(client, due)))
-        return await asyncio.gather(*tasks)
+        body = msgspec.json.encode(event)
+        yield b"%sContent-Length: %d\r\n\r\n%s" % (head, len(body), body)
 
 
 def main():
@@ -115,7 +108,7 @@ def main():
         [worker] = rig.start_workers(1)
         rig.settle()
         gateway = rig.start(sys.executable, "-m", "nextclick", "serve", "--port", 0)
-        url = wait_for(lambda: re.search(r"serves (\S+) ", gateway.output))[1]
+        port = int(wait_for(lambda: re.search(r"serves \S+:(\d+) ", gateway.output))[1])
         for seed, kind in enumerate(kinds):
             other = multiprocessing.get_context("spawn").Process(
                 target=disturb, args=(rig.settings, sizes, kind, seed)
@@ -123,16 +116,20 @@ def main():
             other.start()
             time.sleep(1)
             before = worker.cpu_seconds
-            results[kind] += asyncio.run(click(url, sizes, seed))
+            results[kind].append(load := Load(clicks(sizes, seed), sizes.rate))
+            uvloop.run(load.run(port, sizes.seconds))
             cpu_seconds[kind] += worker.cpu_seconds - before
             other.join()
-    quiet = np.percentile([took for took, _ in results["quiet"]], 99)
+    took = {
+        kind: np.concatenate([load.latencies for load in loads]) * 1000 for kind, loads in results.items()
+    }
+    quiet = np.percentile(took["quiet"], 99)
     print(f"{'ms':24}{'p50':>8}{'p99':>8}{'max':>8}{'p99 / quiet':>13}{'fallbacks':>11}{'worker CPU':>12}")
     for kind in list(results)[1:]:
-        took, fallbacks = zip(*results[kind], strict=True)
-        p50, p99, most = np.percentile(took, [50, 99, 100])
-        load = cpu_seconds[kind] / (len(took) / sizes.rate)
-        print(f"{kind:24}{p50:8.1f}{p99:8.1f}{most:8.1f}{p99 / quiet:13.2f}{sum(fallbacks):11,}{load:12.0%}")
+        fallbacks = sum(load.fallbacks + load.failures for load in results[kind])
+        p50, p99, most = np.percentile(took[kind], [50, 99, 100])
+        busy = cpu_seconds[kind] / (len(took[kind]) / sizes.rate)
+        print(f"{kind:24}{p50:8.1f}{p99:8.1f}{most:8.1f}{p99 / quiet:13.2f}{fallbacks:11,}{busy:12.0%}")
 
 
 if __name__ == "__main__":

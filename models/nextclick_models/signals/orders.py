@@ -22,7 +22,7 @@ LARGEST_ORDER = 250
 
 _LINES = 1 << 22  # the latest are kept, in a ring
 _LINES_READ = 60_000  # for one list
-_ORDERS_READ = 4096
+_ORDERS_READ = 3072
 _ORDERS_AN_ITEM = 256  # more tell nothing further
 _PROPOSED = 64
 _LONG_AGO = 3650 * DAY
