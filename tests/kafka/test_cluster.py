@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from types import SimpleNamespace
@@ -10,6 +11,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from nextclick.kafka import members
 from nextclick.kafka.clients import make_consumer, make_producer
 from nextclick.kafka.cluster import Cluster
+from nextclick.kafka.threads import in_thread
 from nextclick.kafka.topics import Topics, ensure_topics
 from tests.hosts.harness import eventually
 
@@ -68,6 +70,23 @@ def test_only_stable_offsets_wait_for_an_open_transaction(settings):
         assert {at: (each.offset, each.metadata) for at, each in stable.result().items()} == {
             place: (7, "note")
         }
+
+
+def test_a_question_is_answered_though_another_thread_reconnects_meanwhile(settings):
+    ensure_topics(settings)
+    cluster, done = Cluster(settings), threading.Event()
+    places = cluster.places(Topics(settings.prefix).clicks)
+
+    def ask():
+        while not done.is_set():
+            found = cluster.ends(places)
+        return found
+
+    asking = in_thread("asking", ask)
+    for _ in range(20):
+        cluster.reconnect()
+    done.set()
+    assert asking.result(30) == dict.fromkeys(places, 0)
 
 
 def test_a_groups_members_are_named_and_keep_others_from_setting_its_offsets(settings):

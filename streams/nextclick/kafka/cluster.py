@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 from confluent_kafka import (
@@ -12,7 +13,7 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from nextclick.kafka.clients import REQUEST_SECONDS, Unreachable, client_config, connect, make_consumer
 from nextclick.kafka.members import ask_members
@@ -62,12 +63,8 @@ class Cluster:
 
     def topic_id(self, topic: str) -> str:
         """Differs when a topic is deleted and made again, and so its offsets start again."""
-
-        def ask() -> str:
-            admin = self.admin  # librdkafka aborts if a client is destroyed as this answer comes
-            return str(admin.describe_topics(TopicCollection([topic]), **_timeout())[topic].result().topic_id)
-
-        return self._with_retries(ask)
+        found = self._ask_admin(lambda admin: admin.describe_topics(TopicCollection([topic]), **_timeout()))
+        return str(found[topic].topic_id)
 
     def starts(self, places: Iterable[Place]) -> Offsets:
         return self._offsets(places, _SPECS.earliest(), IsolationLevel.READ_UNCOMMITTED)
@@ -122,12 +119,23 @@ class Cluster:
 
     def _offsets(self, places: Iterable[Place], spec: Any, level: IsolationLevel) -> Offsets:
         request = {TopicPartition(*place): spec for place in places}
+        if not request:
+            return {}
+        found = self._ask_admin(
+            lambda admin: admin.list_offsets(request, isolation_level=level, **_timeout())
+        )
+        return {(each.topic, each.partition): answer.offset for each, answer in found.items()}
 
-        def ask() -> Offsets:
-            answers = self.admin.list_offsets(request, isolation_level=level, **_timeout())
-            return {(each.topic, each.partition): answer.result().offset for each, answer in answers.items()}
+    def _ask_admin(self, send: Callable[[AdminClient], Mapping[Any, Future[Any]]]) -> dict[Any, Any]:
+        def ask() -> dict[Any, Any]:
+            # Another thread may reconnect, and a client destroyed in mid-call aborts or never answers.
+            admin = self.admin
+            answers = send(admin)
+            if wait(answers.values(), REQUEST_SECONDS * 2).not_done:
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "Kafka does not answer"))
+            return {key: answer.result() for key, answer in answers.items()}
 
-        return self._with_retries(ask) if request else {}
+        return self._with_retries(ask)
 
     def _with_retries(self, ask: Callable[[], Answer]) -> Answer:
         deadline = time.monotonic() + REQUEST_SECONDS * 2
