@@ -8,7 +8,7 @@ from http.client import HTTPResponse
 import pytest
 
 from nextclick.api import server as serving
-from nextclick.api.app import App
+from nextclick.api.app import HttpApp
 from nextclick.api.event_protocol import LONGEST_BODY
 from nextclick.settings import load_settings
 from tests.api.harness import new_id
@@ -141,13 +141,13 @@ def test_a_fault_of_ours_is_logged_and_answered(tmp_path, monkeypatch, caplog):
         answer = await reader.read()
         assert answer.startswith(b"HTTP/1.1 500") and b"secret" not in answer
 
-    monkeypatch.setattr(App, "respond", broken)
+    monkeypatch.setattr(HttpApp, "respond", broken)
     exchange(tmp_path, talk)
     assert "a secret" in caplog.text
 
 
 def test_a_post_in_hand_is_answered_before_the_server_stops(tmp_path, monkeypatch):
-    respond = App.respond
+    respond = HttpApp.respond
 
     async def run():
         begun = asyncio.Event()
@@ -157,7 +157,7 @@ def test_a_post_in_hand_is_answered_before_the_server_stops(tmp_path, monkeypatc
             await asyncio.sleep(0.5)
             return await respond(*arguments)
 
-        monkeypatch.setattr(App, "respond", slow)
+        monkeypatch.setattr(HttpApp, "respond", slow)
         listener = serving.listen("127.0.0.1", 0)
         async with serving.running(load_settings(), tmp_path, listener):
             reader, writer = await asyncio.open_connection(*listener.getsockname())

@@ -30,7 +30,7 @@ class _AnyText(PathConvertor):
 register_url_convertor("text", _AnyText())
 
 
-class App:
+class HttpApp:
     """`routes` get the check of the Host header and a limit on bodies, but neither CORS nor a rate limit."""
 
     def __init__(self, site: Site, routes: Sequence[BaseRoute] = (), *, any_host: bool = False) -> None:

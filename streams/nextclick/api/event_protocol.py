@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.types import Message
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from nextclick.api.app import App
+from nextclick.api.app import HttpApp
 from nextclick.api.calls import Refusal
 from nextclick.api.protocol import BoundedProtocol
 from nextclick.compat import require_attributes
@@ -52,7 +52,7 @@ class EventProtocol(BoundedProtocol):
         parser, (target, _, query) = self.parser, self.url.partition(b"?")
         if not (
             parser.get_method() == b"POST"
-            and (path := target.decode("latin-1")) in cast(App, self.app).event_paths
+            and (path := target.decode("latin-1")) in cast(HttpApp, self.app).event_paths
             and int(dict(self.headers).get(b"content-length", LONGEST_BODY + 1)) <= LONGEST_BODY
             and (self.cycle is None or self.cycle.response_complete)
             and not (self.expect_100_continue or self.flow.write_paused or parser.should_upgrade())
@@ -75,7 +75,7 @@ class EventProtocol(BoundedProtocol):
 
     async def _answer(self, post: _ShortPost) -> None:
         try:
-            response = await cast(App, self.app).respond(post.scope, post.receive)
+            response = await cast(HttpApp, self.app).respond(post.scope, post.receive)
         except Exception:
             log.exception("A request failed")
             response = Refusal(500, "The request failed. The server's log says why.").response()

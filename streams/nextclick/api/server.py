@@ -15,7 +15,7 @@ import uvloop
 from starlette.routing import BaseRoute
 
 from nextclick.api.access import is_loopback, kept_token
-from nextclick.api.app import App
+from nextclick.api.app import HttpApp
 from nextclick.api.event_protocol import EventProtocol
 from nextclick.api.site import Site
 from nextclick.compat import require_attributes
@@ -112,7 +112,7 @@ async def running(
         # Only a server that nobody else can reach has anything to lose by DNS rebinding.
         any_host = not is_loopback(host) and not serve.allowed_hosts
         console = console_routes(backend, site.keys, token, demo=extension.demo)
-        app = App(site, [*console, *extension.routes], any_host=any_host)
+        app = HttpApp(site, [*console, *extension.routes], any_host=any_host)
         if serve.monitor_port is not None:
             stack.enter_context(
                 Monitor(serve.monitor_host, serve.monitor_port, site.metrics.registry, backend.problems)

@@ -6,6 +6,7 @@ from datetime import datetime
 
 import msgspec
 import redis
+from msgspec import UNSET, UnsetType
 from redis.asyncio import Redis
 from redis.exceptions import ReadOnlyError
 
@@ -26,11 +27,11 @@ class StoredVisitor(msgspec.Struct):
     recommendation: Recommendation | None = None
     profile: Profile | None = None
     excluded: list[str] = []
-    options: ListOptions | None = None  # that the list was asked with
+    options: ListOptions | UnsetType = UNSET  # that the list was asked with
 
 
 class _ProfileLine(msgspec.Struct):
-    options: ListOptions | None = None
+    options: ListOptions | UnsetType = UNSET
 
 
 _profile_line = msgspec.json.Decoder(_ProfileLine).decode
@@ -49,7 +50,7 @@ class RedisReader:
         if isinstance(value, bytes) and not value.startswith(f"{ERASED} ".encode()):
             _, recommendation, profile = value.split(b"\n")
             stored.recommendation, stored.profile = _recommendation(recommendation), _profile(profile)
-            stored.options = _profile_line(profile).options if stored.profile else None
+            stored.options = _profile_line(profile).options if stored.profile else UNSET
         return stored
 
     async def popular(self) -> list[RecommendedItem]:

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from secrets import token_hex
 from typing import Any
 
+import msgspec
 from confluent_kafka import KafkaException
 from redis import RedisError
 from redis.asyncio import Redis
@@ -158,7 +159,7 @@ class Gateway(Backend):
             return Stored(
                 found.recommendation,
                 in_view,
-                found.options,
+                None if found.options is msgspec.UNSET else found.options,
                 [*found.excluded, *stored.excluded],
                 found.profile,
             )
