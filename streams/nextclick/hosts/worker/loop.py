@@ -61,7 +61,7 @@ class _Piece(NamedTuple):
     poison: Reject | None
 
 
-class _Part(NamedTuple):
+class _Routed(NamedTuple):
     """Events to answer in one partition, each with its message and its arrival."""
 
     partition: int
@@ -70,7 +70,7 @@ class _Part(NamedTuple):
     arrivals: list[float]
 
     @classmethod
-    def of(cls, partition: int, events: list[Event], messages: list[Message]) -> "_Part":
+    def of(cls, partition: int, events: list[Event], messages: list[Message]) -> "_Routed":
         arrivals = arrivals_of(messages)
         if order := in_rounds(events, arrivals):
             return cls(partition, _at(events, order), _at(messages, order), _at(arrivals, order))
@@ -195,7 +195,7 @@ class WorkerLoop:
                 break
             self._committer.outbox.rejects += [poison] if poison else []
             for home in sorted({*self.membership.advance(partition, messages), *routed}):
-                parts.append(_Part.of(home, *routed.get(home, ([], []))))
+                parts.append(_Routed.of(home, *routed.get(home, ([], []))))
             read += messages
         if parts:
             with self._quarantine.blaming(read):
@@ -226,7 +226,7 @@ class WorkerLoop:
             ]
         return {home: (_at(events, chosen), _at(messages, chosen)) for home, chosen in homes.items()}
 
-    def _process(self, parts: list[_Part]) -> None:
+    def _process(self, parts: list[_Routed]) -> None:
         """Runs the engine, and queues the results for Redis and for the next commit."""
         partitions = chain.from_iterable([part.partition] * len(part.events) for part in parts)
         output = self._replica.engine.process(
