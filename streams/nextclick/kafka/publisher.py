@@ -44,9 +44,12 @@ class Publisher:
         self._producer = make_producer(
             settings, linger_ms=linger_ms, message_timeout_ms=timeout_seconds * 1000
         )
-        self._stops_polling = polled
-        self._thread = threading.Thread(target=self._report, name="publisher", daemon=True)
-        self._thread.start()
+        self._closed = False
+        self._thread = (
+            None if polled else threading.Thread(target=self._report, name="publisher", daemon=True)
+        )
+        if self._thread:
+            self._thread.start()
 
     def events(self, events: Iterable[Event], reply_to: str = "") -> Future[None]:
         records = [(event.visitor_id, _json(event)) for event in events]
@@ -81,8 +84,9 @@ class Publisher:
 
     def close(self, timeout: float = 5) -> None:
         """Gives up on whatever Kafka has not taken by then."""
-        self._stops_polling = True
-        self._thread.join()
+        self._closed = True
+        if self._thread:
+            self._thread.join()
         if self._producer.flush(timeout):
             self._producer.purge()
             self._producer.flush(0)
@@ -128,5 +132,5 @@ class Publisher:
         return done
 
     def _report(self) -> None:
-        while not self._stops_polling:
+        while not self._closed:
             self._producer.poll(0.1)

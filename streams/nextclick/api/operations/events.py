@@ -123,14 +123,12 @@ def _body(call: Call, lists: list[ServedList], recommend: _Recommend, refused: l
 
 def _all_valid(call: Call, body: bytes) -> list[Event] | None:
     """Most bodies are one valid event or a few, which the parser reads fastest as they came."""
-    messages = [body]
-    if body[:1] != b"{":
-        try:
-            messages = list(map(bytes, _split_array(body)))
-        except (msgspec.DecodeError, RecursionError):
-            return None
-        if not all(message[:1] == b"{" for message in messages):
-            return None
+    try:
+        messages = [body] if body[:1] == b"{" else list(map(bytes, _split_array(body)))
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    if not all(message[:1] == b"{" for message in messages):
+        return None
     events, places, rejects = call.site.parser.parse_messages(messages, str)
     return None if rejects or places != list(range(len(messages))) else events
 

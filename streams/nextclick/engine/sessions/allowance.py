@@ -7,9 +7,10 @@ from typing import Generic, NamedTuple, TypeVar
 
 from msgspec import Struct, field
 
+from nextclick_models.base.arithmetic import DAY
+
 Used = TypeVar("Used")
 
-DAY = 86_400  # a sender has a new name on each day of UTC
 MOST_SENDERS = 100_000
 FEWEST_OTHERS = 5
 
@@ -35,7 +36,7 @@ def is_alone(others: float) -> bool:
 
 
 class DailyUse(Struct, Generic[Used]):
-    """What each sender has used of an allowance today."""
+    """What each sender has used of an allowance today. It has a new name on each day of UTC."""
 
     day: float = 0.0
     senders: dict[str, Used] = field(default_factory=dict)

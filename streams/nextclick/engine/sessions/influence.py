@@ -9,8 +9,9 @@ from collections import OrderedDict
 from msgspec import Struct, field
 from xxhash import xxh3_64_intdigest
 
-from nextclick.engine.sessions.allowance import DAY, FEWEST_OTHERS, MOST_SENDERS, TEACHING, is_alone
+from nextclick.engine.sessions.allowance import FEWEST_OTHERS, MOST_SENDERS, TEACHING, is_alone
 from nextclick.events.contract import FUNNEL, Event
+from nextclick_models.base.arithmetic import DAY
 
 _HALF_LIFE = DAY
 _AGEING_STEP = 3600

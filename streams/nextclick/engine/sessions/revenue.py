@@ -37,10 +37,13 @@ class RevenueCheck(DailyUse[Claims]):
     amounts: dict[str, float] = field(default_factory=dict)
     older_amounts: dict[str, float] = field(default_factory=dict)
 
-    def check(self, current: OpenSession, event: Event, time: float, catalog: Catalog) -> Event:
-        """Takes the session's latest event, a new purchase or refund. Gives it with its true value."""
+    def check(self, current: OpenSession, event: Event, time: float, catalog: Catalog) -> tuple[Event, bool]:
+        """Takes the session's latest event, a new purchase or refund.
+
+        Gives it with its true value, and False if its sender is not believed.
+        """
         if current.bot or not abs(revenue_of(event)) <= LARGEST_VALUE:
-            return event
+            return event, True
         if event.type == "refund" and event.order_id:
             event = replace(event, value=self._refunded(event, event.order_id))
         if self.advance(time) is not None:
@@ -52,13 +55,13 @@ class RevenueCheck(DailyUse[Claims]):
             self.sample = [*self.sample[1 - _SAMPLE :], revenue]
         if not believed:
             current.details().implausible = [*(current.details().implausible or ()), current.event_count]
-            return event
+            return event, False
         self.orders += kind_of(event) == "purchase"
         if prices and len(items) > 1 and len(known := current.details().prices or {}) < _MOST_PRICES:
             current.details().prices = prices | known
         if event.order_id and revenue:
             self._remember(event, event.order_id, prices)
-        return event
+        return event, True
 
     def _believe(self, sender: str, current: OpenSession, event: Event, dearest: float) -> bool:
         """A sender is believed for so many orders, and for as much as so many large orders are worth."""

@@ -161,12 +161,13 @@ class SessionTracker:
     def _take_order(self, current: OpenSession, event: Event, time: float, catalog: Catalog) -> Event:
         """Lines that are not believed stay uncounted, for the site's own server to send again."""
         if not event.order_id:
-            return self.revenue.check(current, event, time, catalog)
+            return self.revenue.check(current, event, time, catalog)[0]
         keys = tuple({current.key: None, current.person: None})
         event, prints = self.counted_lines.new_part(event, keys)
+        believed = True
         if event.type in _OF_ORDERS:
-            event = self.revenue.check(current, event, time, catalog)
-        if not (current.base and (current.base.implausible or [0])[-1] == current.event_count):
+            event, believed = self.revenue.check(current, event, time, catalog)
+        if believed:
             self.counted_lines.count(prints)
         return event
 
