@@ -87,13 +87,12 @@ class StepBuffer:
         if flags & PASSING or current.bot:
             flags = flags & ~TRAINS | self._day_flag
         elif event.sender:
-            teaches, bounded = self._influence.judge(event, time)
-            witness, current.has_sender = event.sender if bounded else None, True
+            teaches, bounded = self._influence.judge(current, event, time)
+            witness = event.sender if bounded else None
             current.held_back = not teaches and (current.held_back or not current.moves)
             flags = (flags | TEACHES if teaches else flags & ~TRAINS) | self._day_flag
         else:
-            if not current.has_sender:  # else the site confirms what its page sent, and that is nobody else
-                self._influence.count_keyed(time)
+            self._influence.count_keyed(current, event, time)
             flags |= TEACHES | self._day_flag
         search, user_slot = _NO_SEARCH, 0
         if event.query or event.facets or referrer:

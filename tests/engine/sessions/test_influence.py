@@ -1,5 +1,6 @@
 """What one caller without a key can do to everyone's lists."""
 
+import io
 import random
 
 import pytest
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 
 from nextclick import Engine
 from nextclick.events.rules import ListOptions
-from tests.engine.clicks import event, ids_for, items_for
+from tests.engine.clicks import at, event, ids_for, items_for
 
 STRANGER = "f" * 12
 DAY = 86_400
@@ -98,6 +99,73 @@ def test_a_site_that_sends_all_with_a_key_leaves_no_stranger_alone_or_with_month
     engine.process([event("early", "a", 0, sender=STRANGER)])
     engine.process(event(f"v{n}", "a", n * DAY // a_day) for n in range(60 * a_day))
     assert 60 <= flood_taught(engine, (60 + pause_days) * DAY) < 70
+
+
+def with_history():
+    engine = Engine()
+    engine.learn(event(f"old{n}", "a", n * 30) for n in range(3000))
+    return engine
+
+
+def held_back_by_hour(engine, hours, besides=lambda hour, seconds: ()):
+    """Each hour, thirty visitors come from one address. The engine is restored once a day."""
+    counts = []
+    for hour in range(hours):
+        seconds, before = 2.5 * DAY + hour * 3600, engine.stats().held_back
+        sender = f"{at(seconds).toordinal():012x}"
+        engine.process(
+            event(f"v{hour}-{n}", item, seconds, sender=sender) for n in range(30) for item in "ab"
+        )
+        counts.append(engine.stats().held_back - before)
+        engine.process(besides(hour, seconds))
+        if hour % 24 == 20:
+            engine.snapshot(file := io.BytesIO())
+            engine = Engine.restore(io.BytesIO(file.getvalue()))
+    return counts
+
+
+def refund(hour, seconds):
+    return [event(f"earlier{hour}", "a", seconds, "refund")]
+
+
+def test_after_an_upload_of_history_a_proxy_teaches_in_full_from_its_second_day():
+    counts = held_back_by_hour(with_history(), 96)
+    assert min(counts[:24]) >= 58 and not any(counts[24:])
+
+
+def test_and_does_so_beside_other_events_of_a_server_that_confirms_its_orders():
+    def orders(hour, seconds):
+        return [event(f"v{hour}-{n}", "b", seconds, "purchase") for n in range(2)] + refund(hour, seconds)
+
+    assert not any(held_back_by_hour(with_history(), 96, orders)[24:])
+
+
+@pytest.mark.parametrize(
+    "besides",
+    [
+        refund,
+        lambda hour, seconds: [event(f"other{hour}", "a", seconds, sender=f"a{hour:011x}")],
+        lambda hour, seconds: [
+            event(f"other{hour}", "a", seconds, sender=f"a{hour:011x}"),
+            *(event(f"other{hour}", item, seconds, "purchase") for item in "abc"),
+        ],
+        lambda hour, seconds: [
+            *refund(hour, seconds),
+            *(event(f"v{hour}-0", item, seconds) for item in "xyz"),
+        ],
+    ],
+    ids=["keyed events", "other senders", "other senders' orders", "its own keyed views"],
+)
+def test_a_patient_stranger_stays_bounded_beside_one_other_visitor_an_hour(besides):
+    assert min(held_back_by_hour(with_history(), 96, besides)) >= 58
+
+
+def test_a_stranger_who_was_alone_is_bounded_as_soon_as_the_site_goes_live():
+    def live(hour, seconds):
+        return [event(f"o{n}", "a", seconds, sender=f"a{n:011x}") for n in range(10 if hour == 30 else 0)]
+
+    counts = held_back_by_hour(with_history(), 48, live)
+    assert not any(counts[24:31]) and min(counts[31:]) >= 58
 
 
 def test_one_days_flood_buys_no_influence_on_the_next(engine):

@@ -10,6 +10,8 @@ from msgspec import Struct, field
 from xxhash import xxh3_64_intdigest
 
 from nextclick.engine.sessions.allowance import FEWEST_OTHERS, MOST_SENDERS, TEACHING, is_alone
+from nextclick.engine.sessions.lone_sender import LoneSender
+from nextclick.engine.sessions.open_session import OpenSession
 from nextclick.events.contract import FUNNEL, Event
 from nextclick_models.base.arithmetic import DAY
 
@@ -36,6 +38,7 @@ class InfluenceRecord(Struct):
     unconfirmed: dict[int, list[int]] = {}
     keyed: float = 0.0
     keyed_at: float = 0.0
+    lone: LoneSender = field(default_factory=LoneSender)
 
 
 class Influence:
@@ -45,7 +48,7 @@ class Influence:
         saved = saved or InfluenceRecord()
         self.held_back, self.at, self.traffic = saved.held_back, saved.at, saved.traffic
         self.senders, self.unconfirmed = OrderedDict(saved.senders), OrderedDict(saved.unconfirmed)
-        self._keyed, self._keyed_at = saved.keyed, saved.keyed_at
+        self._keyed, self._keyed_at, self._lone = saved.keyed, saved.keyed_at, saved.lone
 
     def record(self) -> InfluenceRecord:
         return InfluenceRecord(
@@ -56,16 +59,23 @@ class Influence:
             dict(self.unconfirmed),
             self._keyed,
             self._keyed_at,
+            self._lone,
         )
 
-    def count_keyed(self, time: float) -> None:
+    def count_keyed(self, current: OpenSession, event: Event, time: float) -> None:
         """These join `traffic` at a sender's next event, so that a pause never leaves a stranger alone."""
+        if current.has_sender:  # the site confirms what its page sent, and that is nobody else
+            if current.of_lone_sender and event.type == "purchase":
+                self._lone.count_order()
+            return
+        if self._lone.name:
+            self._lone.count_other()
         if time > self._keyed_at + _AGEING_STEP:
             aged = self._keyed * 2 ** ((self._keyed_at - time) / _HALF_LIFE)
             self._keyed, self._keyed_at = max(aged, min(self._keyed, FEWEST_OTHERS)), time
         self._keyed += 1
 
-    def judge(self, event: Event, time: float) -> tuple[bool, bool]:
+    def judge(self, current: OpenSession, event: Event, time: float) -> tuple[bool, bool]:
         """Whether an event with a sender may teach, and whether that sender is bounded at all."""
         assert event.sender
         if time > self.at:
@@ -82,6 +92,9 @@ class Influence:
             self.senders.popitem(last=False)
         left = 2 ** ((sender.at - self.at) / _HALF_LIFE)
         sender.at, sender.sent, sender.taught = self.at, sender.sent * left, sender.taught * left
+        if self._lone.follow(event.sender, time):
+            self.traffic = sender.sent
+        current.has_sender, current.of_lone_sender = True, event.sender == self._lone.name
         others = self.traffic - sender.sent
         if is_alone(others):
             self.traffic, sender.sent = self.traffic + 1, sender.sent + 1

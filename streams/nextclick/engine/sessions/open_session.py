@@ -51,6 +51,7 @@ class OpenSession(Struct, array_like=True, gc=False):
     bot: bool = False
     held_back: bool = False
     has_sender: bool = False
+    of_lone_sender: bool = False
     base: Session | None = None  # the events before those of `log`, and what few sessions have
 
     @property
