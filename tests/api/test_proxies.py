@@ -3,7 +3,7 @@
 import pytest
 
 from nextclick.api import rates
-from nextclick.api.proxies import Proxies
+from nextclick.api.proxies import Proxies, by_name
 
 PEER, BRIDGE, VISITOR, FORGED = "10.0.0.5", "172.17.0.1", "198.51.100.7", "192.0.2.1"
 
@@ -18,8 +18,8 @@ class Door:
         headers = [(name.encode(), value.encode()) for name, value in {"host": host, **more}.items()]
         headers += [(b"x-forwarded-for", each.encode()) for each in forwarded]
         for _ in range(times):
-            address, _ = self.proxies.caller(PEER, headers)
-            self.proxies.note_keyless(address, headers)
+            address, _ = self.proxies.caller(PEER, by_name(headers))
+            self.proxies.note_keyless(address, by_name(headers))
         return address
 
 
@@ -42,7 +42,7 @@ def test_the_caller_is_the_last_address_that_is_no_proxy(forwarded, address):
 
 
 def test_only_a_proxy_gives_the_address_and_the_scheme():
-    headers = [(b"x-forwarded-for", FORGED.encode()), (b"x-forwarded-proto", b"https")]
+    headers = {b"x-forwarded-for": FORGED.encode(), b"x-forwarded-proto": b"https"}
     assert Proxies(()).caller(PEER, headers) == (FORGED, "https")
     assert Proxies(()).caller(VISITOR, headers) == (VISITOR, "http")
     assert Proxies([VISITOR]).caller(PEER, headers) == (PEER, "http")

@@ -14,9 +14,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nextclick.api import reference
 from nextclick.api.access import is_our_host, secret_in
-from nextclick.api.calls import Operation, Refusal, read_body
+from nextclick.api.calls import FAILURE, Call, Operation, Refusal, read_body
 from nextclick.api.endpoint import Endpoint
 from nextclick.api.operations import OPERATIONS
+from nextclick.api.proxies import Headers, by_name
 from nextclick.api.site import Site
 from nextclick.events import limits
 
@@ -50,27 +51,29 @@ class HttpApp:
         self._router = Router(
             with_ids, redirect_slashes=False, default=_with_body_limit(ExceptionMiddleware(others))
         )
-        self._guarded = ServerErrorMiddleware(self._route)
+        self._guarded = ServerErrorMiddleware(self._route, lambda *_: FAILURE.response())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._guarded(scope, receive, send)
 
-    async def respond(self, scope: Scope, receive: Receive) -> Response:
+    async def respond(self, scope: Scope, headers: Headers, body: bytes) -> Response:
         """To a request for one of `event_paths`."""
-        return self._screen(scope) or await self._endpoints[scope["path"]].respond(scope, receive)
+        if refusal := self._screen(scope, headers):
+            return refusal
+        return await self._endpoints[scope["path"]].respond(Call(self._site, scope, headers, body))
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app: ASGIApp = self._screen(scope) or self._endpoints.get(scope["path"]) or self._router
+        refusal = self._screen(scope, by_name(scope["headers"]))
+        app: ASGIApp = refusal or self._endpoints.get(scope["path"]) or self._router
         await app(scope, receive, send)
 
-    def _screen(self, scope: Scope) -> Response | None:
+    def _screen(self, scope: Scope, headers: Headers) -> Response | None:
         """Puts the true caller in the scope, and refuses a request for a host that we do not answer to."""
         if scope["client"]:
-            address, scope["scheme"] = self._site.proxies.caller(scope["client"][0], scope["headers"])
+            address, scope["scheme"] = self._site.proxies.caller(scope["client"][0], headers)
             scope["client"] = address, 0
         if self._any_host:
             return None
-        headers = dict(scope["headers"])
         host = headers.get(b"host", b"localhost").decode("latin-1")[:300]
         if (
             self._is_ours(host)

@@ -15,6 +15,7 @@ from starlette.types import Message, Receive, Scope
 
 from nextclick.api.access import is_loopback
 from nextclick.api.admission import NEW_KINDS_A_REQUEST, Caller
+from nextclick.api.proxies import Headers
 from nextclick.api.rates import network_of
 from nextclick.api.site import Site
 from nextclick.events import limits, values
@@ -50,22 +51,36 @@ class Refusal(Exception):
         )
 
 
+FAILURE = Refusal(500, "The request failed. The server's log says why.")
+
+
+class _Json(Response):
+    """Starlette's own constructor, which allows for any body, takes three times as long."""
+
+    background = None
+
+    def __init__(self, body: bytes, status: int) -> None:
+        self.body, self.status_code = body, status
+        self.raw_headers = [(b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")]
+
+
 def json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(_encode(value), status, headers, "application/json")
+    response = _Json(_encode(value), status)
+    if headers:
+        response.headers.update(headers)
+    return response
 
 
 class Call:
-    def __init__(self, site: Site, scope: Scope, receive: Receive) -> None:
-        self.site, self.scope, self._receive = site, scope, receive
-        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+    """`source` gives the body, or is the body if that has come already."""
+
+    def __init__(self, site: Site, scope: Scope, headers: Headers, source: Receive | bytes) -> None:
+        self.site, self.scope, self.headers, self._source = site, scope, headers, source
         self.address = network_of(scope["client"][0]) if scope["client"] else ""
         self.key: Key | None = None
+        self.trusted = False  # it has a key
         self._charged = 0.0
         self._body: bytes | None = None
-
-    @property
-    def trusted(self) -> bool:
-        return self.key is not None
 
     @property
     def signer(self) -> Key:
@@ -122,7 +137,7 @@ class Call:
             )
 
     def charge(self, clicks: float) -> None:
-        if clicks and not self.trusted:
+        if clicks > 0 and not self.trusted:
             self._charged += clicks
             self.site.rates.charge(self.address, clicks)
 
@@ -135,7 +150,7 @@ class Call:
                 f"{MOST_COST:,}. Send them in parts.",
                 reason="events cost too much",
             )
-        self.charge(max(0, caller.cost - events))
+        self.charge(caller.cost - events)
 
     def set_aside(self, rejects: list[Reject]) -> None:
         for each in rejects:
@@ -145,7 +160,8 @@ class Call:
 
     async def body(self) -> bytes:
         body = await self.unpaid_body(ADMIN_BODY_BYTES if self.trusted else limits.MESSAGE_BYTES)
-        self.check_rate()  # again, as requests that began together have all passed
+        if not isinstance(self._source, bytes):
+            self.check_rate()  # again, as requests that began together have all passed
         if len(body) > _BYTES_AN_EVENT:
             self.charge(len(body) / _BYTES_AN_EVENT)
         return body
@@ -157,7 +173,10 @@ class Call:
 
     async def unpaid_body(self, most: int) -> bytes:
         if self._body is None:
-            body = await read_body(self.headers, self._receive, most)
+            source = self._source
+            body = source if isinstance(source, bytes) else await read_body(self.headers, source, most)
+            if len(body) > most:
+                raise _too_large(most)
             if encoding := self.headers.get(b"content-encoding"):
                 body = _decoded(body, encoding.lower(), most)
             self._body = body.removeprefix(b"\xef\xbb\xbf")
@@ -165,9 +184,10 @@ class Call:
 
     async def chunks(self) -> AsyncIterator[bytes]:
         """The body as it comes: with no limit, and gzip not undone."""
-        more = True
+        receive, more = self._source, True
+        assert not isinstance(receive, bytes)
         while more:
-            part, more = _part_of(await self._receive())
+            part, more = _part_of(await receive())
             yield part
 
 

@@ -12,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 from nextclick.api.access import is_allowed_origin, secret_in
 from nextclick.api.admission import Forbidden
 from nextclick.api.calls import Call, Operation, Refusal
+from nextclick.api.proxies import by_name
 from nextclick.api.site import Site
 from nextclick.errors import NextclickError
 from nextclick.events import limits
@@ -43,13 +44,13 @@ class Endpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            response = await self.respond(scope, receive)
+            response = await self.respond(Call(self._site, scope, by_name(scope["headers"]), receive))
         except ClientDisconnect:
             return
         await response(scope, receive, send)
 
-    async def respond(self, scope: Scope, receive: Receive) -> Response:
-        began, call, headers = time.perf_counter(), Call(self._site, scope, receive), _ALWAYS
+    async def respond(self, call: Call) -> Response:
+        began, headers = time.perf_counter(), _ALWAYS
         try:
             if self._public and (origin := call.headers.get(b"origin")):
                 check_origin(call, origin.decode("latin-1"))
@@ -95,7 +96,7 @@ class Endpoint:
 async def _authorize(call: Call, operation: Operation) -> None:
     """A tracker in a page sends a write key of its own, which is no mistake. Any other wrong key is."""
     authorization, keys = call.header(b"authorization"), call.site.keys
-    secret = secret_in(authorization)
+    secret = authorization and secret_in(authorization)
     key = keys.find(secret) if secret else None
     if key is None and operation.secret_in_body:
         secret = operation.secret_in_body(await call.unpaid_body(limits.MESSAGE_BYTES)) or secret
@@ -104,7 +105,7 @@ async def _authorize(call: Call, operation: Operation) -> None:
         meant_a_key = authorization[:6].lower() == "bearer" or secret.startswith(SECRET_PREFIX)
         needs_key = meant_a_key or operation.access != "public"
         if not needs_key and call.scope["client"]:  # before the rate, which a forger could use up
-            call.site.proxies.note_keyless(call.scope["client"][0], call.scope["headers"])
+            call.site.proxies.note_keyless(call.scope["client"][0], call.headers)
         call.check_rate()
         call.charge(1)
         if needs_key:
@@ -115,7 +116,7 @@ async def _authorize(call: Call, operation: Operation) -> None:
     if not key.may(need):
         message = f"The key “{key.name}” is a {key.role}'s. This call needs: {' or '.join(ROLES_FOR[need])}."
         raise Refusal(403, message, reason="key has another role")
-    call.key = key
+    call.key, call.trusted = key, True
 
 
 def _may_be_refused_at_length(call: Call) -> bool:

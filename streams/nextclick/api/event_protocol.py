@@ -5,20 +5,22 @@ ASGI can stream either way, and its messages, middleware and timers cost a click
 
 import asyncio
 import logging
+from functools import partial
 from typing import Any, cast
 
 from starlette.responses import Response
-from starlette.types import Message
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from nextclick.api.app import HttpApp
-from nextclick.api.calls import Refusal
+from nextclick.api.calls import FAILURE
 from nextclick.api.protocol import BoundedProtocol
+from nextclick.api.proxies import Headers, by_name
 from nextclick.compat import require_attributes
 
 log = logging.getLogger(__name__)
 
 LONGEST_BODY = 65_536
+_TOO_LONG = LONGEST_BODY + 1
 
 require_attributes("uvicorn", HttpToolsProtocol, "on_headers_complete", "on_message_complete")
 require_attributes("uvicorn", HttpToolsProtocol, "on_response_complete", "connection_lost")
@@ -37,15 +39,13 @@ class _ShortPost:
     body, more_body = b"", True
     answered_at = 0.0
 
-    def __init__(self, scope: Any, keep_alive: bool) -> None:
-        self.scope, self.keep_alive = scope, keep_alive
-
-    async def receive(self) -> Message:
-        return {"type": "http.request", "body": self.body}
+    def __init__(self, scope: Any, headers: Headers, keep_alive: bool) -> None:
+        self.scope, self.headers, self.keep_alive = scope, headers, keep_alive
 
 
 class EventProtocol(BoundedProtocol):
     cycle: Any
+    tasks: set[asyncio.Task[Any]]
     _idle_timer: asyncio.TimerHandle | None = None
 
     def on_headers_complete(self) -> None:
@@ -53,34 +53,41 @@ class EventProtocol(BoundedProtocol):
         if not (
             parser.get_method() == b"POST"
             and (path := target.decode("latin-1")) in cast(HttpApp, self.app).event_paths
-            and int(dict(self.headers).get(b"content-length", LONGEST_BODY + 1)) <= LONGEST_BODY
+            and int((headers := by_name(self.headers)).get(b"content-length", _TOO_LONG)) <= LONGEST_BODY
             and (self.cycle is None or self.cycle.response_complete)
             and not (self.expect_100_continue or self.flow.write_paused or parser.should_upgrade())
         ):
             return super().on_headers_complete()
         self._unfinished, scope = 0, self.scope
         scope["method"], scope["path"], scope["query_string"] = "POST", path, query
-        self.cycle = _ShortPost(scope, parser.should_keep_alive() and parser.get_http_version() != "1.0")
+        keep_alive = parser.should_keep_alive() and parser.get_http_version() != "1.0"
+        self.cycle = _ShortPost(scope, headers, keep_alive)
         return None
 
     def on_message_complete(self) -> None:
-        if type(self.cycle) is _ShortPost and self.cycle.more_body:
-            self.tasks.add(self.loop.create_task(self._answer(self.cycle)))
-        super().on_message_complete()
+        if type(post := self.cycle) is not _ShortPost or not post.more_body:
+            return super().on_message_complete()
+        post.more_body = False
+        self._stop_waiting()
+        task = self.loop.create_task(cast(HttpApp, self.app).respond(post.scope, post.headers, post.body))
+        # So a batch's answers are sent a turn later, one after the other. Between the steps of Python, each
+        # call to the system would empty the processor's caches.
+        task.add_done_callback(partial(self._answer, post))
+        self.tasks.add(task)
+        return None
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._idle_timer:
             self._idle_timer.cancel()
         super().connection_lost(exc)
 
-    async def _answer(self, post: _ShortPost) -> None:
+    def _answer(self, post: _ShortPost, task: asyncio.Task[Response]) -> None:
+        self.tasks.discard(task)
         try:
-            response = await cast(HttpApp, self.app).respond(post.scope, post.receive)
-        except Exception:
+            response = task.result()
+        except (Exception, asyncio.CancelledError):  # it is cancelled if it outlasts a shutdown
             log.exception("A request failed")
-            response = Refusal(500, "The request failed. The server's log says why.").response()
-        finally:
-            self.tasks.discard(asyncio.current_task())
+            response = FAILURE.response()
         if not self.transport.is_closing():
             self._write(response, post.keep_alive)
         post.response_complete, post.answered_at = True, self.loop.time()

@@ -129,7 +129,7 @@ class _PageLists:
 
     def others(self, event: Event) -> set[str]:
         """The items of the page's other events."""
-        page = self._pages.get(hash((event.visitor_id, event.page_id)), {}) if event.page_id else {}
+        page = self._pages.get(hash((event.visitor_id, event.page_id)), {})
         return {item for event_id, items in page.items() if event_id != event.event_id for item in items}
 
     def add(self, event: Event, served: ServedList) -> None:
@@ -157,22 +157,17 @@ class Lists:
     ) -> list[ServedList]:
         """To events that were just submitted, or could not be."""
         lists, found = [], dict[str, Stored]()
-
-        async def stored_of(visitor_id: str) -> Stored:
-            if visitor_id not in found:
-                found[visitor_id] = await self._backend.stored(visitor_id)
-            return found[visitor_id]
-
-        # Together, since each may wait in vain for Redis.
-        missing = {event.visitor_id for event, each in zip(events, made, strict=True) if not each}
-        if len(missing) > 1:
-            await asyncio.gather(*map(stored_of, missing))
+        if not all(made):  # together, since each may wait in vain for Redis
+            missing = {event.visitor_id for event, each in zip(events, made, strict=True) if not each}
+            found.update(zip(missing, await asyncio.gather(*map(self._backend.stored, missing)), strict=True))
         for event, each in zip(events, made, strict=True):
-            on_page = self._pages.others(event)
+            on_page = self._pages.others(event) if event.page_id else ()
             if each and self._stands(each, event, on_page):
                 served = self._served(each)
             else:
-                served = self._substitute(event, each, await stored_of(event.visitor_id), on_page)
+                if event.visitor_id not in found:
+                    found[event.visitor_id] = await self._backend.stored(event.visitor_id)
+                served = self._substitute(event, each, found[event.visitor_id], on_page)
             if event.page_id:
                 self._pages.add(event, served)
             lists.append(served)
@@ -194,7 +189,7 @@ class Lists:
         ]
         return self._served(replace(made, items=items))
 
-    def _stands(self, made: Recommendation, event: Event, on_page: set[str]) -> bool:
+    def _stands(self, made: Recommendation, event: Event, on_page: Collection[str]) -> bool:
         """Its worker may not yet have seen the latest change. Only then is it worth asking what to avoid."""
         if on_page and any(item.item_id in on_page for item in made.items):
             return False

@@ -17,8 +17,9 @@ from nextclick.api.rates import Rates
 
 log = logging.getLogger(__name__)
 
-Headers = Sequence[tuple[bytes, bytes]]
+Headers = dict[bytes, bytes]
 
+_FORWARDED_FOR = b"x-forwarded-for"
 _PRIVATE_NETWORKS = (
     *("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16"),
     *("::1", "fc00::/7", "fe80::/10"),
@@ -35,34 +36,35 @@ class Proxies:
     def __init__(self, named: Sequence[str], clock: Callable[[], float] = time.monotonic) -> None:
         networks = [ip_network(each) for each in named or _PRIVATE_NETWORKS]
         self._is_listed = lru_cache(maxsize=4096)(partial(_is_in, networks))
-        self._is_public = lru_cache(maxsize=256)(self._has_public_name)
+        self._is_from_outside = lru_cache(maxsize=256)(self._has_public_name)
         self._are_named, self._warned = bool(named), False
         # By distance from us. A forged address is further off than the true one, so it cannot crowd that out.
         self._begun = [Rates(1 / _SECONDS_A_REQUEST, clock) for _ in range(_MOST_HOPS)]
 
     def caller(self, peer: str, headers: Headers) -> tuple[str, str]:
-        """The caller's address and scheme. Header names are in lower case, and may repeat.
+        """The caller's address and scheme.
 
-        >>> Proxies(()).caller("10.0.0.1", [(b"x-forwarded-for", b"192.0.2.1, 198.51.100.7:443, 10.0.0.2")])
+        >>> Proxies(()).caller("10.0.0.1", {b"x-forwarded-for": b"192.0.2.1, 198.51.100.7:443, 10.0.0.2"})
         ('198.51.100.7', 'http')
         """
         if not self._is_listed(peer):
             return peer, "http"
-        hops, scheme = _forwarded(headers)
         address = peer
-        for distance, hop in enumerate(hops):
+        for distance, hop in enumerate(_hops(headers)):
             if not self._is_proxy(address, distance):
                 break
             address = hop
-        return address, scheme
+        return address, "https" if headers.get(b"x-forwarded-proto") == b"https" else "http"
 
     def note_keyless(self, address: str, headers: Headers) -> None:
         """Takes a request without a key to a path for pages, with the address that `caller` gave."""
         if self._are_named or not self._is_listed(address):
             return
-        hops, _ = _forwarded(headers)
-        began_there = not hops or (len(hops) < _MOST_HOPS and hops[-1] == address)
-        if began_there and self._is_from_outside(dict(headers)):
+        host, page = headers.get(b"host", b""), headers.get(b"origin") or headers.get(b"referer", b"")
+        if not self._is_from_outside(host[:_LONGEST_NAME], page[:_LONGEST_NAME]):
+            return
+        hops = _hops(headers)
+        if not hops or (len(hops) < _MOST_HOPS and hops[-1] == address):
             begun = self._begun[len(hops)]
             if begun.seconds_to_wait(address) < _MOST_SECONDS:
                 begun.charge(address, 1)
@@ -80,28 +82,29 @@ class Proxies:
             )
         return False
 
-    def _is_from_outside(self, headers: dict[bytes, bytes]) -> bool:
+    def _has_public_name(self, host: bytes, page: bytes) -> bool:
         """A developer, or a program beside the proxy, calls us by a local name and from no public page."""
-        host, page = headers.get(b"host", b""), headers.get(b"origin") or headers.get(b"referer", b"")
-        return self._is_public(b"//" + host[:_LONGEST_NAME]) or self._is_public(page[:_LONGEST_NAME])
+        names = (host_name(url.decode("latin-1")) for url in (b"//" + host, page))
+        return any(
+            ("." in name or ":" in name) and not (is_loopback(name) or self._is_listed(name))
+            for name in names
+        )
 
-    def _has_public_name(self, url: bytes) -> bool:
-        name = host_name(url.decode("latin-1"))
-        return ("." in name or ":" in name) and not (is_loopback(name) or self._is_listed(name))
+
+def by_name(headers: Sequence[tuple[bytes, bytes]]) -> Headers:
+    """Of a header that repeats, the last counts. But each proxy may add an X-Forwarded-For of its own."""
+    named = dict(headers)
+    if len(named) < len(headers) and _FORWARDED_FOR in named:
+        named[_FORWARDED_FOR] = b",".join(value for name, value in headers if name == _FORWARDED_FOR)
+    return named
 
 
-def _forwarded(headers: Headers) -> tuple[list[str], str]:
-    """The forwarded addresses, nearest first, and the scheme."""
-    given, scheme = b"", "http"
-    for name, value in headers:
-        if name == b"x-forwarded-for":
-            given += b"," + value
-        elif name == b"x-forwarded-proto":
-            scheme = "https" if value.strip() == b"https" else "http"
-    if not given:
-        return [], scheme
-    entries = given.decode("latin-1").rsplit(",", _MOST_HOPS)[:0:-1]
-    return [hop for entry in entries if (hop := _without_port(entry.strip()[:_LONGEST_NAME]))], scheme
+def _hops(headers: Headers) -> list[str]:
+    """The forwarded addresses, nearest first."""
+    if not (given := headers.get(_FORWARDED_FOR)):
+        return []
+    entries = given.decode("latin-1").rsplit(",", _MOST_HOPS)[: -_MOST_HOPS - 1 : -1]
+    return [hop for entry in entries if (hop := _without_port(entry.strip()[:_LONGEST_NAME]))]
 
 
 def _without_port(entry: str) -> str:

@@ -1,6 +1,7 @@
 """Receives events and, if asked, answers with their lists."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -21,6 +22,7 @@ from nextclick.hosts.backend import Unavailable
 SentEvent = schema_struct("SentEvent", "One thing that a visitor did.", FIELDS)
 _SentEvents: Any = list[SentEvent]  # type: ignore[valid-type]
 
+_is_fallback = attrgetter("fallback")
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 _Recommend = Literal["false", "true", "all"]
@@ -113,7 +115,7 @@ def _wanted(events: Sequence[Event], recommend: _Recommend) -> list[int]:
 
 
 def _body(call: Call, lists: list[ServedList], recommend: _Recommend, refused: list[Refused]) -> Struct:
-    if fallbacks := sum(each.fallback for each in lists):
+    if fallbacks := sum(map(_is_fallback, lists)):
         call.site.metrics.fallbacks.inc(fallbacks)
     if recommend == "all":
         return ServedLists(lists, refused)
@@ -123,12 +125,14 @@ def _body(call: Call, lists: list[ServedList], recommend: _Recommend, refused: l
 
 def _all_valid(call: Call, body: bytes) -> list[Event] | None:
     """Most bodies are one valid event or a few, which the parser reads fastest as they came."""
-    try:
-        messages = [body] if body[:1] == b"{" else list(map(bytes, _split_array(body)))
-    except (msgspec.DecodeError, RecursionError):
-        return None
-    if not all(message[:1] == b"{" for message in messages):
-        return None
+    messages = [body]
+    if body[:1] != b"{":
+        try:
+            messages = list(map(bytes, _split_array(body)))
+        except (msgspec.DecodeError, RecursionError):
+            return None
+        if not all(message[:1] == b"{" for message in messages):
+            return None
     events, places, rejects = call.site.parser.parse_messages(messages, str)
     return None if rejects or places != list(range(len(messages))) else events
 
@@ -162,7 +166,7 @@ def _read(call: Call, body: bytes) -> tuple[list[Event], list[Refused]]:
         # Of a long body, any event may be one without consent.
         call.set_aside([call.site.parser.reject(why, call.origin, b"" if len(body) > _PAGE_BYTES else body)])
         raise
-    call.charge(max(0, len(records) - 1))
+    call.charge(len(records) - 1)
     events, refused, rejects = [], [], []
     caller, browser = call.caller(), None if call.trusted else call.browser
     for index, record in enumerate(records):

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from datetime import UTC, datetime
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -46,14 +47,15 @@ _MAX_UNREAD = 1000
 _LOCKED_SECONDS = 10
 _TURNS_A_REQUEST = 10  # of the event loop
 
-_encode = msgspec.msgpack.Encoder().encode
+_encode, _type_of = msgspec.msgpack.Encoder().encode, attrgetter("type")
+_Lists = list[Recommendation | None]
 
 
 class _Waiting(NamedTuple):
     """An entry that is not yet in the journal. Its callers wait for its events' lists, by place."""
 
     entry: Entry
-    callers: list[asyncio.Future[dict[int, Recommendation]]]
+    callers: list[asyncio.Future[_Lists]]
 
     def in_rounds(self) -> tuple[Entry, Sequence[int]]:
         """The entry to store and apply, and the place that each of its events had."""
@@ -124,16 +126,15 @@ class Embedded(Backend):
         self, events: Sequence[Event], wanted: Sequence[int]
     ) -> list[Recommendation | None]:
         await self._checkpointer.make_room(len(events))
-        answers: dict[int, Recommendation] = {}
-        for start, stop in _cut_by_cost(events):
-            if start:
+        made: _Lists = []
+        for part in _cut_by_cost(events) if len(events) > 1 else [events]:
+            if made:
                 await _let_requests_through()
-            first = self._add_events(events[start:stop]) - start
-            made = await self._outcome()
-            answers |= {at: made[first + at] for at in wanted if start <= at < stop and first + at in made}
-        if any(event.type in _ORDERS for event in events):
+            first = self._add_events(part)
+            made += (await self._outcome())[first : first + len(part)]
+        if not _ORDERS.isdisjoint(map(_type_of, events)):
             await self._checkpointer.sync()
-        return [answers.get(place) for place in wanted]
+        return [made[place] for place in wanted]
 
     def _add_events(self, events: Sequence[Event]) -> int:
         """Requests that come in together share one write and one call to the engine. Gives their place."""
@@ -242,7 +243,7 @@ class Embedded(Backend):
             self._loop.call_soon(self._gather, (1, 1))
         self._waiting.append(_Waiting(entry, []))
 
-    def _outcome(self) -> asyncio.Future[dict[int, Recommendation]]:
+    def _outcome(self) -> asyncio.Future[_Lists]:
         self._waiting[-1].callers.append(future := self._loop.create_future())
         return future
 
@@ -279,9 +280,9 @@ class Embedded(Backend):
     def _apply(self, waiting: _Waiting, entry: Entry, places: Sequence[int]) -> None:
         self.version += isinstance(entry, CatalogChange | RuleChanges)
         output = self._state.apply(entry)
-        answers = {
-            places[at]: made for at, made in zip(output.positions, output.recommendations, strict=True)
-        }
+        answers: _Lists = [None] * len(places)
+        for at, made in zip(output.positions, output.recommendations, strict=True):
+            answers[places[at]] = made
         for future in waiting.callers:
             if not future.done():
                 future.set_result(answers)
@@ -300,11 +301,11 @@ async def _let_requests_through() -> None:
         await asyncio.sleep(0)
 
 
-def _cut_by_cost(events: Sequence[Event]) -> Iterator[tuple[int, int]]:
+def _cut_by_cost(events: Sequence[Event]) -> Iterator[Sequence[Event]]:
     start = cost = 0
     for stop, event in enumerate(events, 1):
         if stop == len(events) or (cost := cost + event_cost(event)) >= _CLICKS_AT_ONCE:
-            yield start, stop
+            yield events[start:stop]
             start, cost = stop, 0
 
 
