@@ -10,6 +10,7 @@ import pytest
 from nextclick.api import server as serving
 from nextclick.api.app import HttpApp
 from nextclick.api.event_protocol import LONGEST_BODY
+from nextclick.hosts.embedded.host import Embedded
 from nextclick.settings import load_settings
 from tests.api.harness import new_id
 
@@ -132,16 +133,18 @@ def test_an_idle_connection_is_closed(tmp_path, monkeypatch):
     exchange(tmp_path, talk)
 
 
-def test_a_fault_of_ours_is_logged_and_answered(tmp_path, monkeypatch, caplog):
+@pytest.mark.parametrize("padding", [0, LONGEST_BODY], ids=["short", "long"])
+def test_a_fault_of_ours_is_logged_and_answered(tmp_path, monkeypatch, caplog, padding):
     async def broken(*_):
         raise RuntimeError("a secret")
 
     async def talk(reader, writer):
-        writer.write(post(click(), b"Connection: close\r\n"))
+        writer.write(post(click() + b" " * padding, b"Connection: close\r\n"))
         answer = await reader.read()
         assert answer.startswith(b"HTTP/1.1 500") and b"secret" not in answer
+        assert answer.endswith(b"""{"error":"The request failed. The server's log says why."}""")
 
-    monkeypatch.setattr(HttpApp, "respond", broken)
+    monkeypatch.setattr(Embedded, "submit_for_lists", broken)
     exchange(tmp_path, talk)
     assert "a secret" in caplog.text
 
