@@ -16,6 +16,21 @@ def test_a_dry_run_shows_the_first_events_and_counts_all(run):
     assert "view 7" in said
 
 
+def test_a_dry_run_counts_the_rows_of_an_order_as_other_commands_do(run):
+    Path("orders.csv").write_text(
+        "timestamp,visitor_id,order_id,item_id\n2025-03-03 10:00,ann,1,stove\n2025-03-03 10:00,ann,1,gas\n"
+    )
+    said = run("dry-run orders.csv")[2]
+    assert "Read 2 rows: 2 accepted" in said and "joined" in said and "purchase 1" in said
+
+
+def test_a_dry_run_advises_on_a_parameter_that_may_name_the_items(run):
+    line = '192.0.2.1 - - [03/Mar/2025:10:0{0}:00 +0000] "GET /show?thing={0} HTTP/1.1" 200 9 "-" "{1}"\n'
+    agent = "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"
+    Path("access.log").write_text("".join(line.format(minute, agent) for minute in range(3)))
+    assert "such as 'thing'" in run("dry-run access.log")[2]
+
+
 def test_a_dry_run_of_a_topic(run, environment, settings, monkeypatch):
     for name, value in environment.items():
         monkeypatch.setenv(name, value)

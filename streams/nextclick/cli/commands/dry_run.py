@@ -2,7 +2,8 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,7 +14,8 @@ from nextclick.cli.options import Config, Feed
 from nextclick.errors import NextclickError
 
 if TYPE_CHECKING:
-    from nextclick.events.contract import Event, Reject
+    from nextclick.events.contract import Event
+    from nextclick.events.log import RowCounts
     from nextclick.settings import Settings
 
 
@@ -27,7 +29,6 @@ def dry_run(
     """Show how events or a catalog would be read, and what would be set aside. Nothing is stored."""
     import msgspec
 
-    from nextclick.events.log import RowCounts
     from nextclick.settings import load_settings
 
     if (events and topic) or not (events or topic or catalog):
@@ -36,13 +37,17 @@ def dry_run(
     known = _show_catalog(settings, catalog, show) if catalog else None
     if not (events or topic):
         return
-    tally, types, items = RowCounts(), Counter[str](), Counter[str]()
-    for accepted, rejects in _topic(settings, topic) if topic else _files(settings, events or []):
-        sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(accepted[: max(show - tally.total, 0)]))
-        tally.count(accepted, rejects)
-        types.update(event.type for event in accepted)
-        if known:
-            items.update(item for each in accepted for item in {each.item_id, *(each.item_ids or ())} if item)
+    types, items = Counter[str](), Counter[str]()
+    with _topic(settings, topic) if topic else _files(settings, events or []) as (tally, batches):
+        for batch in batches:
+            sys.stdout.buffer.write(
+                msgspec.json.Encoder().encode_lines(batch[: max(show - types.total(), 0)])
+            )
+            types.update(event.type for event in batch)
+            if known:
+                items.update(
+                    item for each in batch for item in {each.item_id, *(each.item_ids or ())} if item
+                )
     sys.stdout.buffer.flush()
     tally.require_events()
     print(tally.summary(), file=sys.stderr)
@@ -88,14 +93,19 @@ def _coverage(items: Counter[str], known: dict[str, None]) -> str:
     return text
 
 
-def _files(settings: "Settings", paths: list[Path]) -> Iterator[tuple[list["Event"], list["Reject"]]]:
+@contextmanager
+def _files(settings: "Settings", paths: list[Path]) -> Iterator[tuple["RowCounts", Iterable[list["Event"]]]]:
     from nextclick.events.log import read_log
 
     with read_log(paths, settings.input, allow_empty=True) as log:
-        yield from log
+        yield log, log.events()
 
 
-def _topic(settings: "Settings", topic: str) -> Iterator[tuple[list["Event"], list["Reject"]]]:
+@contextmanager
+def _topic(settings: "Settings", topic: str) -> Iterator[tuple["RowCounts", Iterable[list["Event"]]]]:
+    from nextclick.events.log import RowCounts
     from nextclick.kafka.sample import latest_events
 
-    yield latest_events(settings, topic)
+    tally, (accepted, rejects) = RowCounts(), latest_events(settings, topic)
+    tally.count(accepted, rejects)
+    yield tally, [accepted]
