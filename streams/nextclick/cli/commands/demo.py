@@ -21,7 +21,7 @@ def demo(
     def say(*lines: str) -> None:
         print(*lines, sep="\n", flush=True)
 
-    say("Loading the models. The first run compiles them, which takes up to a minute.")
+    say("Loading the models. The first run compiles them, which takes a minute or two.")
     from contextlib import ExitStack
     from pathlib import Path
     from tempfile import TemporaryDirectory

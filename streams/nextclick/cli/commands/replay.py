@@ -26,6 +26,8 @@ def replay(
     rejects: Annotated[Path | None, typer.Option(help="Write the rows that were set aside here.")] = None,
 ) -> None:
     """Run files of events through the engine, in order of time. Give - for standard input."""
+    if sys.stderr.isatty():
+        print("Loading the models. The first run compiles them.", file=sys.stderr)
     import msgspec
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
