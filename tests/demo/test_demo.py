@@ -170,6 +170,16 @@ def test_every_page_fits_a_phone_and_keeps_to_its_security_policy(page, demo):
     assert not complaints
 
 
+@pytest.mark.parametrize("width", [1000, 1280])
+def test_the_headings_of_results_fit_their_columns(page, demo, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    sign_in(page, demo)
+    page.goto(f"{demo.url}/console/results")
+    spilling = "all => all.filter(each => each.scrollWidth > each.clientWidth).map(each => each.innerText)"
+    headings = page.locator(".results thead th")
+    assert headings.count() and not headings.evaluate_all(spilling)
+
+
 def test_an_empty_overview_fills_in_by_itself(page, tmp_path):
     with Server(tmp_path) as server:
         page.goto(f"{server.url}/console")

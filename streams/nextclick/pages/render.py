@@ -27,7 +27,7 @@ def environment(package: str, static_url: str | None = None) -> Environment:
     )
     pages.policies["json.dumps_function"] = lambda value, **_: msgspec.json.encode(value).decode()
     pages.globals.update(static_url=static_url, static_text=_static_text)
-    pages.filters.update(money=money, number=number, percent=percent)
+    pages.filters.update(counted=counted, money=money, number=number, percent=percent)
     return pages
 
 
@@ -46,6 +46,14 @@ def number(value: float | None, decimals: int = 0) -> str:
     '1,234.6'
     """
     return "–" if value is None else f"{value:,.{decimals}f}"
+
+
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "session"), counted(1200, "session")
+    ('1 session', '1,200 sessions')
+    """
+    return f"{number(count)} {noun}{'' if count == 1 else 's'}"
 
 
 def money(value: float | None) -> str:
