@@ -31,16 +31,18 @@ KINDS = {
         "Experiment", "Splits visitors between strategies, to see which sells.", "experiments"
     ),
 }
+# In the order of the editor's menu: those that most shops need come first.
 STRATEGIES = {
     "learned": "ranked for each visitor, from all signals",
+    "rerank": "the site's own results, in a personal order",
+    "recent": "the visitor's own recent items",
+    "latest": "what was published last",
+    "popular": "what is popular now",
     rules.HOLDOUT: "show no list",
     rules.EXTERNAL: "the site's present recommender",
     "neighbours": "what others viewed with the same items",
     "keywords": "what others chose after the same search",
     "content": "items with similar attributes",
-    "popular": "what is popular now",
-    "latest": "what was published last",
-    "recent": "the visitor's own recent items",
     "classic": "five slots, from campaigns, similar items and keywords",
     "cosine": "items liked in the same sessions",
     "day_cosine": "items liked in the same sessions, on weekdays or at weekends",
@@ -56,7 +58,6 @@ STRATEGIES = {
     "similar_visitors": "what visitors with a like history viewed",
     "returning": "own history, mixed with similar visitors'",
     "cohorts": "what is popular in their country, on their device or from their referrer",
-    "rerank": "the site's own results, in a personal order",
     rules.CRITIQUE: "like this item, with the changes that the visitor asks for",
 }
 MEASURES = {
