@@ -59,6 +59,7 @@ def with_nothing_to_go_on(events: Sequence[Event], catalog: Sequence[CatalogRow]
     needs = {
         ("keywords", "next_search"): (event.query or event.facets for event in events),
         ("content", "critique"): catalog,
+        ("latest",): (row.published_at for row in catalog),
         ("bought_together",): (FUNNEL.get(event.type, 0) >= FUNNEL["add_to_cart"] for event in events),
         ("cohorts",): (event.traits or event.referrer or event.user_agent for event in events),
         ("linked",): (event.item_id and event.url and event.referrer for event in events),
@@ -149,11 +150,11 @@ def _in_order(column: str) -> tuple[str, int]:
 
 
 def render(table: Table) -> str:
-    """The best of each column is in bold."""
+    """The best of each column is in bold. Rows keep their order."""
     columns = sorted({column for row in table.values() for column in row} - {RATE}, key=_in_order)
     best = {column: max(row.get(column, "").strip(BLANK) for row in table.values()) for column in columns}
     lines = [["Strategy", *columns, RATE], ["---", *["---:"] * (len(columns) + 1)]]
-    for name in filter(table.get, strategy_names()):
+    for name in [name for name in table if name in strategy_names()]:
         cells = {column: table[name].get(column, BLANK) for column in columns}
         marked = (f"**{cell}**" if cell == best[column] else cell for column, cell in cells.items())
         lines.append([f"`{name}`", *marked, table[name].get(RATE, BLANK)])
