@@ -78,6 +78,16 @@ def test_a_server_follows_a_url_through_failures_and_a_restart(tmp_path):
         server.stop()
 
 
+def test_a_start_says_plainly_that_another_shops_feed_was_refused(tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.tsv").write_text(shop(name, range(40)))
+        with Server(tmp_path, None, "--catalog", f"{name}.tsv") as server:
+            server.stop()
+    said = server.log.rpartition('"The feed was not taken"')[2]
+    assert "\nThe feed was not taken at" in said and "The catalog has the feed of" in said
+    assert "Read 40 catalog rows" not in said
+
+
 def test_a_file_is_read_again_after_a_failed_write_and_when_a_sale_ends(tmp_path, monkeypatch):
     async def fail_at_rows(rows=(), removed=()):
         if rows:

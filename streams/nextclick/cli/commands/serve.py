@@ -50,7 +50,7 @@ def serve(
         if rules:
             await load_rules(site.backend, rules, data)
         if follower and (status := feed_status(site.backend.documents)) and status.loaded:
-            print(status.loaded.summary, file=sys.stderr, flush=True)
+            print(status.describe() if status.problem else status.loaded.summary, file=sys.stderr, flush=True)
         return server.Extension(tasks=[follower.run] if follower else [])
 
     def ready(site: Site) -> None:
