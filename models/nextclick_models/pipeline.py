@@ -207,11 +207,13 @@ def _rank(
         example.size = _draw(pool, ranking.specs, placement, listed[first:])
         if len(chosen) and not _mark_chosen(ranker.chosen[: example.size], pool, chosen):
             break
-        extract(example, pool, signals, ranking.specs, placement, state, bought, len(listed))
+        extract(example, pool, signals, ranking.specs, placement, state, bought, listed)
         if len(chosen):
             network.train(ranker, placement, signals.popularity.stats, signals.embeddings)
             if placement == ITEM_PAGE:
                 trigrams.train(signals.trigrams, state, example, ranker.activity[network.SCORES])
+            if placement == CART:
+                orders.train(signals.orders, example, ranker.activity[network.SCORES])
             break
         network.score(ranker.averaged[placement], example, ranker.activity)
         for lane in range(example.size):

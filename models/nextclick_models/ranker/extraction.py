@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextclick_models.base import pool as pools
-from nextclick_models.base.arithmetic import HOUR, MINUTE, ONE, ZERO, as_int, squash
+from nextclick_models.base.arithmetic import DAY, HOUR, MINUTE, ONE, ZERO, as_int, squash
 from nextclick_models.base.candidates import MATCHES_SEARCH, SHORTLIST
 from nextclick_models.base.compiled import Array, Record, glue, inline, inner
 from nextclick_models.base.pool import CandidatePool
@@ -14,7 +14,7 @@ from nextclick_models.ranker.features import AT, CONTEXT_AT
 from nextclick_models.signals import embeddings, text, trigrams
 from nextclick_models.signals.content import ATTRIBUTES, CODES, has_code
 from nextclick_models.signals.neighbours import Neighbours, time_at
-from nextclick_models.signals.orders import Orders, weight_of
+from nextclick_models.signals.orders import LARGEST_CART, Orders, cosine_scale, weight_of
 from nextclick_models.signals.popularity import (
     ENTRY_HALF_LIVES,
     HALF_LIVES,
@@ -22,10 +22,12 @@ from nextclick_models.signals.popularity import (
     entry_count,
     log_count_of_one,
 )
+from nextclick_models.signals.purchases import VISIT
 from nextclick_models.signals.signals import Signals
 from nextclick_models.signals.text_index import TextIndex
 
 _OWN_ATTRIBUTES = AT.like_earlier_0 - AT.like_last_0
+_VISIT_DAYS = np.float32(VISIT / DAY)
 
 
 @inline
@@ -256,6 +258,44 @@ def _extract_orders(example: Record, pool: CandidatePool, orders: Orders, now: f
 
 
 @inner
+def _extract_cart(
+    example: Record, pool: CandidatePool, orders: Orders, cart: Array, bought: Array, now: float
+) -> None:
+    _use_zeroed(example, AT.order_best_confidence, AT.cart_bias + 1)
+    features, familiar = example.features, 0
+    together = features[AT.last_bought_with_cart]
+    for bit, item in enumerate(cart):
+        for own in bought:
+            # An order may come line by line, and then its earlier lines are among the purchases.
+            if own.item == item and (own.since > _VISIT_DAYS or own.orders > 1):
+                familiar |= 1 << bit
+                for lane in range(example.size):
+                    at = as_int(pool.evidence[pool.shortlist[lane], pools.BOUGHT_AT])
+                    together[lane] += at > 0 and abs(bought[at - 1].since - own.since) < _VISIT_DAYS
+    for lane in range(example.size):
+        place, item = pool.shortlist[lane], example.items[lane]
+        features[AT.cart_bias, lane] = orders.biases[item].value
+        together[lane] = squash(together[lane] ** 2 * np.float32(5 / max(len(cart), 1))) * np.float32(2)
+        if not pool.evidence[place, pools.ORDER_BEST]:  # its pairs may be another list's
+            continue
+        pairs, scale = orders.pairs[place], cosine_scale(orders, item, now)
+        confidence = with_familiar = with_others = ZERO
+        for bit in range(len(cart)):
+            square, is_familiar = (
+                (pairs[bit] * orders.scales[bit] * scale) ** 2,
+                np.float32(familiar >> bit & 1),
+            )
+            with_familiar += square * is_familiar
+            with_others += square * (ONE - is_familiar)
+            confidence = max(confidence, pairs[bit] / (orders.seen[bit] + np.float32(0.5)))
+        # A buyer who took the familiar items without it before may well do so again.
+        sign = ONE if pool.evidence[place, pools.BOUGHT_AT] else -ONE
+        features[AT.order_best_confidence, lane] = confidence * np.float32(2)
+        features[AT.cosines_with_familiar, lane] = sign * squash(with_familiar * np.float32(500))
+        features[AT.cosines_with_unfamiliar, lane] = squash(with_others * np.float32(500)) * np.float32(2)
+
+
+@inner
 def _extract_places(example: Record, pool: CandidatePool, state: Record) -> None:
     _use_zeroed(example, AT.given_place, AT.from_last_click + 1)
     features, clicked = example.features, ZERO
@@ -279,9 +319,9 @@ def extract(
     placement: int,
     state: Record,
     bought: Array,
-    listed: int,
+    listed: Array,
 ) -> None:
-    """Its `size` candidates are those of the pool's shortlist. `listed` counts a cart's items, or results."""
+    """Its `size` candidates are those of the pool's shortlist. `listed` are a cart's items, or results."""
     stats, facts, features = signals.popularity.stats, signals.content.facts, example.features
     example.used_count = 0
     for lane in range(example.size):
@@ -291,7 +331,7 @@ def extract(
     )
     _extract_popularity(example, pool, stats, state.now)
     _extract_session(example.context, state, signals.neighbours, stats)
-    example.context[CONTEXT_AT.listed] = squash(listed)
+    example.context[CONTEXT_AT.listed] = squash(len(listed))
     example.context[CONTEXT_AT.bought_items] = example.context[CONTEXT_AT.since_order] = ZERO
     if placement != CART:
         _use(example, AT.cooccurs_with_last, AT.target_match + 1)
@@ -324,5 +364,7 @@ def extract(
         _extract_entries(example, signals.popularity, state.now)
     if placement in (HOME, CART) and signals.orders.line_count[0]:
         _extract_orders(example, pool, signals.orders, state.now, placement == CART)
+    if placement == CART:
+        _extract_cart(example, pool, signals.orders, listed[:LARGEST_CART], bought, state.now)
     if placement == RESULTS:
         _extract_places(example, pool, state)

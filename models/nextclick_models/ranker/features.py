@@ -103,6 +103,12 @@ FEATURES = {
     "order_best_cosine": (0, 0, 0, 0, 0),
     "order_mean_cosine": (0, 0, 0, 0, 0),
     "order_votes": (0, 0, 0, 0.5, 0),
+    # The cart, item by item. A cart's item is familiar if this buyer bought it on an earlier visit.
+    "order_best_confidence": (0, 0, 0, 0, 0),
+    "cosines_with_familiar": (0, 0, 0, 0, 0),
+    "cosines_with_unfamiliar": (0, 0, 0, 0, 0),
+    "last_bought_with_cart": (0, 0, 0, 0, 0),
+    "cart_bias": (0, 0, 0, 1, 0),
     # Its place among the site's own results
     "given_place": (0, 0, 0, 0, -2),
     "given_first": (0, 0, 0, 0, 0),

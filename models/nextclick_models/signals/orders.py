@@ -12,7 +12,7 @@ import numpy as np
 from nextclick_models.base import pool as pools
 from nextclick_models.base.arithmetic import DAY, ONE, ZERO, as_int, exp2, log2, log_sum
 from nextclick_models.base.candidates import BOUGHT_TOGETHER, CANDIDATE, POPULAR, keep_best
-from nextclick_models.base.compiled import Array, Float, inline, inner, record, zero
+from nextclick_models.base.compiled import Array, Float, Record, inline, inner, record, zero
 from nextclick_models.base.pool import CandidatePool, offer
 from nextclick_models.base.signal import Expired, Sizes
 from nextclick_models.signals.purchases import HALF_LIFE, MOST_BUYERS
@@ -26,10 +26,12 @@ _ORDERS_READ = 3072
 _ORDERS_AN_ITEM = 256  # more tell nothing further
 _PROPOSED = 64
 _LONG_AGO = 3650 * DAY
+_BIAS_RATE = np.float32(0.1)
 
 # `back` is how far before it the item's previous line lies. An order's first line has its size and time.
 _LINK = record(back="u4", time="u4", offset="u2", size="u2")
 _ITEM = record(latest="i8", log_weight="f8")  # as popularity's log counts
+_BIAS = record(value="f4", squares="f4")
 _SUMS = record(cosines="f4", votes="f4")
 _READ = record(start="i8", weight="f4")
 
@@ -40,6 +42,7 @@ class Orders(NamedTuple):
     line_count: Array  # of all time; a line's number is its count
     by_item: Array
     by_buyer: Array  # the first line of their latest order
+    biases: Array  # by item: what the cart's ranker has learned of it that no feature says
     # Scratch:
     in_cart: Array  # by an order's first line, a bit for each item of the cart that it holds
     read: Array
@@ -47,7 +50,8 @@ class Orders(NamedTuple):
     touched: Array
     best: Array
     scales: Array  # by item of the cart
-    pairs: Array  # by place in the pool, then by item of the cart
+    seen: Array  # by item of the cart: the weight of its orders that were read
+    pairs: Array  # by place in the pool, then by item of the cart: the weight of those that hold both
 
     @classmethod
     def empty(cls, max_items: int, pool_size: int) -> "Orders":
@@ -57,11 +61,13 @@ class Orders(NamedTuple):
             np.zeros(1, np.int64),
             np.zeros(max_items, _ITEM),
             np.zeros(MOST_BUYERS + 1, np.int64),
+            np.zeros(max_items, _BIAS),
             np.zeros(_LINES, np.uint32),
             np.zeros(_ORDERS_READ, _READ),
             np.zeros(max_items, _SUMS),
             np.zeros(_LINES_READ + LARGEST_CART * LARGEST_ORDER + 1, np.uint32),
             np.zeros(_PROPOSED, CANDIDATE),
+            np.zeros(LARGEST_CART, np.float32),
             np.zeros(LARGEST_CART, np.float32),
             np.zeros((pool_size, LARGEST_CART), np.float32),
         )
@@ -72,12 +78,14 @@ class Orders(NamedTuple):
             "count": self.line_count,
             "by_item": self.by_item[: used.items],
             "by_buyer": self.by_buyer,
+            "biases": self.biases[: used.items],
         }
 
     def sweep(self, expired: Expired) -> None:
         lines = self.lines[: self.line_count[0] + 1]
         zero(lines, expired.items[lines])
-        zero(self.by_item, np.flatnonzero(expired.items))
+        for by_item in self.by_item, self.biases:
+            zero(by_item, np.flatnonzero(expired.items))
 
     def erase(self, key: str, slot: int) -> None:
         """An order does not say whose it was."""
@@ -113,6 +121,21 @@ def learn(orders: Orders, buyer: int, items: Array, new: int, time: float) -> No
 
 
 @inner
+def train(orders: Orders, example: Record, errors: Array) -> None:
+    """Moves each candidate's bias against the ranker's error, by Adagrad."""
+    for lane in range(example.size):
+        bias, error = orders.biases[example.items[lane]], errors[lane]
+        bias.squares = bias.squares * np.float32(0.999) + error * error
+        bias.value -= _BIAS_RATE * error / np.sqrt(bias.squares + ONE)
+
+
+@inline
+def cosine_scale(orders: Orders, item: int, now: float) -> Float:
+    """A candidate's part of a cosine's denominator. `scales` has the cart's."""
+    return ONE / np.sqrt(weight_of(orders, item, now) + np.float32(0.05))
+
+
+@inner
 def _read_orders(orders: Orders, cart: Array, now: float) -> int:
     """Finds each item's latest orders, and what a sum over them must be scaled by to be a cosine."""
     count = 0
@@ -133,6 +156,7 @@ def _read_orders(orders: Orders, cart: Array, now: float) -> int:
             lines_left, orders_left = lines_left - size, orders_left - 1
             line = line - link.back if link.back else 0
         orders.scales[bit] = np.sqrt(weight_of(orders, item, now)) / seen if seen > 1e-9 else ZERO
+        orders.seen[bit] = seen
     return count
 
 
@@ -163,7 +187,7 @@ def propose(orders: Orders, cart: Array, pool: CandidatePool, now: float) -> Non
             sums[item].votes += votes
     size = 0
     for item in orders.touched[:touched]:
-        cosines = sums[item].cosines / np.sqrt(weight_of(orders, item, now) + np.float32(0.05))
+        cosines = sums[item].cosines * cosine_scale(orders, item, now)
         size = (
             keep_best(orders.best, size, as_int(item), cosines + sums[item].votes / all_votes, as_int(0))
             if item
@@ -182,6 +206,9 @@ def propose(orders: Orders, cart: Array, pool: CandidatePool, now: float) -> Non
 
 @inner
 def _weigh_pairs(orders: Orders, cart: Array, read: Array, pool: CandidatePool, now: float) -> None:
+    weights = orders.pairs.flat
+    for index in range(pool.size[0] * LARGEST_CART):
+        weights[index] = ZERO
     for order in read:
         bits, size = orders.in_cart[order.start % _LINES], orders.links[order.start % _LINES].size
         for line in range(order.start, order.start + size):
@@ -192,12 +219,13 @@ def _weigh_pairs(orders: Orders, cart: Array, read: Array, pool: CandidatePool, 
                     pairs[bit] += order.weight * np.float32(bits >> bit & 1)
     for place in range(1, pool.size[0]):
         pairs, evidence = orders.pairs[place], pool.evidence[place]
-        scale = ONE / np.sqrt(weight_of(orders, pool.items[place], now) + np.float32(0.05))
+        scale, squares, total, best, cause = cosine_scale(orders, pool.items[place], now), ZERO, ZERO, ZERO, 0
         for bit in range(len(cart)):
-            cosine, pairs[bit] = pairs[bit] * orders.scales[bit] * scale, ZERO
-            evidence[pools.ORDER_COSINES] += cosine * cosine
-            evidence[pools.ORDER_SPREAD] += cosine / np.float32(len(cart))
-            if cosine > evidence[pools.ORDER_BEST]:
-                evidence[pools.ORDER_BEST] = cosine
-                if pool.reasons[place] in (BOUGHT_TOGETHER, POPULAR):
-                    pool.reasons[place], pool.causes[place] = BOUGHT_TOGETHER, cart[bit]
+            cosine = pairs[bit] * orders.scales[bit] * scale
+            squares, total = squares + cosine * cosine, total + cosine
+            cause, best = bit if cosine > best else cause, max(best, cosine)
+        if best:
+            evidence[pools.ORDER_COSINES], evidence[pools.ORDER_BEST] = squares, best
+            evidence[pools.ORDER_SPREAD] = total / np.float32(len(cart))
+            if pool.reasons[place] in (BOUGHT_TOGETHER, POPULAR):
+                pool.reasons[place], pool.causes[place] = BOUGHT_TOGETHER, cart[cause]

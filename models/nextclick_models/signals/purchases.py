@@ -30,9 +30,9 @@ from nextclick_models.base.signal import Expired, Sizes
 MOST_BUYERS = 500_000
 MOST_BOUGHT = 512  # items of one buyer; the one with the least decayed count is replaced
 HALF_LIFE = 90 * DAY
+VISIT = 1800.0  # purchases this close are one
 
 _KINDS = 1 << 16
-_VISIT = 1800.0  # purchases this close are one
 _ENOUGH_AGAIN = np.float32(0.05)  # of an item's buyers
 _PSEUDO_BUYERS = np.float32(10)
 _OFTEN = 3
@@ -161,14 +161,14 @@ def _cell_for(purchases: Purchases, buyer: int, item: int, time: float) -> int:
 @inner
 def _learn(purchases: Purchases, facts: Array, buyer: int, state: Record, lines: int) -> None:
     own, time = purchases.buyers[buyer], max(state.time, 0.0)
-    if time - own.last > _VISIT or own.orders == 0:
+    if time - own.last > VISIT or own.orders == 0:
         own.orders, own.count = own.orders + 1, _left(own.count, own.last, time) + ONE
     own.last = max(own.last, time)
     place = _cell_for(purchases, buyer, as_int(state.item), time)
     if place < 0:
         return
     cell = purchases.bought.cells[place]
-    if cell.orders == 0 or time - cell.last > _VISIT:
+    if cell.orders == 0 or time - cell.last > VISIT:
         kind = facts[state.item].kind % _KINDS
         for rebuying in (purchases.by_item[state.item], purchases.by_kind[kind]):
             if state.flags & steps.TEACHES:
@@ -199,7 +199,7 @@ def _copy(purchases: Purchases, facts: Array, buyer: int, started: float, time: 
         to.usual_gap = exp2((item.gaps * item.log_days + 3 * kind.log_days) / (item.gaps + 3)) - ONE
         to.again = (item.again + _PSEUDO_BUYERS * of_kind) / (item.buyers + _PSEUDO_BUYERS)
         is_bought_again = to.again >= _ENOUGH_AGAIN and max(item.again, has_kind * kind.again) >= 2
-        to.hidden = cell.last >= started - _VISIT or not (cell.orders > 1 or is_bought_again)
+        to.hidden = cell.last >= started - VISIT or not (cell.orders > 1 or is_bought_again)
     return as_int(own.size)
 
 
