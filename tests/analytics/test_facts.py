@@ -1,10 +1,14 @@
+from datetime import timedelta
+from random import Random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from nextclick import Engine
 from nextclick.analytics.facts import TYPED, ItemCounts, analyse
-from nextclick.events.contract import OrderLine
+from nextclick.events.contract import CatalogRow, Event, OrderLine
+from nextclick.events.rules import Filter, ListOptions
 from nextclick.simulator import TravelSite
 from tests.analytics.visits import NOON, random_visits, step, summarise, visit
 
@@ -164,3 +168,18 @@ def test_the_hit_rate_is_the_engines_own():
     total, stats = summarise(sessions).total(), engine.stats()
     assert (total.lists_judged, total.hits) == (stats.lists_judged, stats.hits)
     assert 0 < total.hits <= total.lists_judged
+
+
+@given(st.integers(0, 10**6))
+def test_the_hit_rate_is_the_engines_own_with_orders_and_empty_lists(seed):
+    chance, engine, events = Random(seed), Engine(), []
+    engine.update_catalog([CatalogRow(item) for item in "abcdefgh"])
+    nothing = ListOptions(filters=(Filter("colour", any_of=("none",)),))
+    for second in range(40):
+        kind, items = chance.choice(["view", "purchase", "impression"]), chance.sample("abcdefgh", 2)
+        named = {"item_id": items[0]} if kind == "view" else {"item_ids": tuple(items)}
+        time, options = NOON + timedelta(seconds=second), chance.choice([None, None, nothing])
+        events.append(Event(chance.choice("xy"), kind, time, options=options, **named))
+    sessions = engine.process(events).sessions + engine.close_sessions().sessions
+    total, stats = summarise(sessions).total(), engine.stats()
+    assert (total.lists_judged, total.hits) == (stats.lists_judged, stats.hits)

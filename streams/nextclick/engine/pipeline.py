@@ -19,6 +19,7 @@ from nextclick.engine.sources import Batch, Source
 from nextclick.engine.state import State
 from nextclick.engine.steps import StepBuffer
 from nextclick.events.contract import Event, Recommendation
+from nextclick.events.counting import items_of
 from nextclick.events.rules import Experiment, Rule
 from nextclick.rules import rulebook
 from nextclick.rules.resolver import ListSpec
@@ -215,7 +216,7 @@ class Pipeline:
             if (
                 moves
                 and not current.bot
-                and (hit := current.last_list_holds(event.item_id or "")) is not None
+                and (hit := current.last_list_holds(items_of(event)[-1])) is not None
             ):
                 judged += 1
                 hits += hit

@@ -74,10 +74,13 @@ class OpenSession(Struct, array_like=True, gc=False):
             self.unpack()
 
     def last_list_holds(self, item_id: str) -> bool | None:
-        """None before the first list."""
+        """None if it was empty, and before the first list."""
         log = self.log
         if (end := log.rfind(_AROUND_ITEM)) < 0:
-            return item_id in self.base.lists[-1].item_ids if self.base and self.base.lists else None
+            listed = self.base.lists[-1].item_ids if self.base and self.base.lists else ()
+            return item_id in listed if listed else None
+        if log[end - 1] == log_format.END_OF_FIELD:
+            return None
         return log.find(_LISTED % _encode(item_id)[1:-1], log.rfind(b"\n", 0, end) + 1) >= 0
 
     def session(self) -> Session:
