@@ -96,10 +96,8 @@ class TfIdf:
             numbers, weights = self._postings[word]
             scores[numbers] += weights * count * self._idf[word]
         matching = np.flatnonzero(scores > 0)
-        if len(matching) > TOP + 1:
-            matching = matching[np.argpartition(-scores[matching], TOP)[: TOP + 1]]
-        best = (self._ids[number] for number in matching[np.argsort(-scores[matching], kind="stable")])
-        return [item_id for item_id in best if item_id != but]
+        best = matching[np.argsort(-scores[matching], kind="stable")[: TOP + 1]]
+        return [self._ids[number] for number in best if self._ids[number] != but]
 
 
 def words_of(text):

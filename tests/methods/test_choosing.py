@@ -77,6 +77,13 @@ def test_every_critique_holds_even_if_the_list_is_short(critiques, expected):
     assert ids(critiqued(*critiques)) == expected
 
 
+def test_equally_good_items_come_in_the_catalogs_order():
+    prices = [10.0 if number % 3 else 20.0 for number in range(1500)]
+    rows = [CatalogRow(f"item{number}", price=price) for number, price in enumerate(prices)]
+    options = {"preferences": [{"attribute": "price", "weight": -1}], "top": 4}
+    assert ids(Shop("critique", rows).ask(options=options)) == ["item1", "item2", "item4", "item5"]
+
+
 def test_utility_by_hand():
     preferences = [
         {"attribute": "price", "weight": -2},

@@ -51,8 +51,9 @@ class Critiques(Source):
         scores = alike + sum(abs(each.weight) * self._utility(each, items) for each in options.preferences)
         kept = np.arange(len(items)) if options.critiques or options.preferences else np.flatnonzero(alike)
         if len(kept) > _WIDTH:
-            kept = np.sort(kept[np.argpartition(-scores[kept], _WIDTH)[:_WIDTH]])
-        best = kept[np.argsort(-scores[kept], kind="stable")]
+            # Not argpartition, whose choice among equals depends on the processor.
+            kept = kept[scores[kept] >= np.partition(scores[kept], -_WIDTH)[-_WIDTH]]
+        best = kept[np.argsort(-scores[kept], kind="stable")[:_WIDTH]]
         row["item"][len(best)], found = 0, row[: len(best)]
         found["item"], found["score"], found["cause"] = items[best], scores[best], anchor
         found["reason"] = np.where(alike[best] > 0, _CHANGED if options.critiques else _SIMILAR, _WISHED)

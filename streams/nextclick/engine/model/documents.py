@@ -93,11 +93,12 @@ def _vectors(embeddings: Sequence[Sequence[float] | None]) -> Array:
         # Whole numbers, so the products are exact in any batch.
         values = vectors["values"][some := given[start : start + 1024]].astype(np.float32)
         products = values @ _directions()
-        nearest = np.sort(np.argpartition(-np.abs(products), VECTOR_CODES)[:, :VECTOR_CODES])
+        # The direction's number breaks ties, which argpartition would break by the kind of processor.
+        keys = np.abs(products).astype(np.int32) * _DIRECTIONS + np.arange(_DIRECTIONS, dtype=np.int32)
+        nearest = np.sort(np.partition(keys, -VECTOR_CODES)[:, -VECTOR_CODES:] % _DIRECTIONS)
         sides = np.take_along_axis(products, nearest, axis=1) > 0
-        vectors["codes"][some] = (
-            nearest * 2 + sides + 1
-        ) * 2  # small numbers, which no word is likely to hash to
+        # Small numbers, which no word is likely to hash to.
+        vectors["codes"][some] = (nearest * 2 + sides + 1) * 2
         vectors["length"][some] = np.sqrt((values * values).sum(axis=1))
     return vectors
 
