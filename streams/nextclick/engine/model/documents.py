@@ -95,7 +95,7 @@ def _vectors(embeddings: Sequence[Sequence[float] | None]) -> Array:
         products = values @ _directions()
         # The direction's number breaks ties, which argpartition would break by the kind of processor.
         keys = np.abs(products).astype(np.int32) * _DIRECTIONS + np.arange(_DIRECTIONS, dtype=np.int32)
-        nearest = np.sort(np.partition(keys, -VECTOR_CODES)[:, -VECTOR_CODES:] % _DIRECTIONS)
+        nearest: Array = np.sort(np.partition(keys, -VECTOR_CODES)[:, -VECTOR_CODES:] % _DIRECTIONS)
         sides = np.take_along_axis(products, nearest, axis=1) > 0
         # Small numbers, which no word is likely to hash to.
         vectors["codes"][some] = (nearest * 2 + sides + 1) * 2
