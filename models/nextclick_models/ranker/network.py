@@ -34,7 +34,8 @@ _OUTPUT = FEATURE_COUNT + CONTEXT_COUNT  # the column of each unit's own weight
 _RATE = np.float32(0.1)
 _FIRST_SQUARE = 0.5
 _FORGETTING = np.float32(1 - 2e-5)  # keeps the step size from dying away
-_BY_NAME = record(**dict.fromkeys([*FEATURES, *(f"context.{name}" for name in CONTEXT), "output"], "f4"))
+_COLUMNS = [*FEATURES, *(f"context.{name}" for name in CONTEXT), "output"]
+_BY_NAME = record(**dict.fromkeys(_COLUMNS, "f4"))
 
 _TOTALS = record(examples="i8", loss="f8")
 
@@ -57,7 +58,9 @@ class Network(NamedTuple):
     @classmethod
     def untrained(cls) -> "Network":
         shape = (len(PLACEMENTS), UNITS + 1, _OUTPUT + 1)
-        weights = np.random.default_rng(0).normal(0, 0.15, shape).astype(np.float32)
+        # Drawn by name, so that a feature for one placement changes no list of another.
+        draws = [np.random.default_rng(list(name.encode())).normal(0, 0.15, shape[:2]) for name in _COLUMNS]
+        weights = np.stack(draws, axis=-1).astype(np.float32)
         weights[:, _LINEAR] = weights[:, :, _OUTPUT] = 0
         weights[:, _LINEAR, :FEATURE_COUNT] = np.transpose(list(FEATURES.values()))
         weights[CART, :UNITS, : AT.query_clicks_slow] = 0  # a cart's examples never have these
