@@ -169,8 +169,11 @@ def main():
         print(f"{end:10,}{resident() / 1e6:13.0f}{(resident() - empty) / (end - BATCH):15.0f}", flush=True)
     if listed:
         print(f"Making and loading the catalog's rows: {loading:.1f} CPU-s")
+    before = resident()
     batches = busy(engine, items, arguments.sessions)
-    print(f"With {engine.stats().open_sessions:,} open sessions of three clicks: {resident() / 1e9:.2f} GB")
+    count, after = engine.stats().open_sessions, resident()
+    each = (after - before) / count
+    print(f"With {count:,} open sessions of three clicks: {after / 1e9:.2f} GB, or {each:,.0f} bytes each")
     compare_rates(engine, batches, listed)
     snapshot_and_restore(engine)
     upkeep(engine, listed)

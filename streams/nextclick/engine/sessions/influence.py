@@ -64,7 +64,7 @@ class Influence:
 
     def count_keyed(self, current: OpenSession, event: Event, time: float) -> None:
         """These join `traffic` at a sender's next event, so that a pause never leaves a stranger alone."""
-        if current.has_sender:  # the site confirms what its page sent, and that is nobody else
+        if current.of_lone_sender is not None:  # the site confirms what its page sent; that is nobody else
             if current.of_lone_sender and event.type == "purchase":
                 self._lone.count_order()
             return
@@ -94,7 +94,7 @@ class Influence:
         sender.at, sender.sent, sender.taught = self.at, sender.sent * left, sender.taught * left
         if self._lone.follow(event.sender, time):
             self.traffic = sender.sent
-        current.has_sender, current.of_lone_sender = True, event.sender == self._lone.name
+        current.of_lone_sender = event.sender == self._lone.name
         others = self.traffic - sender.sent
         if is_alone(others):
             self.traffic, sender.sent = self.traffic + 1, sender.sent + 1

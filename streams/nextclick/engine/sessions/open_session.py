@@ -50,8 +50,7 @@ class OpenSession(Struct, array_like=True, gc=False):
     change: int = 0  # of who uses the device, until the engine has followed it
     bot: bool = False
     held_back: bool = False
-    has_sender: bool = False
-    of_lone_sender: bool = False
+    of_lone_sender: bool | None = None  # None while no event has had a sender
     base: Session | None = None  # the events before those of `log`, and what few sessions have
 
     @property

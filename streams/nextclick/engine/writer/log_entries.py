@@ -21,7 +21,7 @@ from nextclick_models.base.arithmetic import as_int
 from nextclick_models.base.compiled import Array, batch_kernel, inner
 
 _VISITOR, _TYPE, _TIME = map(len, ('{"visitor_id":', ',"type":', ',"timestamp":'))
-_RULE_IDS = text(b',"rule_ids":{')
+_RULE_IDS, _VIEW = text(b',"rule_ids":{'), text(b'"view"')
 _COLON = ord(":")
 
 
@@ -57,7 +57,9 @@ def _put_event(out: Array, size: int, event: Array) -> int:
     at = end_of_value(event, as_int(_VISITOR))
     for key_size in (_TYPE, _TIME):
         start, at = at + key_size, end_of_value(event, at + key_size)
-        size = put_byte(out, put(out, size, event[start + 1 : at - 1]), END_OF_FIELD)
+        if not starts_with(event, start, _VIEW):
+            size = put(out, size, event[start + 1 : at - 1])
+        size = put_byte(out, size, END_OF_FIELD)
     size, at = _put_optional(out, size, event, at, ITEM_ID_KEY)
     size, at = _put_optional(out, size, event, at, EVENT_ID_KEY)
     return put(out, size, event[at:-1])

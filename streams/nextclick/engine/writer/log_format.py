@@ -12,7 +12,8 @@ from nextclick.engine.writer.splicing import QUOTE, find, put, put_byte, put_num
 from nextclick_models.base.arithmetic import as_int
 from nextclick_models.base.compiled import Array, inline, inner
 
-# An entry's fields. An empty id stands for that of the list; an event without a list ends after DETAILS.
+# An entry's fields. An empty type is a view, and an empty id stands for that of the list.
+# An event without a list ends after DETAILS.
 TYPE, TIME, ITEM_ID, EVENT_ID, DETAILS, SCENARIO, ITEMS, SOURCES, RULES, NOTES = range(10)
 FIELD_COUNT = NOTES + 1
 END_OF_FIELD = 1
@@ -50,7 +51,7 @@ def outline(entry: bytes) -> tuple[str, str | None, list[str]]:
     item_id, *item_ids = msgspec.json.decode(
         b"[%s%s]" % (fields[ITEM_ID] or b"null", listed and b',"%s"' % listed)
     )
-    return fields[TYPE].decode(), item_id, item_ids
+    return fields[TYPE].decode() or "view", item_id, item_ids
 
 
 @inner

@@ -28,6 +28,7 @@ from nextclick_models.base.compiled import Array, batch_kernel, inner
 
 _VISITOR, _TYPE, _TIME = text(b'{"visitor_id":'), text(b',"type":"'), text(b'","timestamp":"')
 _ITEM_IDS, _BETWEEN_IDS, _SOURCES = text(b'"item_ids":['), text(b'","'), text(b'],"sources":[')
+_VIEW = text(b"view")
 _OPENING_BRACKET, _CLOSING_BRACKET = b"[]"
 
 
@@ -37,6 +38,8 @@ def _put_event(
 ) -> int:
     size = put(out, put(out, size, _VISITOR), visitor)
     size = put_field(out, put(out, size, _TYPE), entry, starts, as_int(log_format.TYPE))
+    if not has_field(starts, as_int(log_format.TYPE)):
+        size = put(out, size, _VIEW)
     size = put_field(out, put(out, size, _TIME), entry, starts, as_int(log_format.TIME))
     size = put_byte(out, size, QUOTE)
     if has_field(starts, as_int(log_format.ITEM_ID)):
