@@ -18,9 +18,8 @@ def _no_proxy(monkeypatch):
 
 
 @pytest.fixture
-def item(server):
-    server.call("PUT", "/v1/catalog", [{"item_id": (item := new_id())}])
-    return item
+def item(shelf):
+    return shelf.items[0]
 
 
 def viewed(server, visitor):

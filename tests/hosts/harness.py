@@ -15,7 +15,7 @@ from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 import msgspec
-from confluent_kafka import TopicPartition, murmur2
+from confluent_kafka import TopicCollection, TopicPartition, murmur2
 from prometheus_client.parser import text_string_to_metric_families
 
 from nextclick import Engine, Event, Recommendation, Reject, Session
@@ -175,9 +175,15 @@ class Site:
 
     def make_again(self, topic):
         """Deletes the topic, and makes a new one of that name."""
+
+        def current_id():
+            """`Cluster.topic_id` would wait for a topic that is gone."""
+            answer = self.cluster.admin.describe_topics(TopicCollection([topic]))[topic]
+            return None if answer.exception() else str(answer.result().topic_id)
+
         before = self.cluster.topic_id(topic)
         self.cluster.admin.delete_topics([topic])[topic].result()
-        eventually(lambda: not self.cluster.places(topic) or self.cluster.topic_id(topic) != before)
+        eventually(lambda: current_id() != before)
         ensure_topics(self.settings)
 
     def start_worker(self, *arguments, wait=True):
