@@ -244,6 +244,8 @@ def test_a_mapping_that_never_matches_is_an_error(read, text):
         (merchant_table(PRODUCTS)[:-30], "cut short: line 4 ends after"),
         ("<!DOCTYPE html>\n<html><body>Sign in<br></body></html>", "is a web page"),
         ("<products><product/></products>", "not RSS or Atom"),
+        ("<atom:feed><atom:entry/></atom:feed>", "XML of <atom:feed>"),
+        ('<feed xmlns="urn:a}"><entry><id>a</id></entry></feed>', "not a valid URI"),
         ("<rss><channel/></rss>", "has no rows"),
         ('Ref,Text\na,"Roomy, dry, light, and green"\n', r"no item_id column, only \['Ref', 'Text'\]"),
     ],

@@ -48,7 +48,7 @@ def root_of(source: InputFile) -> str:
         dtd = root.getroottree().docinfo.internalDTD
         if dtd is not None and dtd.entities():
             raise NextclickError(f"{source.name} declares XML entities, which are not read. Write them out.")
-        if (name := etree.QName(root).localname) in _ITEM_TAGS:
+        if (name := str(root.tag).rpartition("}")[2]) in _ITEM_TAGS:
             return name
         what = "a web page" if name.lower() == "html" else f"XML of <{name[:50]}>"
         raise NextclickError(f"{source.name} is {what}, and not RSS or Atom. Check that it is the feed.")
