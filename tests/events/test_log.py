@@ -155,7 +155,7 @@ def test_parquet_columns_of_every_usual_type(read, tmp_path):
     [
         (b"", "no rows"),
         (b"PAR1 cut short", "cannot be read as Parquet"),
-        (gzip.compress(LINE.encode())[:-12], "damaged gzip"),
+        (gzip.compress(LINE.encode(), mtime=0)[:-12], "damaged gzip"),
         (b"\x28\xb5\x2f\xfd", "not with gzip"),
         (b"PK\x03\x04", "not a workbook"),
         (LINE.encode("utf-16"), "not in UTF-8"),
