@@ -49,6 +49,25 @@ def test_a_question_is_asked_again_while_a_leader_changes(settings, code):
     assert cluster.ends([place]) == {place: 0}
 
 
+def test_no_leaders_is_asked_again_only_of_a_topic_that_exists(settings):
+    ensure_topics(settings)
+    cluster, asked, place = Cluster(settings), [], (Topics(settings.prefix).clicks, 0)
+    admin, missing = cluster.admin, (f"{settings.prefix}-missing", 0)
+
+    def list_offsets(request, **options):
+        """The first question meets what a missing topic does."""
+        asked.append(request)
+        first = {TopicPartition(*missing): spec for spec in request.values()}
+        return admin.list_offsets(request if asked[1:] else first, **options)
+
+    cluster.admin = SimpleNamespace(list_offsets=list_offsets, list_topics=admin.list_topics)
+    assert cluster.starts([place]) == {place: 0} and len(asked) > 1
+    asked.clear()
+    with pytest.raises(KafkaException, match="No leaders"):
+        cluster.starts([missing])
+    assert len(asked) == 1
+
+
 def test_only_stable_offsets_wait_for_an_open_transaction(settings):
     ensure_topics(settings)
     cluster, topics = Cluster(settings), Topics(settings.prefix)

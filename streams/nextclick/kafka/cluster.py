@@ -122,11 +122,17 @@ class Cluster:
         if not request:
             return {}
         found = self._ask_admin(
-            lambda admin: admin.list_offsets(request, isolation_level=level, **_timeout())
+            lambda admin: admin.list_offsets(request, isolation_level=level, **_timeout()),
+            # librdkafka finds "no leaders" both for a missing topic and for brokers that it has just lost.
+            lambda code: code == KafkaError._NOENT and bool(self.places(*{each.topic for each in request})),
         )
         return {(each.topic, each.partition): answer.offset for each, answer in found.items()}
 
-    def _ask_admin(self, send: Callable[[AdminClient], Mapping[Any, Future[Any]]]) -> dict[Any, Any]:
+    def _ask_admin(
+        self,
+        send: Callable[[AdminClient], Mapping[Any, Future[Any]]],
+        also_transient: Callable[[int], bool] = lambda _: False,
+    ) -> dict[Any, Any]:
         def ask() -> dict[Any, Any]:
             # Another thread may reconnect, and a client destroyed in mid-call aborts or never answers.
             admin = self.admin
@@ -135,16 +141,19 @@ class Cluster:
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "Kafka does not answer"))
             return {key: answer.result() for key, answer in answers.items()}
 
-        return self._with_retries(ask)
+        return self._with_retries(ask, also_transient)
 
-    def _with_retries(self, ask: Callable[[], Answer]) -> Answer:
+    def _with_retries(
+        self, ask: Callable[[], Answer], also_transient: Callable[[int], bool] = lambda _: False
+    ) -> Answer:
         deadline = time.monotonic() + REQUEST_SECONDS * 2
         while True:
             try:
                 return ask()
             except KafkaException as error:
                 code = error.args[0].code()
-                if (code not in _TRANSIENT and code != KafkaError._TIMED_OUT) or time.monotonic() > deadline:
+                is_transient = code in _TRANSIENT or code == KafkaError._TIMED_OUT or also_transient(code)
+                if not is_transient or time.monotonic() > deadline:
                     raise
             if code == KafkaError._TIMED_OUT:
                 self.reconnect()
