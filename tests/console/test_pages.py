@@ -181,6 +181,11 @@ def test_a_purchase_of_no_item_is_a_purchase_with_its_cents(server, console):
     assert "Purchased" in console.read("") and "Began booking" not in console.read("")
 
 
+def test_the_list_of_sessions_names_each_facet(server, console):
+    server.ask(visitor := new_id(), type="search", query="dome tent", facets={"adults": 2, "nights": 2})
+    assert "“dome tent”, adults: 2, nights: 2" in console.read(f"/sessions?visitor={visitor}")
+
+
 def test_the_inspector_tells_why_and_forgets_an_erased_visitor(server, console, shelf):
     visitor = f"a/b?c#{new_id()}"
     for each in (new_id(), visitor):

@@ -10,6 +10,7 @@ from nextclick.analytics.facts import steps_reported
 from nextclick.analytics.outcomes import ListOutcome, list_outcomes
 from nextclick.console.call import NotFound, PageCall
 from nextclick.console.paging import page_from, page_of, page_start
+from nextclick.engine.sessions.searches import QUERY, WORD
 from nextclick.engine.sessions.totals import answers, whole_ledger
 from nextclick.errors import NextclickError
 from nextclick.events.contract import Event, Session
@@ -42,6 +43,7 @@ async def sessions(call: PageCall) -> Response:
         open_sessions=page_from(call, await _open(call, visitors), first_open, ROWS, "open"),
         open_count=call.figures.open.open_count,
         closed_sessions=page_from(call, closed, first_closed, ROWS),
+        looking_for=_looking_for,
         furthest_step=_furthest_step,
         is_visit=is_visit,
     )
@@ -79,6 +81,14 @@ async def _open(call: PageCall, visitors: list[str]) -> list[Session]:
     except NextclickError as error:
         call.figures.warn(f"Open sessions are not up to date. {error}")
         return []
+
+
+def _looking_for(session: Session) -> str:
+    heaviest = [each for each in session.profile.keywords if each.parameter != WORD][:3]
+    return ", ".join(
+        f"“{each.value}”" if each.parameter == QUERY else f"{each.parameter}: {each.value}"
+        for each in heaviest
+    )
 
 
 def _furthest_step(session: Session) -> str:
