@@ -9,6 +9,7 @@ import argparse
 import resource
 import subprocess
 import sys
+import time
 from collections import defaultdict
 
 import polars as pl
@@ -16,14 +17,15 @@ import polars as pl
 from benchmarks.rig import first_events, fresh_rig, spread
 
 
-def cpu_seconds(rig, python, arguments):
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+def seconds(rig, python, arguments):
+    """By the clock, and of CPU."""
+    before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
     command = [python, "-m", "nextclick", *map(str, arguments)]
     done = subprocess.run(command, env=rig.environment, cwd=rig.folder, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return time.perf_counter() - began, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def main():
@@ -47,11 +49,14 @@ def main():
             for turn, python in enumerate(pythons):
                 rig = servers.under(f"run{number}-{turn}")
                 rig.send([] if path in job else events)
-                rates[title][-1].append(len(events) / cpu_seconds(rig, python, job))
-    print("Events per CPU-second, and as a multiple of the release's")
-    for title, runs in rates.items():
-        ratios = spread([run[0] / run[-1] for run in runs], ".2f") if arguments.release else ""
-        print(f"{title:26}{spread([run[0] for run in runs], ',.0f'):>28}{ratios:>22}")
+                rates[title][-1].append([len(events) / spent for spent in seconds(rig, python, job)])
+    for kind, unit in enumerate(["second", "CPU-second"]):
+        print(f"Events per {unit}, and as a multiple of the release's")
+        for title, runs in rates.items():
+            ratios = (
+                spread([run[0][kind] / run[-1][kind] for run in runs], ".2f") if arguments.release else ""
+            )
+            print(f"{title:26}{spread([run[0][kind] for run in runs], ',.0f'):>28}{ratios:>22}")
 
 
 if __name__ == "__main__":

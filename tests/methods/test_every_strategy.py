@@ -57,7 +57,8 @@ def test_every_source_has_a_section_of_its_own():
 
 
 @every_strategy
-def test_batch_size_changes_nothing(make, name):
+def test_batch_size_changes_nothing(make, name, monkeypatch):
+    monkeypatch.setattr("nextclick.engine.pipeline._CHUNK", 40)  # the whole log's then overlap
     whole, engine, random, cuts = lists(make(), EVENTS), make(), Random(1), [0]
     while cuts[-1] < len(EVENTS):
         cuts.append(cuts[-1] + random.choice((1, 1, 2, 5, 30)))

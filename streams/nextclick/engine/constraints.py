@@ -134,5 +134,4 @@ class Constraints:
             model.variants.next_variant,
         )
         self._barred = []
-        self.pages.waiting.clear()
         return specs

@@ -1,6 +1,7 @@
 """An event's way through the engine, once it has its session: plan, step, run the models, record the list."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 
 import numpy as np
@@ -9,13 +10,13 @@ from msgspec.structs import replace
 from nextclick.engine.chunk import Chunk
 from nextclick.engine.constraints import Constraints
 from nextclick.engine.entries import Entries
+from nextclick.engine.model_run import start_models
 from nextclick.engine.output import Output
 from nextclick.engine.plans import Plan
 from nextclick.engine.sessions.experiments import experiments_during
 from nextclick.engine.sessions.open_session import OpenSession
 from nextclick.engine.sessions.profiles import in_cart
 from nextclick.engine.sessions.tracker import LEAVES, SIGNS_IN, Admitted
-from nextclick.engine.sources import Batch, Source
 from nextclick.engine.state import State
 from nextclick.engine.steps import StepBuffer
 from nextclick.events.contract import Event, Recommendation
@@ -23,11 +24,9 @@ from nextclick.events.counting import items_of
 from nextclick.events.rules import Experiment, Rule
 from nextclick.rules import rulebook
 from nextclick.rules.resolver import ListSpec
-from nextclick_models import pipeline
 from nextclick_models.base.candidates import CANDIDATE, SHORTLIST
 from nextclick_models.base.compiled import Array
 from nextclick_models.base.steps import CART, HOME, RESULTS, TRAINS
-from nextclick_models.pipeline import StepBatch
 
 _CHUNK = 512  # steps whose arrays stay in the processor's cache
 _PRACTICE_ONE_IN = 8  # visitors
@@ -35,18 +34,30 @@ _PRACTICE_ONE_IN = 8  # visitors
 _NO_LISTS = np.zeros((0, 1), CANDIDATE)
 
 # A session, its event, the event's number there and its position in the input; the plan and the step of its
-# list, or None and 0; and whether it moved to another item.
+# list, or None and 0; and whether it is a person's move to another item.
 _Waiting = tuple[OpenSession, Event, int, int, Plan | None, int, bool]
 
 
+def _no_lists() -> Array:
+    return _NO_LISTS
+
+
+_NOTHING = (), _no_lists
+
+
 class Pipeline:
-    """For one set of rules. Steps gather, and go through the models a chunk at a time."""
+    """For one set of rules. Steps gather, and go through the models a chunk at a time.
+
+    A full chunk goes through them in a thread, while the next one gathers.
+    """
 
     def __init__(self, state: State, rules: dict[str, Rule]) -> None:
         self._state, self._model, self._rules = state, state.model, rules
         self._steps, self._constraints = StepBuffer(state), Constraints(state, rules)
         self._planner, self.forget_plans = self._constraints.planner, self._constraints.forget_plans
         self._waiting: list[_Waiting] = []
+        self._running: tuple[Sequence[_Waiting], Callable[[], Array]] = _NOTHING  # with the models
+        self._thread: ThreadPoolExecutor | None = None
         self._experiments = {key: rule for key, rule in sorted(rules.items()) if isinstance(rule, Experiment)}
 
     def run(
@@ -58,36 +69,12 @@ class Pipeline:
         log_entries: Sequence[bytes] = (),
         practise: bool = False,
     ) -> Output:
-        model, steps, planner, learned = self._model, self._steps, self._planner, 0
-        for current, event, time, position in admitted:
-            if event is None:
-                steps.close(current, time)
-                output.closed.append(current)
-                continue
-            learned += event.consent
-            if (
-                len(steps.events) >= _CHUNK
-                or time >= model.sweep_at
-                or planner.tables.crowded
-                or current.change
-            ):
-                self._pause(current, event, time, output)
-            if answers and event.type != "impression":
-                if event.page_id and self._constraints.pages.is_waiting(event):
-                    self._flush(output)  # this list depends on the page's last
-                self._add_with_list(current, event, time, position, TRAINS)
-            elif current.key:
-                if event.type != "impression":
-                    trains = not (practise and int(current.key[:2], 16) % _PRACTICE_ONE_IN)
-                    self._add_without_list(current, event, time, TRAINS * trains)
-                if log_entries and (entry := log_entries[position]):
-                    if self._waiting:
-                        self._flush(output)
-                    current.append(entry)
-                else:
-                    self._waiting.append((current, event, current.event_count, position, None, 0, False))
-        self._state.tally.events_learned += learned
-        self._flush(output)
+        try:
+            self._gather(admitted, output, answers, log_entries, practise)
+            self._flush(output)
+        except BaseException:
+            self._finish(output)
+            raise
         self._state.sessions.trim()
         for closed in output.closed if self._experiments else ():
             closed.details().experiments = (
@@ -111,6 +98,44 @@ class Pipeline:
         self._flush(output)
         return output.recommendations
 
+    def _gather(
+        self,
+        admitted: Iterable[Admitted],
+        output: Output,
+        answers: bool,
+        log_entries: Sequence[bytes],
+        practise: bool,
+    ) -> None:
+        model, steps, planner, learned = self._model, self._steps, self._planner, 0
+        for current, event, time, position in admitted:
+            if event is None:
+                steps.close(current, time)
+                output.closed.append(current)
+                continue
+            learned += event.consent
+            if (
+                len(steps.events) >= _CHUNK
+                or time >= model.sweep_at
+                or planner.tables.crowded
+                or current.change
+            ):
+                self._pause(current, event, time, output)
+            if answers and event.type != "impression":
+                if event.page_id and self._constraints.pages.is_waiting(event):
+                    self._flush(output)  # this list depends on the page's last
+                self._add_with_list(current, event, time, position, TRAINS)
+            elif current.key:
+                if event.type != "impression":
+                    trains = not (practise and int(current.key[:2], 16) % _PRACTICE_ONE_IN)
+                    self._add_without_list(current, event, time, TRAINS * trains)
+                if log_entries and (entry := log_entries[position]):
+                    if self._waiting or self._running[0]:
+                        self._flush(output)
+                    current.append(entry)
+                else:
+                    self._waiting.append((current, event, current.event_count, position, None, 0, False))
+        self._state.tally.events_learned += learned
+
     def _add_with_list(
         self, current: OpenSession, event: Event, time: float, position: int, flags: int
     ) -> None:
@@ -124,7 +149,7 @@ class Pipeline:
             moved = steps.add(current, event, time, flags)
         if plan.has_own_step or (event.item_ids and event.type == "request"):
             self._ask(current, event, time, plan.spec)
-        specs = steps.specs
+        specs, moved = steps.specs, moved and not current.bot
         specs[-1] = constraints.packed(current, event, now, plan)
         self._waiting.append((current, event, current.event_count, position, plan, len(specs) - 1, moved))
 
@@ -161,8 +186,11 @@ class Pipeline:
         teaches = current.key and event.type not in ("request", "impression")
         sweep = time >= model.sweep_at and (teaches or model.items.crowded)
         hands_over = changes_hands and self._state.has_to_hand_over(current)
-        if sweep or hands_over or self._planner.tables.crowded or len(self._steps.events) >= _CHUNK:
+        if sweep or hands_over or self._planner.tables.crowded:
             self._flush(output)
+        elif len(self._steps.events) >= _CHUNK:
+            self._thread = self._thread or ThreadPoolExecutor(1, "models")
+            self._advance(output)
         if changes_hands:
             self._state.change_hands(current)
         if sweep:
@@ -171,53 +199,45 @@ class Pipeline:
             self.forget_plans()
 
     def _flush(self, output: Output) -> None:
-        waiting, self._waiting, lists = self._waiting, [], _NO_LISTS
+        """Afterwards no step or event waits."""
+        self._advance(output)
+        self._finish(output)
+        self._constraints.pages.waiting.clear()
+
+    def _advance(self, output: Output) -> None:
+        """Starts the models on the steps that have gathered, and meanwhile records the chunk before."""
+        answered, waiting, self._waiting = self._collect(), self._waiting, []
         if self._steps.events:
-            constraints = self._constraints
-            lists = self._run_models(
-                *self._steps.take(constraints.take(self._steps.specs), self._planner.any_list)
-            )
-        if waiting:
-            owners, events, numbers, positions, plans, steps, moved = zip(*waiting, strict=True)
-            answered = zip(compress(events, plans), filter(None, plans), strict=True)
-            results = [event.item_ids if plan.spec.reranks else None for event, plan in answered]
-            rule_ids, with_lists = list(self._planner.tables.rule_numbers), list(compress(steps, plans))
-            entries = Entries(
-                lists, with_lists, results, self._model, self._state.wording, rule_ids, self._rules
-            )
-            output.chunks.append(chunk := Chunk(owners, events, numbers, positions, plans, entries))
-            self._record(chunk, moved)
+            taken = self._steps.take(self._constraints.take(self._steps.specs), self._planner.any_list)
+            self._running = waiting, start_models(self._state, self._planner.strategies, *taken, self._thread)
+        else:
+            self._running = waiting, _no_lists
+        self._record(*answered, output)
 
-    def _run_models(self, batch: Batch, steps: StepBatch) -> Array:
-        """Learns from every step, and returns a row for each with the list that it asked for."""
-        model, specs, strategies = self._model, batch.specs.rows, self._planner.strategies
-        asking, chosen = specs["top"] > 0, specs["strategy"]
-        wanting = {strategies[index]: asking & (chosen == index) for index in set(chosen[asking].tolist())}
-        proposals: dict[str | type[Source], Array] = {}
-        for kind, source in self._state.sources.items():
-            if users := [wanted for strategy, wanted in wanting.items() if kind in strategy.sources]:
-                proposals[kind] = source.run(batch, np.any(users, axis=0))
-                proposals[kind]["reason"] += self._state.first_reasons[kind]
-            elif source.learns:
-                source.run(batch, np.zeros(len(specs), np.bool_))
-        proposals.update(pipeline.run(model.signals, model.ranker, model.pool, steps, batch.specs).items())
-        offers = []
-        for strategy, wanted in wanting.items():
-            parts = [proposals[source] for source in strategy.sources]
-            offers.append((wanted, strategy.combine(batch, wanted, parts) if strategy.combine else parts[0]))
-        return pipeline.arrange(batch.states, batch.specs, offers, proposals["popular"])
+    def _finish(self, output: Output) -> None:
+        """Leaves no thread, since hosts fork and change the models between calls."""
+        if self._thread:
+            self._thread.shutdown()
+            self._thread = None
+        self._record(*self._collect(), output)
 
-    def _record(self, chunk: Chunk, moved: Sequence[bool]) -> None:
-        """Gives each entry to its session, and counts whether the list before it was a hit."""
+    def _collect(self) -> tuple[Sequence[_Waiting], Array]:
+        (waiting, lists), self._running = self._running, _NOTHING
+        return waiting, lists()
+
+    def _record(self, waiting: Sequence[_Waiting], lists: Array, output: Output) -> None:
+        """Gives each event and its list to its session, and counts whether the list before it was a hit."""
+        if not waiting:
+            return
+        owners, events, numbers, positions, plans, steps, moved = zip(*waiting, strict=True)
+        answered = zip(compress(events, plans), filter(None, plans), strict=True)
+        results = [event.item_ids if plan.spec.reranks else None for event, plan in answered]
+        rule_ids, with_lists = list(self._planner.tables.rule_numbers), list(compress(steps, plans))
+        entries = Entries(lists, with_lists, results, self._model, self._state.wording, rule_ids, self._rules)
+        output.chunks.append(chunk := Chunk(owners, events, numbers, positions, plans, entries))
         judged = hits = 0
-        for current, event, entry, moves in zip(
-            chunk.owners, chunk.events, chunk.log_entries, moved, strict=True
-        ):
-            if (
-                moves
-                and not current.bot
-                and (hit := current.last_list_holds(items_of(event)[-1])) is not None
-            ):
+        for current, event, entry, moves in zip(owners, events, chunk.log_entries, moved, strict=True):
+            if moves and (hit := current.last_list_holds(items_of(event)[-1])) is not None:
                 judged += 1
                 hits += hit
             current.append(entry)
