@@ -154,6 +154,16 @@ def test_a_backlog_from_two_partitioners_gives_the_sessions_of_a_clean_run(make_
     assert worker.metric("miskeyed_events_total", cause="two_partitions") > 100
 
 
+def test_clicks_of_one_visitor_in_two_partitions_at_once_are_answered_in_one(make_site):
+    site, now = make_site(partitions=2), datetime.now(UTC)
+    worker = site.start_worker()
+    clicks = [Event("ann", "view", now, item) for item in ("tent", "stove")]
+    send_while_frozen(site, [worker], [("ann", click, partition) for partition, click in enumerate(clicks)])
+    site.recommendations(2)
+    assert len({each.partition() for each in site.messages(site.topics.recommendations)}) == 1
+    eventually(lambda: worker.metric("miskeyed_events_total", cause="two_partitions") == 1)
+
+
 def with_one_stray(events, keyed):
     """All where murmur2 puts them but one click, in the middle of a visit in the middle of the day."""
     visit = next(
