@@ -46,10 +46,10 @@ LOOPS = {
 
 
 def rate(process, done, total, seconds=float("inf")):
-    """Events per CPU-second, and per second. `done` counts them."""
+    """Events per CPU-second. `done` counts them."""
 
     def sample():
-        return done(), process.cpu_seconds, time.monotonic()
+        return done(), process.cpu_seconds
 
     # The first transactions hold only the markers of start-up.
     first = wait_for(lambda: (now := sample())[0] > 100 and now, 0.02)
@@ -58,7 +58,7 @@ def rate(process, done, total, seconds=float("inf")):
         lambda: ((now := sample())[0] >= total or time.monotonic() > deadline) and now, POLL_SECONDS
     )
     process.close()
-    return [(last[0] - first[0]) / (last[unit] - first[unit]) for unit in (1, 2)]
+    return (last[0] - first[0]) / (last[1] - first[1])
 
 
 def worker_rate(rig, python, events, site):
@@ -104,13 +104,10 @@ def main():
                 rates[name].append(worker_rate(rig, python, events, site))
             for name in arguments.peer:
                 rates[name].append(loop_rate(rig, name, len(events)))
-    print(f"{len(events):,} events on {rig.partitions} partitions")
-    for kind, unit in enumerate(["CPU-second", "second"]):
-        print(f"Events per {unit}; the worker / this")
-        for name, runs in rates.items():
-            found = [run[kind] for run in runs]
-            ratios = [ours[kind] / theirs for ours, theirs in zip(rates[OURS], found, strict=True)]
-            print(f"{name:12}{spread(found, ',.0f'):>28}{spread(ratios, '.2f'):>22}")
+    print(f"{len(events):,} events on {rig.partitions} partitions: events per CPU-second; the worker / this")
+    for name, found in rates.items():
+        ratios = [ours / theirs for ours, theirs in zip(rates[OURS], found, strict=True)]
+        print(f"{name:12}{spread(found, ',.0f'):>28}{spread(ratios, '.2f'):>22}")
 
 
 if __name__ == "__main__":

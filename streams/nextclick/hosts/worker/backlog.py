@@ -24,6 +24,14 @@ class Run(NamedTuple):
     size: int
 
 
+def are_few_and_unrelated(runs: list[Run]) -> bool:
+    """Where a visitor has clicks in two of them, the first must be answered before the second is routed."""
+    if not 0 < sum(len(run.messages) for run in runs) < RUN_MESSAGES:
+        return False
+    keys = [set(map(Message.key, run.messages)) for run in runs]
+    return len(set().union(*keys) - {None, b""}) == sum(map(len, keys))
+
+
 class Backlog:
     def __init__(self) -> None:
         self._runs: dict[int, deque[Run]] = defaultdict(deque)

@@ -57,19 +57,16 @@ class KeyChecker:
             self._survey.close()
             self._survey = None
 
-    def homes(
-        self, partition: int | None, messages: list[Message], events: list[Event], opening: dict[str, int]
-    ) -> Homes | None:
+    def homes(self, partition: int | None, messages: list[Message], events: list[Event]) -> Homes | None:
         """None if all belong in `partition`, which is None for a merged run.
 
         A session stays in the partition where it opened, so that one worker closes it. While two partitioners
         are at work, new sessions open where murmur2 says, so that two workers cannot both open one.
-        `opening` gathers, by visitor, the partitions of sessions that the engine has yet to hear of.
         """
         if self._partitions == 1 or not events:
             return None
         visitors = [event.visitor_id for event in events]
-        open_in = list(map(opening.get, visitors, map(self._replica.engine.partition_of, visitors)))
+        open_in = list(map(self._replica.engine.partition_of, visitors))
         if partition is None or list(map(Message.key, messages)) != list(map(str.encode, visitors)):
             is_mixed = False
         else:
@@ -77,20 +74,14 @@ class KeyChecker:
             is_mixed = self._evidence.shows_two(partition, new)
             is_whole = open_in.count(None) + open_in.count(partition) == len(open_in)
             if is_whole and not is_mixed and not self._is_recent(messages[0], TWO_PARTITIONS):
-                opening |= {event.visitor_id: partition for event in events if event.consent}
                 return None
-        is_mixed = is_mixed or self._is_recent(messages[0], TWO_PARTITIONS)
-        return self._sort(messages, events, open_in, opening, is_mixed)
+        return self._sort(messages, events, open_in, is_mixed or self._is_recent(messages[0], TWO_PARTITIONS))
 
     def _sort(
-        self,
-        messages: list[Message],
-        events: list[Event],
-        open_in: list[int | None],
-        opening: dict[str, int],
-        is_mixed: bool,
+        self, messages: list[Message], events: list[Event], open_in: list[int | None], is_mixed: bool
     ) -> Homes:
         homes: Homes = defaultdict(list)
+        opened: dict[str, int] = {}
         missing = wrong = moved = 0
         for at, (message, event, found) in enumerate(zip(messages, events, open_in, strict=True)):
             arrived_in, visitor = message.partition() or 0, event.visitor_id
@@ -98,13 +89,13 @@ class KeyChecker:
                 if self._replica.control.was_rekeyed(arrived_in, message.offset() or 0):
                     continue
                 missing, wrong = missing + (not message.key()), wrong + bool(message.key())
-            home = opening.get(visitor, found)
+            home = opened.get(visitor, found)
             if keyed and (not event.consent or is_forwarded(message) or (home is None and not is_mixed)):
                 home = arrived_in
             elif home is None:
                 home = murmur2(visitor.encode(), self._partitions)
             if found is None and event.consent:
-                opening.setdefault(visitor, home)
+                opened.setdefault(visitor, home)
             moved += keyed and home != arrived_in
             homes[home].append(at)
 

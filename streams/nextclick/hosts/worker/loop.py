@@ -24,7 +24,7 @@ from nextclick.hosts.replica.generations import Switcher
 from nextclick.hosts.replica.ownership import ownership_of
 from nextclick.hosts.replica.replica import Replica
 from nextclick.hosts.rounds import in_rounds
-from nextclick.hosts.worker.backlog import Run
+from nextclick.hosts.worker.backlog import Run, are_few_and_unrelated
 from nextclick.hosts.worker.commit import Committer
 from nextclick.hosts.worker.keying import KeyChecker
 from nextclick.hosts.worker.membership import Membership
@@ -65,17 +65,16 @@ class _Routed(NamedTuple):
     """Events to answer in one partition, each with its message and its arrival."""
 
     partition: int
-    next_offset: int
     events: list[Event]
     messages: list[Message]
     arrivals: list[float]
 
     @classmethod
-    def of(cls, partition: int, next_offset: int, events: list[Event], messages: list[Message]) -> "_Routed":
+    def of(cls, partition: int, events: list[Event], messages: list[Message]) -> "_Routed":
         arrivals = arrivals_of(messages)
         if order := in_rounds(events, arrivals):
-            return cls(partition, next_offset, _at(events, order), _at(messages, order), _at(arrivals, order))
-        return cls(partition, next_offset, events, messages, arrivals)
+            return cls(partition, _at(events, order), _at(messages, order), _at(arrivals, order))
+        return cls(partition, events, messages, arrivals)
 
 
 class WorkerLoop:
@@ -177,34 +176,33 @@ class WorkerLoop:
         self._committer.begin(self.membership.group, self._redis.waiter() if self._redis else tuple)
 
     def _batches(self, runs: list[Run]) -> list[list[_Piece]]:
-        """What to answer in each call to the engine. All runs share one, unless it has failed on them."""
+        """What to answer in each call to the engine. A few clicks of several partitions share one."""
         outbox, quarantine = self._committer.outbox, self._quarantine
         outbox.messages += sum(len(run.messages) for run in runs)
         outbox.size += sum(run.size for run in runs)
         pieces = [_Piece(run.partition, *each) for run in runs for each in quarantine.split(run.messages)]
-        if any(quarantine.suspects(each.messages[0]) for each in pieces):
-            return [[each] for each in pieces]
-        return [pieces]
+        if are_few_and_unrelated(runs) and not any(quarantine.suspects(each.messages[0]) for each in pieces):
+            return [pieces]
+        return [[each] for each in pieces]
 
     def _answer(self, pieces: list[_Piece]) -> None:
-        parts, read, opening = [], [], dict[str, int]()
+        parts, read = [], []
         for partition, messages, poison in pieces:
             # A `NextclickError` here is a schema registry that is down, which is no fault of a message.
             with self._quarantine.blaming(messages, KafkaException, NextclickError):
-                routed = self._route(partition, [] if poison else messages, opening)
+                routed = self._route(partition, [] if poison else messages)
             if routed is None:
                 break
             self._committer.outbox.rejects += [poison] if poison else []
             for home in sorted({*self.membership.advance(partition, messages), *routed}):
-                next_offset = self.membership.owned[home].next_offset
-                parts.append(_Routed.of(home, next_offset, *routed.get(home, ([], []))))
+                parts.append(_Routed.of(home, *routed.get(home, ([], []))))
             read += messages
         if parts:
             with self._quarantine.blaming(read):
                 self._process(parts)
 
     def _route(
-        self, partition: int | None, messages: list[Message], opening: dict[str, int]
+        self, partition: int | None, messages: list[Message]
     ) -> dict[int, tuple[list[Event], list[Message]]] | None:
         """Parses the messages. Gives the events, each with its own, by the partition that answers them.
 
@@ -214,7 +212,7 @@ class WorkerLoop:
             return None
         events, indexes, rejects = parse_clicks(self._parser, messages)
         outbox, messages = self._committer.outbox, _at(messages, indexes)
-        homes = self._keys.homes(partition, messages, events, opening)
+        homes = self._keys.homes(partition, messages, events)
         if self._keys.needs_merge(messages, events) and partition is not None:
             self.membership.hold()
             self._record_ownership()  # the request for the merge needs a transaction
@@ -241,13 +239,14 @@ class WorkerLoop:
         visitors, log_entries = [event.visitor_id for event in asking], output.log_entries
         answered = Answered(asking, visitors, answers, output.profiles, list(map(reply_to, messages)))
         stop = 0
-        for partition, next_offset, events, _, arrivals in parts:
+        for partition, events, _, arrivals in parts:
             start, stop = stop, stop + len(events)
             own = answered.part(bisect_left(output.positions, start), bisect_left(output.positions, stop))
-            self.membership.owned[partition].idle_since = time.monotonic()
+            owned = self.membership.owned[partition]
+            owned.idle_since = time.monotonic()
             if self._redis:
-                self._redis.add(partition, next_offset, events, own)
-            observation = outbox.observation(partition, next_offset)
+                self._redis.add(partition, owned.next_offset, events, own)
+            observation = outbox.observation(partition, owned.next_offset)
             observation.log_entries += log_entries[start:stop]
             observation.events += events
             observation.arrivals += arrivals

@@ -1,6 +1,6 @@
 """Finding the one message that makes the engine fail, so that it cannot stop its partition for good.
 
-A failure may leave the engine half changed, so each costs a restore. After the first, that call's messages
+A failure may leave the engine half changed, so each costs a restore. After the first, that run's messages
 are answered one at a time. After the second, the message that failed alone is set aside.
 """
 
