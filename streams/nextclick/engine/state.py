@@ -147,7 +147,8 @@ class State:
             model.history.forget_earlier_sessions(current.slot)
         else:
             sessions.users.link(key, "")
-            slot = sessions.remove(current).slot if current else slot
+            if current:
+                slot = sessions.remove(current).slot or slot  # impressions alone take none
         self._erase_history(key, slot)
 
     def _erase_history(self, key: str, slot: int) -> None:

@@ -59,6 +59,14 @@ def test_erasure_drops_a_visitor_and_holds_through_a_restore_and_a_replay():
     assert [each.event_count for each in engine.close_sessions().sessions] == [1]
 
 
+def test_erasure_reaches_earlier_visits_when_the_open_one_has_only_an_impression():
+    engine = Engine()
+    engine.process([event("ann", "a"), event("ann", seconds=4000, type="impression")])
+    engine.erase(visitor_hash("ann"), at(5000))
+    model = engine._state.model
+    assert not model.history.arrays(model.sizes)["recent"]["size"].any()
+
+
 def test_only_the_latest_marks_of_erasure_are_kept(monkeypatch):
     monkeypatch.setattr("nextclick.engine.sessions.tracker.MOST_ERASED", 3)
     engine, keys = Engine(), [visitor_hash(str(number)) for number in range(5)]
