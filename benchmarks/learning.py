@@ -3,16 +3,34 @@
     python -m benchmarks.learning [LOG] [--events N]
 
 The traffic is that of benchmarks/traffic.py or, with a log, its bare views. First two workers share one
-partition, so one answers every click while the other only learns. Then all share four.
+partition, so one answers every click while the other only learns. They do that again on the same clicks
+as a very busy site would have them, where a commit seldom holds two of one visitor. Then all share four.
 """
 
 import argparse
 import sys
 import time
+from collections import Counter
+from datetime import timedelta
+
+from msgspec.structs import replace
 
 from benchmarks.rig import first_events, fresh_rig, wait_for
 from benchmarks.traffic import Site
 from nextclick.kafka.publisher import Publisher
+
+AT_ONCE = 20_000  # visitors; a commit holds fewer clicks
+
+
+def interleaved(events):
+    """Visitors come in crowds, hours apart, and each clicks once in every ten seconds."""
+    numbers, turns, dated = {}, Counter(), []
+    for event in events:
+        crowd = numbers.setdefault(event.visitor_id, len(numbers)) // AT_ONCE
+        turns[event.visitor_id] += 1
+        since = timedelta(hours=6 * crowd, seconds=10 * turns[event.visitor_id])
+        dated.append(replace(event, timestamp=events[0].timestamp + since))
+    return sorted(dated, key=lambda event: event.timestamp)
 
 
 def rest(workers):
@@ -53,9 +71,10 @@ def main():
     site = None if arguments.log else Site()
     events = site.events(arguments.events) if site else first_events(arguments.log, arguments.events)
     with fresh_rig() as servers:
-        handling, learning = microseconds(servers.under("pair", worker_partitions=1), 2, events, site)
-        print(f"handling an event   {handling:6.1f} µs of CPU")
-        print(f"learning another's  {learning:6.1f} µs of CPU, {learning / handling:.2f} of handling")
+        for name, clicks in ("logged", events), ("interleaved", interleaved(events)):
+            handling, learning = microseconds(servers.under(name, worker_partitions=1), 2, clicks, site)
+            share = learning / handling
+            print(f"{name:12} handling {handling:5.1f} µs of CPU, learning {learning:5.1f}, or {share:.2f}")
         for count in (1, 2, 4):
             spent = microseconds(servers.under(f"group{count}", worker_partitions=4), count, events, site)
             print(f"{count} of them: {sum(spent):6.1f} µs together, and {max(spent):6.1f} the busiest")

@@ -7,6 +7,7 @@ import msgspec
 from hypothesis import strategies as st
 
 from nextclick import Engine, Event
+from nextclick.engine.effects.records import Effects
 from nextclick.events.rules import RuleChange
 
 START = datetime(2026, 3, 2, 9, tzinfo=UTC)  # a Monday
@@ -46,6 +47,20 @@ def restored(engine):
     engine.snapshot(file)
     file.seek(0)
     return Engine.restore(file)
+
+
+def sent_by(owner):
+    """Its effects since the last time, as another process would get them."""
+    return msgspec.msgpack.encode(owner.take_effects())
+
+
+def receive(follower, sent):
+    for partition, effects in msgspec.msgpack.decode(sent, type=dict[int, Effects]).items():
+        follower.follow(effects, partition=partition)
+
+
+def follow(owner, follower):
+    receive(follower, sent_by(owner))
 
 
 def run(engine, events, size=1000):

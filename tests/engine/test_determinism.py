@@ -83,17 +83,6 @@ def test_any_log_gives_the_same_in_any_batches_and_across_a_snapshot(events, cut
     assert run(restored(engine), events[cut:]) == run(engine, events[cut:])
 
 
-@few
-@given(logs())
-def test_an_engine_that_learns_from_another_holds_the_same_sessions_and_counts(events):
-    owner, follower = Engine(), Engine()
-    answered = owner.process(events)
-    assert follower.learn(events, log_entries=answered.log_entries).sessions == answered.sessions
-    assert list(follower.open_sessions()) == list(owner.open_sessions())
-    assert [follower.neighbours(item) for item in "abc"] == [owner.neighbours(item) for item in "abc"]
-    assert follower.top_keywords(20) == owner.top_keywords(20)
-
-
 def test_requests_and_events_without_consent_teach_nothing():
     noisy = []
     for number, each in enumerate(TRAFFIC[:1000]):

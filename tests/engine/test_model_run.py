@@ -15,7 +15,7 @@ from nextclick import Engine, EngineSettings
 from nextclick.engine import pipeline
 from nextclick.events.rules import Boost, Campaign, Cap, Filter, ListOptions, Pin
 from nextclick.simulator import TravelSite
-from tests.engine.clicks import logs, run, set_rules
+from tests.engine.clicks import follow, logs, run, set_rules
 
 SITE = TravelSite(seed=3)
 
@@ -95,7 +95,8 @@ def test_any_log_gives_the_same_to_an_owner_and_a_follower(timing, events, steps
         in_chunks(patch, steps, timing)
         assert run(Engine(), events) == expected
         owner, follower = Engine(), Engine()
-        follower.learn(events, log_entries=owner.process(events).log_entries)
+        owner.process(events, record=True)
+        follow(owner, follower)
     assert list(follower.open_sessions()) == list(owner.open_sessions())
 
 

@@ -71,7 +71,7 @@ def test_how_much_of_a_session_stays_packed_changes_nothing(monkeypatch):
         each.page_id = f"page-{number // 40}"
     engines = Engine(), Engine()
     packed = run(engines[0], events)
-    monkeypatch.setattr(open_session, "_LONGEST_LOG", 300)
+    monkeypatch.setattr(open_session, "LONGEST_LOG", 300)
     assert run(engines[1], events) == packed and engines[0].stats() == engines[1].stats()
 
 

@@ -13,6 +13,7 @@ from nextclick import Engine, EngineSettings, Event
 from nextclick.engine.strategies import STRATEGIES, find_strategy
 from nextclick.events.contract import visitor_hash
 from nextclick.events.rules import Block, ListOptions, RuleChange, Scenario
+from tests.engine.clicks import follow
 from tests.methods.shop import catalog, ids, traffic
 
 HYBRIDS = [
@@ -77,11 +78,14 @@ def test_a_restored_engine_goes_on_as_the_saved_one(make):
 
 
 @every_strategy
-def test_a_worker_that_only_learned_answers_as_the_one_that_answered(make):
-    answering, learning = make(), make()
-    answering.process(EVENTS[:HALF])
+def test_an_engine_that_only_learned_or_followed_answers_as_the_one_that_answered(make):
+    answering, learning, following = make(), make(), make()
+    answering.process(EVENTS[:HALF], record=True)
     learning.learn(EVENTS[:HALF])
-    assert lists(learning, EVENTS[HALF:]) == lists(answering, EVENTS[HALF:])
+    follow(answering, following)
+    assert (
+        lists(learning, EVENTS[HALF:]) == lists(following, EVENTS[HALF:]) == lists(answering, EVENTS[HALF:])
+    )
 
 
 @every_strategy

@@ -20,7 +20,8 @@ from nextclick.analytics.summary import Summary
 from nextclick.console.background import SingleFlight, time_sliced
 from nextclick.engine.engine import Engine
 from nextclick.engine.sessions.experiments import experiments_during
-from nextclick.engine.sessions.open_session import OpenSession, as_sessions
+from nextclick.engine.sessions.followed_session import AnySession, decoded
+from nextclick.engine.sessions.open_session import as_sessions
 from nextclick.events.contract import Session
 from nextclick.events.counting import is_action
 from nextclick.events.rules import Experiment
@@ -149,8 +150,8 @@ def open_sessions_of(backend: Backend) -> OpenSessions:
     return _shared.get(backend) or _shared.setdefault(backend, OpenSessions(backend))
 
 
-def _copies(sessions: Sequence[OpenSession], _engine: Engine) -> list[Session]:
-    return as_sessions(sessions)
+def _copies(sessions: Sequence[AnySession], _engine: Engine) -> list[Session]:
+    return as_sessions(list(map(decoded, sessions)))
 
 
 def _count(session: Session) -> SessionCounts:

@@ -1,53 +1,44 @@
 """The public face of the engine."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from itertools import chain, compress, groupby
-from operator import attrgetter, itemgetter
+from itertools import chain
 from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
-from xxhash import xxh3_64_intdigest
 
 from nextclick.catalog.rows import parse_row
+from nextclick.engine.effects.follower import Follower
+from nextclick.engine.effects.recorder import AdmittedRun, share_entries
+from nextclick.engine.effects.records import Effects
+from nextclick.engine.intake import Given, Intake
 from nextclick.engine.model import inspection
 from nextclick.engine.output import Output
 from nextclick.engine.pipeline import Pipeline
+from nextclick.engine.sessions.followed_session import AnySession, decoded
 from nextclick.engine.sessions.open_session import TIMEOUT, OpenSession
-from nextclick.engine.sessions.tracker import Admitted, preview_session
+from nextclick.engine.sessions.tracker import preview_session
 from nextclick.engine.snapshot import sections
 from nextclick.engine.snapshot.reader import SnapshotReader
 from nextclick.engine.state import State
 from nextclick.engine.strategies import find_strategy, running_strategy
-from nextclick.errors import NextclickError
 from nextclick.events.contract import (
     CatalogRow,
     Event,
     Profile,
     Recommendation,
     RecommendedItem,
-    Reject,
     Session,
     ShownList,
     visitor_hash,
 )
-from nextclick.events.frames import records
-from nextclick.events.parse import Parser
 from nextclick.events.rules import ListOptions, Rule, RuleChange
 from nextclick.rules import rulebook
 from nextclick.settings import EngineSettings
-from nextclick_models.base import deduplication
 from nextclick_models.base.steps import PLACEMENTS
 from nextclick_models.signals.purchases import hidden_items
-
-Given = Event | Mapping[str, Any] | bytes | str
-_Numbered = tuple[int, Event, float]  # its position in the input, and its arrival
-
-_encode = msgspec.msgpack.Encoder(order="deterministic").encode
-_options_of = attrgetter("options")
 
 
 class Stats(NamedTuple):
@@ -84,7 +75,7 @@ class Engine:
 
     def _start(self, state: State) -> None:
         state.use_sources()
-        self._state, self._parser, self._pipeline = state, Parser(), Pipeline(state, state.rules)
+        self._state, self._intake, self._pipeline = state, Intake(state), Pipeline(state, state.rules)
 
     def process(
         self,
@@ -92,12 +83,14 @@ class Engine:
         *,
         partition: int | Sequence[int] = 0,
         arrivals: Sequence[float] | None = None,
+        record: bool = False,
     ) -> Output:
         """Learns from each event and answers it. `partition` is that of all events, or of each.
 
         `arrivals`, in epoch seconds, date the events that have no timestamp or whose clock runs ahead.
+        With `record`, what the call changes is kept for `take_effects`.
         """
-        return self._pipeline.run(*self._admit(events, partition, arrivals), answers=True)
+        return self._run(*self._intake.admit(events, partition, arrivals, record), answers=True)
 
     def learn(
         self,
@@ -105,20 +98,36 @@ class Engine:
         *,
         partition: int = 0,
         arrivals: Sequence[float] | None = None,
-        log_entries: Sequence[bytes] = (),
         practise: bool = False,
     ) -> Output:
         """As `process`, without answers. It learns the same, rankers included.
 
-        `log_entries` are from another engine's output for the same events, so that sessions keep its lists.
         With `practise` the rankers train on one visitor in eight, which is quicker for a long history.
         """
-        admitted, output = self._admit(events, partition, arrivals)
-        return self._pipeline.run(admitted, output, log_entries=log_entries, practise=practise)
+        return self._run(*self._intake.admit(events, partition, arrivals), practise=practise)
+
+    def _run(self, runs: list[AdmittedRun], output: Output, **options: bool) -> Output:
+        recorder = self._state.recorder
+        try:
+            self._pipeline.run(chain.from_iterable(recorder.in_turn(runs)), output, **options)
+        finally:
+            recorder.draft = None
+        if any(run.draft for run in runs):
+            for chunk in output.chunks:
+                share_entries(runs, chunk.positions, chunk.owners, chunk.log_entries)
+        return output
+
+    def take_effects(self) -> dict[int, Effects]:
+        """By partition, of the calls with `record` since the last time. Encode them before the next call."""
+        return self._state.recorder.take(self._state.sessions.clocks)
+
+    def follow(self, effects: Effects, *, partition: int = 0) -> None:
+        """Learns what another engine did, sessions and their lists included. It uses the effects up."""
+        Follower(self._state, self._pipeline, partition, effects).follow()
 
     def keep_lists(self, visitor_ids: Iterable[str], lists: Iterable[ShownList]) -> None:
         """After `learn`, gives these visitors' sessions the lists that observations of format 1 carry."""
-        found = filter(None, map(self._state.sessions.open.get, set(visitor_ids)))
+        found = filter(None, map(self._state.sessions.find, set(visitor_ids)))
         sessions = {current.session_id: current.unpack() for current in found}
         for shown in lists:
             session_id, _, number = shown.recommendation_id.rpartition("-")
@@ -127,9 +136,11 @@ class Engine:
                 if (later := session.event_count - int(number)) < len(session.events):
                     session.events[-1 - later].event_id = shown.event_id
 
-    def tick(self, idle_seconds: float, *, partition: int = 0) -> Output:
+    def tick(self, idle_seconds: float, *, partition: int = 0, record: bool = False) -> Output:
         """Moves a quiet partition's stream time on, which closes the sessions that have run out."""
-        return self._pipeline.run(self._state.sessions.tick(partition, idle_seconds), Output())
+        draft = self._state.recorder.draft_of(partition) if record else None
+        closing = self._state.sessions.tick(partition, idle_seconds)
+        return self._run([AdmittedRun(closing, draft, 0)], Output())
 
     def close_sessions(self) -> Output:
         return self._pipeline.run(self._state.sessions.close_all(), Output())
@@ -215,16 +226,16 @@ class Engine:
 
     def session(self, visitor_id: str) -> Session | None:
         """The visitor's open session, as it is now."""
-        current = self._state.sessions.open.get(visitor_id)
+        current = self._state.sessions.find(visitor_id)
         return current.session() if current else None
 
     def profile(self, visitor_id: str) -> Profile | None:
         """That of the open session. It goes on changing: copy it to keep it."""
-        current = self._state.sessions.open.get(visitor_id)
+        current = self._state.sessions.find(visitor_id)
         return current.profile if current else None
 
     def last_item(self, visitor_id: str) -> str | None:
-        current = self._state.sessions.open.get(visitor_id)
+        current = self._state.sessions.find(visitor_id)
         return current.page_item or current.last_item if current else None
 
     def partition_of(self, visitor_id: str) -> int | None:
@@ -233,12 +244,12 @@ class Engine:
 
     def open_sessions(self, partition: int | None = None) -> Iterator[Session]:
         return (
-            each.session()
+            decoded(each).session()
             for each in self._state.sessions.open.values()
             if partition in (None, each.partition)
         )
 
-    def packed_sessions(self) -> list[OpenSession]:
+    def packed_sessions(self) -> list[AnySession]:
         """The open ones, which go on changing. Their ids and counts cost nothing to read."""
         return list(self._state.sessions.open.values())
 
@@ -278,7 +289,7 @@ class Engine:
         current.key = visitor_hash(event.visitor_id)
         current.user = sessions.user_after(event, current.key, None)[0]
         current.user_id = sessions.users.by_device.get(current.key)
-        found = sessions.open.get(event.visitor_id)
+        found = sessions.find(event.visitor_id)
         if found and found.user == current.user and current.started - found.latest <= TIMEOUT:
             current.slot, current.started, current.searches = found.slot, found.started, found.searches
             current.profile = found.profile
@@ -329,55 +340,3 @@ class Engine:
             state.tally.hits,
             state.influence.held_back,
         )
-
-    def _admit(
-        self, given: Iterable[Given], partition: int | Sequence[int], arrivals: Sequence[float] | None
-    ) -> tuple[Iterator[Admitted], Output]:
-        """The events that are sound and not redeliveries, each with its session."""
-        events: list[Any] = list(records(given))
-        output = Output(len(events))
-        times = [math.inf] * len(events) if arrivals is None else arrivals
-        if not {*map(type, events)} <= {Event} or any(map(_options_of, events)):
-            events = [self._check(each, index) for index, each in enumerate(events, 1)]
-            output.rejects += [each for each in events if isinstance(each, Reject)]
-        numbered, admitted = list(zip(range(len(events)), events, times, strict=True)), []
-        for each, sound in _runs(numbered, partition):
-            if output.rejects:
-                sound = [found for found in sound if isinstance(found[1], Event)]
-            new = self._without_redeliveries(sound, each)
-            output.redeliveries += len(sound) - len(new)
-            admitted.append(self._state.sessions.admit(new, each, output.rejects, self._state.model.catalog))
-        return chain.from_iterable(admitted), output
-
-    def _without_redeliveries(self, numbered: list[_Numbered], partition: int) -> list[_Numbered]:
-        # A retry may come from another network.
-        prints = [
-            xxh3_64_intdigest(_encode(replace(event, sender=None) if event.sender else event))
-            if event.event_id
-            else 0
-            for _, event, _ in numbered
-        ]
-        if not any(prints):
-            return numbered
-        tables, repeated = self._state.fingerprints, np.empty(len(prints), np.bool_)
-        if partition not in tables:
-            tables[partition] = deduplication.empty_tables()
-        deduplication.mark_repeats(tables[partition], np.array(prints, np.uint64), repeated, True)
-        return list(compress(numbered, (~repeated).tolist())) if np.count_nonzero(repeated) else numbered
-
-    def _check(self, given: Given, number: int) -> Event | Reject:
-        event = given if isinstance(given, Event) else self._parser.parse(given, f"event {number}")
-        if isinstance(event, Event) and event.options and event.options.strategy:
-            try:
-                find_strategy(event.options.strategy)
-            except NextclickError as error:
-                original = msgspec.json.encode(event).decode()
-                return Reject("options.strategy is unknown", "engine", original, str(error))
-        return event
-
-
-def _runs(numbered: list[_Numbered], partition: int | Sequence[int]) -> list[tuple[int, list[_Numbered]]]:
-    if not isinstance(partition, Sequence):
-        return [(partition, numbered)]
-    pairs = groupby(zip(partition, numbered, strict=True), itemgetter(0))
-    return [(each, list(map(itemgetter(1), same))) for each, same in pairs]

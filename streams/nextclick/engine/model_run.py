@@ -1,27 +1,36 @@
 """A chunk of steps on its way through the models."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
 
 import numpy as np
 
+from nextclick.engine.plans import Planner
 from nextclick.engine.sources import Batch, Source
 from nextclick.engine.state import State
-from nextclick.engine.strategies import Strategy
+from nextclick.engine.steps import Steps
 from nextclick_models import pipeline
 from nextclick_models.base.compiled import Array
+from nextclick_models.base.specs import ListSpecs
 from nextclick_models.pipeline import StepBatch
+from nextclick_models.signals import purchases
 
 
 def start_models(
-    state: State, strategies: Sequence[Strategy], batch: Batch, steps: StepBatch, thread: Executor | None
+    state: State, planner: Planner, given: Steps, list_specs: ListSpecs, thread: Executor | None
 ) -> Callable[[], Array]:
     """Learns from every step. Gives a function that waits for a row with each step's list.
 
     Until that returns, the caller may only add to what the models read, as planning further steps does.
     """
-    model, specs = state.model, batch.specs.rows
+    model, strategies, specs = state.model, planner.strategies, list_specs.rows
+    before, after = model.history.follow(given.taken, given.terms)
+    bought, barred = purchases.follow(
+        model.signals.purchases, model.signals.content.facts, given.taken, after, specs, list_specs.barred
+    )
+    batch = Batch(after, list_specs._replace(barred=barred), given.events, model)
+    steps = StepBatch(given.taken, before, after, given.listed, bought, planner.any_list)
     asking, chosen = specs["top"] > 0, specs["strategy"]
     wanting = {strategies[index]: asking & (chosen == index) for index in set(chosen[asking].tolist())}
     proposals: dict[str | type[Source], Array] = {}

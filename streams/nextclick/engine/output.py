@@ -14,24 +14,15 @@ class Output:
     `positions` says which that was: its index in the input. Impressions, redeliveries and rejects have none.
     """
 
-    def __init__(self, event_count: int = 0) -> None:
+    def __init__(self) -> None:
         self.chunks: list[Chunk] = []
         self.closed: list[OpenSession] = []
         self.rejects: list[Reject] = []
-        self.redeliveries, self._event_count = 0, event_count
+        self.redeliveries = 0
 
     @cached_property
     def positions(self) -> list[int]:
         return list(chain.from_iterable(compress(chunk.positions, chunk.plans) for chunk in self.chunks))
-
-    @property
-    def log_entries(self) -> list[bytes]:
-        """What each event of the input added to its session, if anything. `Engine.learn` takes them."""
-        entries = list(chain.from_iterable(chunk.log_entries for chunk in self.chunks))
-        if len(entries) == self._event_count:
-            return entries
-        found = dict(zip(chain.from_iterable(chunk.positions for chunk in self.chunks), entries, strict=True))
-        return [found.get(position, b"") for position in range(self._event_count)]
 
     @cached_property
     def recommendations(self) -> list[Recommendation]:

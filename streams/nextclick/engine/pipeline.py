@@ -9,16 +9,17 @@ from msgspec.structs import replace
 
 from nextclick.engine.chunk import Chunk
 from nextclick.engine.constraints import Constraints
+from nextclick.engine.effects.records import ChangedHands, Swept
 from nextclick.engine.entries import Entries
 from nextclick.engine.model_run import start_models
 from nextclick.engine.output import Output
 from nextclick.engine.plans import Plan
 from nextclick.engine.sessions.experiments import experiments_during
-from nextclick.engine.sessions.open_session import OpenSession
+from nextclick.engine.sessions.open_session import Admitted, OpenSession
 from nextclick.engine.sessions.profiles import in_cart
-from nextclick.engine.sessions.tracker import LEAVES, SIGNS_IN, Admitted
+from nextclick.engine.sessions.tracker import JOINS, LEAVES, SIGNS_IN
 from nextclick.engine.state import State
-from nextclick.engine.steps import StepBuffer
+from nextclick.engine.steps import NO_LIST, StepBuffer, Steps
 from nextclick.events.contract import Event, Recommendation
 from nextclick.events.counting import items_of
 from nextclick.events.rules import Experiment, Rule
@@ -61,16 +62,10 @@ class Pipeline:
         self._experiments = {key: rule for key, rule in sorted(rules.items()) if isinstance(rule, Experiment)}
 
     def run(
-        self,
-        admitted: Iterable[Admitted],
-        output: Output,
-        *,
-        answers: bool = False,
-        log_entries: Sequence[bytes] = (),
-        practise: bool = False,
+        self, admitted: Iterable[Admitted], output: Output, *, answers: bool = False, practise: bool = False
     ) -> Output:
         try:
-            self._gather(admitted, output, answers, log_entries, practise)
+            self._gather(admitted, output, answers, practise)
             self._flush(output)
         except BaseException:
             self._finish(output)
@@ -98,14 +93,18 @@ class Pipeline:
         self._flush(output)
         return output.recommendations
 
-    def _gather(
-        self,
-        admitted: Iterable[Admitted],
-        output: Output,
-        answers: bool,
-        log_entries: Sequence[bytes],
-        practise: bool,
-    ) -> None:
+    def learn_steps(self, given: Steps) -> None:
+        """Those that another engine has made. A chunk never ends between an event's steps."""
+        count, start = len(given.taken), 0
+        ends = np.maximum.accumulate(np.arange(1, count + 1) + given.taken["event_lines"])
+        while start < count:
+            stop = ends.item(min(start + _CHUNK, count) - 1)
+            chunk = given._replace(taken=given.taken[start:stop], events=given.events[start:stop])
+            specs = self._constraints.take([NO_LIST] * len(chunk.taken))
+            start_models(self._state, self._planner, chunk, specs, None)()
+            start = stop
+
+    def _gather(self, admitted: Iterable[Admitted], output: Output, answers: bool, practise: bool) -> None:
         model, steps, planner, learned = self._model, self._steps, self._planner, 0
         for current, event, time, position in admitted:
             if event is None:
@@ -128,12 +127,7 @@ class Pipeline:
                 if event.type != "impression":
                     trains = not (practise and int(current.key[:2], 16) % _PRACTICE_ONE_IN)
                     self._add_without_list(current, event, time, TRAINS * trains)
-                if log_entries and (entry := log_entries[position]):
-                    if self._waiting or self._running[0]:
-                        self._flush(output)
-                    current.append(entry)
-                else:
-                    self._waiting.append((current, event, current.event_count, position, None, 0, False))
+                self._waiting.append((current, event, current.event_count, position, None, 0, False))
         self._state.tally.events_learned += learned
 
     def _add_with_list(
@@ -185,15 +179,21 @@ class Pipeline:
         model, changes_hands = self._model, current.change & (SIGNS_IN | LEAVES)
         teaches = current.key and event.type not in ("request", "impression")
         sweep = time >= model.sweep_at and (teaches or model.items.crowded)
-        hands_over = changes_hands and self._state.has_to_hand_over(current)
+        hands_over = changes_hands and self._state.has_to_hand_over(current.key, current.change)
         if sweep or hands_over or self._planner.tables.crowded:
             self._flush(output)
         elif len(self._steps.events) >= _CHUNK:
             self._thread = self._thread or ThreadPoolExecutor(1, "models")
             self._advance(output)
+        draft = self._state.recorder.draft
         if changes_hands:
-            self._state.change_hands(current)
+            if draft:
+                draft.note(ChangedHands(current.session_id, draft.at, current.user, current.change))
+            self._state.change_hands(current.key, current.user, current.change)
+            current.change &= JOINS
         if sweep:
+            if draft:
+                draft.note(Swept(draft.at, time))
             self._state.sweep(time)
         if sweep or self._planner.tables.crowded:
             self.forget_plans()
@@ -208,8 +208,9 @@ class Pipeline:
         """Starts the models on the steps that have gathered, and meanwhile records the chunk before."""
         answered, waiting, self._waiting = self._collect(), self._waiting, []
         if self._steps.events:
-            taken = self._steps.take(self._constraints.take(self._steps.specs), self._planner.any_list)
-            self._running = waiting, start_models(self._state, self._planner.strategies, *taken, self._thread)
+            specs = self._constraints.take(self._steps.specs)
+            lists = start_models(self._state, self._planner, self._steps.take(), specs, self._thread)
+            self._running = waiting, lists
         else:
             self._running = waiting, _no_lists
         self._record(*answered, output)

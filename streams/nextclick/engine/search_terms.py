@@ -4,6 +4,8 @@ from functools import lru_cache
 from itertools import islice
 
 from nextclick.catalog.text import code_of
+from nextclick.engine.effects.records import Searched, Term
+from nextclick.engine.model.model import Model
 from nextclick.engine.sessions import profiles
 from nextclick.engine.sessions.open_session import OpenSession
 from nextclick.engine.sessions.searches import QUERY, SPELLING, Search, Searches
@@ -41,22 +43,35 @@ def search_terms(
     weights = {(keyword.parameter, keyword.value): keyword.weight for keyword in weighted}
     equal_facets = [name for name in model.facet_names if (name, query) in known] if query else ()
     own, is_personal = _own_terms(search, *equal_facets)
-    of_query, person, terms = weights.get((QUERY, query), 0), current.person, []
-    teaches = flags & steps.TEACHES and not is_personal
+    of_query, terms = weights.get((QUERY, query), 0), list[Term]()
+    teaches = bool(flags & steps.TEACHES) and not is_personal
     for key, code, kind in own:
-        number = known.get(key, 0)
-        if teaches and number:
-            model.note_typist(number, person)
-        elif teaches and (not witness or state.influence.is_confirmed(repr(key), witness, _SENDERS_TO_LEARN)):
-            number = model.add_keyword(*key, person)
+        brings = teaches and (
+            not witness or key in known or state.is_confirmed(repr(key), witness, _SENDERS_TO_LEARN)
+        )
         terms.append(
-            _pack_term(number, code, weights.pop(key, of_query if kind == steps.EQUAL_FACET else 0), kind)
+            (key, code, weights.pop(key, of_query if kind == steps.EQUAL_FACET else 0), kind, brings)
         )
     for key, weight in islice(weights.items(), steps.TERMS - len(terms)):
-        terms.append(_pack_term(known.get(key, 0), 0, weight, steps.EARLIER))
+        terms.append((key, 0, weight, steps.EARLIER, False))
+    if (draft := state.recorder.draft) and not flags & steps.PASSING:
+        draft.note(Searched(current.session_id, draft.at, current.person, query, terms))
+    return pack_search(model, current.person, query, terms)
+
+
+def pack_search(model: Model, person: str, query: str, terms: list[Term]) -> tuple[list[bytes], list[bytes]]:
+    """Numbers the keywords that the person brings in. Gives the terms, and the query's words."""
+    known, packed = model.keywords.numbers, []
+    for key, code, weight, kind, brings in terms:
+        number = known.get(key, 0)
+        if brings and number:
+            model.note_typist(number, person)
+        elif brings:
+            number = model.add_keyword(*key, person)
+        packed.append(_pack_term(number, code, weight, kind))
     if not (query and model.catalog.packed):
-        return terms, []
-    return terms, [_pack_term(0, word, 0, 0) for word in model.stems.of_query(query, steps.WORDS)]
+        return packed, []
+    return packed, [_pack_term(0, word, 0, 0) for word in model.stems.of_query(query, steps.WORDS)]
 
 
 @lru_cache(maxsize=1 << 12)

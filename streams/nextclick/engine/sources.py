@@ -82,6 +82,7 @@ class Source(ABC):
     reasons: ClassVar[tuple[Reason, ...]]  # a candidate's reason is its index here
     learns = True  # if not, any call may ask for it, and it runs only then
     learns_from_closings = False
+    reads_events = True  # if not, another worker's steps come to it without theirs, which is quicker
     failure: str | None = None  # why it has been set aside
 
     def __init__(self, model: Model) -> None:

@@ -3,20 +3,23 @@
 from collections.abc import Iterable
 from itertools import islice
 
+import numpy as np
 from msgspec import Struct
 
+from nextclick.engine.effects.recorder import Recorder
+from nextclick.engine.effects.records import Witnessed
 from nextclick.engine.entries import wording_of
 from nextclick.engine.model.model import Model
 from nextclick.engine.reasons import BUILT_IN
 from nextclick.engine.sessions.influence import Influence
-from nextclick.engine.sessions.open_session import OpenSession
-from nextclick.engine.sessions.tracker import JOINS, LEAVES, SessionTracker
+from nextclick.engine.sessions.tracker import LEAVES, SessionTracker
 from nextclick.engine.sessions.visitors import OF_USER, Exclusions
 from nextclick.engine.sources import Source
 from nextclick.engine.strategies import register_sources, sources_in_use
 from nextclick.events.contract import CatalogRow
 from nextclick.events.rules import Rule
 from nextclick.settings import EngineSettings
+from nextclick_models.base import deduplication
 from nextclick_models.base.compiled import Array
 from nextclick_models.base.signal import Signal
 from nextclick_models.signals import purchases
@@ -41,6 +44,7 @@ class State:
         self.rules: dict[str, Rule] = {}
         self.tally = Tally()
         self.fingerprints: dict[int, Array] = {}  # by partition
+        self.recorder = Recorder()
 
     def use_sources(self) -> None:
         """Starts the sources that the settings and the rules now need, and drops the others."""
@@ -100,26 +104,36 @@ class State:
         for signal in self.signals().values():
             signal.sweep(expired)
 
-    def has_to_hand_over(self, current: OpenSession) -> bool:
-        """Whether `change_hands` will touch the models, so that no step may be waiting."""
-        return bool(
-            current.change & LEAVES or self.sessions.signed_out or current.key in self.model.buyers.numbers
-        )
+    def mark_repeats(self, partition: int, prints: Array) -> Array:
+        """Keeps the fingerprints, and says which the partition has had before."""
+        if partition not in self.fingerprints:
+            self.fingerprints[partition] = deduplication.empty_tables()
+        repeated = np.empty(len(prints), np.bool_)
+        deduplication.mark_repeats(self.fingerprints[partition], prints, repeated, True)
+        return repeated
 
-    def change_hands(self, current: OpenSession) -> None:
-        """Someone has signed in on the session's device, or its user has left."""
-        model, key, user = self.model, current.key, current.user
-        for device in [*self.sessions.signed_out, *([key] if current.change & LEAVES else [])]:
+    def is_confirmed(self, name: str, witness: str, needed: int) -> bool:
+        if draft := self.recorder.draft:
+            draft.note(Witnessed(name, witness, needed))
+        return self.influence.is_confirmed(name, witness, needed)
+
+    def has_to_hand_over(self, key: str, change: int) -> bool:
+        """Whether `change_hands` will touch the models, so that no step may be waiting."""
+        return bool(change & LEAVES or self.sessions.signed_out or key in self.model.buyers.numbers)
+
+    def change_hands(self, key: str, user: str, change: int) -> None:
+        """Someone has signed in on the device, or its user has left."""
+        model = self.model
+        for device in [*self.sessions.signed_out, *([key] if change & LEAVES else [])]:
             self._erase_history(device, model.visitors.remembered.pop(device, 0))
         self.sessions.signed_out.clear()
-        if user and not current.change & LEAVES:  # what they did before signing in is theirs too
+        if user and not change & LEAVES:  # what they did before signing in is theirs too
             for item_id, until in self.exclusions.by_visitor.pop(key, {}).items():
                 self.exclusions.add(user, item_id, until)
             buyer = model.buyers.numbers.pop(key, 0)
             if buyer and (heir := model.buyers.numbers.setdefault(user, buyer)) != buyer:
                 purchases.hand_over(model.signals.purchases, buyer, heir)
                 model.buyers.free.append(buyer)
-        current.change &= JOINS
 
     def erase(self, key: str, time: float) -> list[str]:
         """A user's hash erases their devices too, and gives those. A device's erases its user's history."""
@@ -148,7 +162,9 @@ class State:
         else:
             sessions.users.link(key, "")
             if current:
-                slot = sessions.remove(current).slot or slot  # impressions alone take none
+                slot = current.slot or slot  # impressions alone take none
+                sessions.remove(current)
+                self.recorder.forget(current)
         self._erase_history(key, slot)
 
     def _erase_history(self, key: str, slot: int) -> None:

@@ -2,25 +2,24 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from msgspec.structs import replace
 
+from nextclick.engine.effects import records
 from nextclick.engine.search_terms import search_terms
 from nextclick.engine.sessions import profiles
 from nextclick.engine.sessions.open_session import OpenSession
 from nextclick.engine.sessions.visitors import OF_USER
-from nextclick.engine.sources import Batch
 from nextclick.engine.state import State
 from nextclick.events.contract import FUNNEL, Event
 from nextclick.rules.resolver import NAMES_ITS_PAGE
 from nextclick_models.base import steps
 from nextclick_models.base.compiled import Array, joined, packer
-from nextclick_models.base.specs import LIST_SPEC, ListSpecs
+from nextclick_models.base.specs import LIST_SPEC
 from nextclick_models.base.steps import CONTINUES, NEW_SESSION, NEW_VISITOR, PASSING, SEARCH, TEACHES, TRAINS
-from nextclick_models.pipeline import StepBatch
-from nextclick_models.signals import purchases
 from nextclick_models.signals.orders import LARGEST_CART
 
 NO_LIST = bytes(LIST_SPEC.itemsize)
@@ -47,13 +46,21 @@ _QUARTER_HOUR = 900  # every time zone's midnight falls on one
 VISITORS_TO_LIST_A_PAGE, _SENDERS_TO_LIST_AN_ITEM = 3, 2
 
 
+class Steps(NamedTuple):
+    taken: Array
+    terms: Array
+    listed: Array
+    events: list[Event | None]
+
+
 class StepBuffer:
-    """Collects steps until `take` hands them to the models."""
+    """Collects steps until `take` hands them to the models. It also records those that leave a trace."""
 
     def __init__(self, state: State) -> None:
         model = state.model
         self._state, self._model, self._influence = state, model, state.influence
         self._product_number, self._buyers = model.variants.product_number, model.buyers.numbers
+        self._recorder = state.recorder
         self._zone = ZoneInfo(model.settings.time_zone)
         self._day_from = self._day_until = 0.0
         self._day_flag = 0
@@ -68,7 +75,7 @@ class StepBuffer:
 
     def add(self, current: OpenSession, event: Event, time: float, flags: int) -> bool:
         """Says whether the event is a move to another item. `flags` may allow it to train the rankers."""
-        kind, item_id = event.type, event.item_id
+        kind, item_id, draft = event.type, event.item_id, self._recorder.draft
         if item_id and kind in NAMES_ITS_PAGE:
             current.page_item = item_id = self._own_copy(item_id)
         elif kind in ("enter", "search"):
@@ -87,12 +94,21 @@ class StepBuffer:
         if flags & PASSING or current.bot:
             flags = flags & ~TRAINS | self._day_flag
         elif event.sender:
-            teaches, bounded = self._influence.judge(current, event, time)
+            teaches, bounded = self._judge(current, event, event.sender, time)
             witness = event.sender if bounded else None
             current.held_back = not teaches and (current.held_back or not current.moves)
             flags = (flags | TEACHES if teaches else flags & ~TRAINS) | self._day_flag
         else:
-            self._influence.count_keyed(current, event, time)
+            if current.of_lone_sender is None:
+                has_aged = self._influence.count_keyed(time, 1)
+                if draft and draft.keyed and not has_aged:
+                    draft.keyed.count += 1
+                elif draft:
+                    draft.note_influence(records.Keyed(time, 1))
+            elif current.of_lone_sender and kind == "purchase":  # the site confirms what its page sent
+                self._influence.confirm_order()
+                if draft:
+                    draft.note_influence(records.OrderConfirmed())
             flags |= TEACHES | self._day_flag
         search, user_slot = _NO_SEARCH, 0
         if event.query or event.facets or referrer:
@@ -118,15 +134,26 @@ class StepBuffer:
         else:
             item, own = self._note_item(current, item_id or "", kind, level, flags, witness)
             flags = flags | own if item else flags & ~TRAINS | own
-        step = _pack_head(time, current.slot, item, flags, level)
+        head = _pack_head(time, current.slot, item, flags, level)
         buyer = self._buyers.get(current.user or current.key, 0)
         has_tail = user_slot or buyer or search is not _NO_SEARCH
-        self._steps.append(
-            step + (_pack_tail(user_slot, buyer, 0, *search, 0, 0, 0) if has_tail else _NO_TAIL)
-        )
+        step = head + (_pack_tail(user_slot, buyer, 0, *search, 0, 0, 0) if has_tail else _NO_TAIL)
+        self._steps.append(step)
         self.specs.append(NO_LIST)
         self.events.append(event)
+        if draft and not flags & PASSING:
+            if user_slot or buyer:
+                draft.identify(current, bool(user_slot), False)
+            draft.add_step(step, current, item_id if item and item_id else "", event)
         return item_id is not None and profiles.note_click(current, item_id)
+
+    def _judge(self, current: OpenSession, event: Event, sender: str, time: float) -> tuple[bool, bool]:
+        level, item_ids = FUNNEL.get(event.type, 1), event.item_ids or (*filter(None, [event.item_id]),)
+        verdict = self._influence.judge(sender, level, item_ids, time)
+        current.of_lone_sender = self._influence.is_lone(sender)
+        if draft := self._recorder.draft:
+            draft.note_influence(records.Judged(sender, level, item_ids, time))
+        return verdict
 
     def _add_items(
         self,
@@ -144,15 +171,20 @@ class StepBuffer:
         items = list(
             dict.fromkeys([*(event.item_ids or () if kind != "enter" else ()), *filter(None, [item_id])])
         )
-        noted = [self._note_item(current, each, kind, level, flags, witness) for each in items]
+        noted = [(each, *self._note_item(current, each, kind, level, flags, witness)) for each in items]
         del noted[MOST_LINES - 1 : -1]
-        if kind == "purchase" and current.key:
+        if buys := kind == "purchase" and bool(current.key):
             buyer, is_new = self._model.buyers.of_buyer(current.person)
             flags |= is_new
-        *listed, flags = self._list_for_example(current, kind, items, [item for item, _ in noted], flags)
-        for place, (item, own) in enumerate(noted):
+        *listed, flags = self._list_for_example(current, kind, items, [each[:2] for each in noted], flags)
+        draft = None if flags & PASSING else self._recorder.draft
+        if draft and (user_slot or buyer):
+            draft.identify(current, bool(user_slot), buys)
+        for place, (each, item, own) in enumerate(noted):
             head, lines = (time, current.slot, item, flags | own, level), 0 if place else len(noted) - 1
-            self._append(_pack_step(*head, user_slot, buyer, 0, *search, *listed, lines), event)
+            self._append(step := _pack_step(*head, user_slot, buyer, 0, *search, *listed, lines), event)
+            if draft:
+                draft.add_step(step, current, each if item else "", None if place else event)
             flags = flags & ~_FIRST_ONLY | (CONTINUES if flags & PASSING else 0)
         return items[-1]
 
@@ -162,7 +194,10 @@ class StepBuffer:
         """After `add`, a step that leaves no trace and takes the list of a cart, results or home page."""
         first, model = len(self._listed), self._model
         if placement == steps.RESULTS:  # even an item that nobody has clicked comes back
+            known = len(model.items)
             self._listed += filter(None, model.result_numbers(item_ids))
+            if len(model.items) > known and (draft := self._recorder.draft):
+                draft.note(records.StoodIn(model.variants.ids_of(np.array(self._listed[first:]))))
         else:
             self._listed += list(dict.fromkeys(filter(None, map(self._product_number, item_ids))))[
                 -LARGEST_CART:
@@ -182,8 +217,10 @@ class StepBuffer:
             if self._state.wants_closings:
                 self._find_day(current.started)
                 teaches = 0 if current.bot or current.held_back else TEACHES
-                self._add_bare(current.slot, time, steps.CLOSES | PASSING | teaches | self._day_flag)
+                self._add_bare(current, time, steps.CLOSES | PASSING | teaches | self._day_flag)
             self._model.visitors.release(current.key, current.slot)
+        if draft := self._recorder.draft:
+            draft.close(current)
 
     def look_up(self, current: OpenSession, time: float) -> int:
         """Begins a session that is not kept from its visitor's state. Gives the flags for its events."""
@@ -191,20 +228,14 @@ class StepBuffer:
         if not current.slot:
             current.slot = remembered.get(OF_USER + current.user, 0) or remembered.get(current.key, 0)
             flags = NEW_SESSION if current.slot else NEW_SESSION | NEW_VISITOR
-        self._add_bare(current.slot, time, PASSING | flags)
+        self._add_bare(current, time, PASSING | flags)
         return PASSING | CONTINUES
 
-    def take(self, specs: ListSpecs, any_list: Array) -> tuple[Batch, StepBatch]:
-        """Follows each visitor's history and purchases, which every source then reads."""
-        model, events, taken = self._model, self.events, joined(self._steps, steps.STEP)
-        before, after = model.history.follow(taken, joined(self._terms, steps.TERM))
-        signals, listed = model.signals, np.array(self._listed, np.uint32)
-        bought, barred = purchases.follow(
-            signals.purchases, signals.content.facts, taken, after, specs.rows, specs.barred
-        )
+    def take(self) -> Steps:
+        packed = joined(self._steps, steps.STEP), joined(self._terms, steps.TERM)
+        found = Steps(*packed, np.array(self._listed, np.uint32), self.events)
         self._reset()
-        batch = Batch(after, specs._replace(barred=barred), events, model)
-        return batch, StepBatch(taken, before, after, listed, bought, any_list)
+        return found
 
     def _begin(self, current: OpenSession, kind: str, time: float, flags: int) -> int:
         """The flags of a session's first step, and of steps that leave no trace."""
@@ -215,12 +246,14 @@ class StepBuffer:
         first = 0
         if not current.slot:
             current.slot, first = self._model.visitors.acquire(current.key)
+            if draft := self._recorder.draft:
+                draft.note(records.Began(current.session_id, draft.at))
         if current.change and current.user:
             user_slot, is_new = self._model.visitors.of_user(current.user)
-            self._add_bare(current.slot, time, first | is_new | steps.JOINS_USER, user_slot)
+            self._add_bare(current, time, first | is_new | steps.JOINS_USER, user_slot)
             first = 0
         elif first and kind == "request":
-            self._add_bare(current.slot, time, first)
+            self._add_bare(current, time, first)
         current.change = 0
         return PASSING if kind == "request" else flags | first
 
@@ -229,8 +262,13 @@ class StepBuffer:
         self.specs.append(NO_LIST)
         self.events.append(event)
 
-    def _add_bare(self, slot: int, time: float, flags: int, user_slot: int = 0) -> None:
-        self._append(_pack_step(time, slot, 0, flags, 0, user_slot, 0, 0, 0, 0, 0, 0, 0, 0), None)
+    def _add_bare(self, current: OpenSession, time: float, flags: int, user_slot: int = 0) -> None:
+        step = _pack_step(time, current.slot, 0, flags, 0, user_slot, 0, 0, 0, 0, 0, 0, 0, 0)
+        self._append(step, None)
+        if draft := self._recorder.draft:
+            if user_slot:
+                draft.identify(current, True, False)
+            draft.add_step(step, current, "", None)
 
     def _note_item(
         self, current: OpenSession, item_id: str, kind: str, level: int, flags: int, witness: str | None
@@ -242,10 +280,14 @@ class StepBuffer:
         if kind == "dismiss":
             if current.key:
                 self._state.exclusions.add(current.person, item_id)
+                if draft := self._recorder.draft:
+                    draft.note(records.Dismissed(current.session_id, current.person, item_id))
             interest.pop(item_id, None)
             return item, steps.DISMISS
         if not item and flags & TEACHES and self._may_list(current, item_id, witness):
             item = self._model.item_number(item_id)
+            if draft := self._recorder.draft:
+                draft.note(records.Named(current.session_id, item_id))
         if item_id in interest:
             if level > interest[item_id]:
                 interest[item_id] = level
@@ -262,28 +304,33 @@ class StepBuffer:
     def _may_list(self, current: OpenSession, item_id: str, witness: str | None) -> bool:
         """An id that no catalog has may be made up, or a private page such as /orders/123."""
         if item_id[0] == "/":
-            return self._influence.is_confirmed(item_id, witness or current.person, VISITORS_TO_LIST_A_PAGE)
-        return witness is None or self._influence.is_confirmed(item_id, witness, _SENDERS_TO_LIST_AN_ITEM)
+            return self._state.is_confirmed(item_id, witness or current.person, VISITORS_TO_LIST_A_PAGE)
+        return witness is None or self._state.is_confirmed(item_id, witness, _SENDERS_TO_LIST_AN_ITEM)
 
     def _list_for_example(
-        self, current: OpenSession, kind: str, item_ids: list[str], items: list[int], flags: int
+        self, current: OpenSession, kind: str, item_ids: list[str], lines: list[tuple[str, int]], flags: int
     ) -> tuple[int, int, int]:
         """Lists the order, or the results that a click was on. Gives where, and the first step's flags."""
-        first, results = len(self._listed), current.results
+        first, results, draft = len(self._listed), current.results, self._recorder.draft
         if kind in ("request", "dismiss"):
             return first, 0, flags & ~TRAINS
         current.results = None
         if kind == "purchase" and flags & TEACHES:
             interest, now = current.profile.items, set(item_ids)
             earlier = [each for each, step in interest.items() if step == steps.PURCHASE and each not in now]
-            self._listed += items + [
-                each for each in map(self._product_number, earlier[-LARGEST_CART:]) if each
+            lines += [
+                (each, item) for each in earlier[-LARGEST_CART:] if (item := self._product_number(each))
             ]
+            self._listed += [item for _, item in lines]
             flags |= steps.ORDERS
+            if draft:
+                names = [each if item else "" for each, item in lines]
+                draft.note(records.Ordered(current.session_id, draft.at, names))
         elif results and item_ids[0] in results:
-            numbers, products = self._model.result_numbers(results), self._model.variants.products
-            self._listed += [products.item(number) or number for number in numbers if number]
+            self._listed += self._model.result_products(results)
             flags |= steps.AFTER_RESULTS
+            if draft:
+                draft.note(records.ChoseResult(current.session_id, draft.at, results))
         return first, len(self._listed) - first, flags
 
     def _find_day(self, time: float) -> None:

@@ -16,6 +16,7 @@ class Baskets(SessionSource):
     name = "baskets"
     reasons = (Reason("bought_together", "Often in the same basket as {}", "item"),)
     record = baskets.BASKET
+    reads_events = False
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)

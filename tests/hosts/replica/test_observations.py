@@ -17,7 +17,7 @@ def as_message(key, value):
 
 @given(st.lists(st.lists(events, max_size=8), max_size=4), st.integers(20, 3000))
 def test_observations_come_back_whole_however_they_are_cut(batches, limit):
-    sent = [observations.Observation(7, batch, [1.5] * len(batch)) for batch in batches]
+    sent = [observations.Observation(7, None, batch, [1.5] * len(batch)) for batch in batches]
     with patch.object(observations, "MAX_RECORD_BYTES", limit):
         records = [record for n, each in enumerate(sent, 1) for record in observations.to_records(n, each)]
     assert all(len(value) <= limit for _, value in records)

@@ -91,6 +91,10 @@ class Model:
             for place, each in enumerate(item_ids)
         ]
 
+    def result_products(self, item_ids: Iterable[str]) -> list[int]:
+        products = self.variants.products
+        return [products.item(number) or number for number in self.result_numbers(item_ids) if number]
+
     def add_keyword(self, parameter: str, value: str, person: str) -> int:
         """Its number, or 0 if there is no room."""
         if is_typed := parameter in (QUERY, WORD, SPELLING):

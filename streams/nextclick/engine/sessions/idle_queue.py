@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from heapq import heapify, heappop, heappush
 
-from nextclick.engine.sessions.open_session import OpenSession
+from nextclick.engine.sessions.followed_session import AnySession
 
 _BUCKET_SECONDS = 64
 
@@ -15,7 +15,7 @@ class IdleQueue:
     An entry is left alone when its session goes on or goes away, and is put right when its turn comes.
     """
 
-    def __init__(self, partition: int, by_visitor: Mapping[str, OpenSession]) -> None:
+    def __init__(self, partition: int, by_visitor: Mapping[str, AnySession]) -> None:
         self.count = 0  # of sessions, which the tracker keeps
         self.earliest = math.inf  # no session was last active before it
         self._partition, self._by_visitor = partition, by_visitor
@@ -24,7 +24,7 @@ class IdleQueue:
         self._buckets: dict[float, list[str]] = {}
         self._starts: list[float] = []  # a heap of the buckets' keys
 
-    def add(self, current: OpenSession) -> None:
+    def add(self, current: AnySession) -> None:
         active_at = current.active_at
         if active_at < self.earliest:
             self.earliest = active_at
@@ -36,7 +36,7 @@ class IdleQueue:
             self._buckets[start] = [current.visitor_id]
             heappush(self._starts, start)
 
-    def next_idle(self, before: float) -> OpenSession | None:
+    def next_idle(self, before: float) -> AnySession | None:
         """The longest idle, if it was last active before then. The caller must close it."""
         ordered = self._ordered
         while self.earliest < before:

@@ -5,14 +5,13 @@ has one sender, as behind a proxy that hides its clients, nothing is held back: 
 """
 
 from collections import OrderedDict
+from collections.abc import Iterable
 
 from msgspec import Struct, field
 from xxhash import xxh3_64_intdigest
 
 from nextclick.engine.sessions.allowance import FEWEST_OTHERS, MOST_SENDERS, TEACHING, is_alone
 from nextclick.engine.sessions.lone_sender import LoneSender
-from nextclick.engine.sessions.open_session import OpenSession
-from nextclick.events.contract import FUNNEL, Event
 from nextclick_models.base.arithmetic import DAY
 
 _HALF_LIFE = DAY
@@ -39,6 +38,7 @@ class InfluenceRecord(Struct):
     keyed: float = 0.0
     keyed_at: float = 0.0
     lone: LoneSender = field(default_factory=LoneSender)
+    keyed_since: int = 0  # whole, so that counting several at once rounds as counting each does
 
 
 class Influence:
@@ -49,6 +49,7 @@ class Influence:
         self.held_back, self.at, self.traffic = saved.held_back, saved.at, saved.traffic
         self.senders, self.unconfirmed = OrderedDict(saved.senders), OrderedDict(saved.unconfirmed)
         self._keyed, self._keyed_at, self._lone = saved.keyed, saved.keyed_at, saved.lone
+        self._keyed_since = saved.keyed_since
 
     def record(self) -> InfluenceRecord:
         return InfluenceRecord(
@@ -60,24 +61,32 @@ class Influence:
             self._keyed,
             self._keyed_at,
             self._lone,
+            self._keyed_since,
         )
 
-    def count_keyed(self, current: OpenSession, event: Event, time: float) -> None:
-        """These join `traffic` at a sender's next event, so that a pause never leaves a stranger alone."""
-        if current.of_lone_sender is not None:  # the site confirms what its page sent; that is nobody else
-            if current.of_lone_sender and event.type == "purchase":
-                self._lone.count_order()
-            return
-        if self._lone.name:
-            self._lone.count_other()
-        if time > self._keyed_at + _AGEING_STEP:
-            aged = self._keyed * 2 ** ((self._keyed_at - time) / _HALF_LIFE)
-            self._keyed, self._keyed_at = max(aged, min(self._keyed, FEWEST_OTHERS)), time
-        self._keyed += 1
+    def confirm_order(self) -> None:
+        """The site's server has sent a purchase in a session of the lone sender."""
+        self._lone.count_order()
 
-    def judge(self, current: OpenSession, event: Event, time: float) -> tuple[bool, bool]:
-        """Whether an event with a sender may teach, and whether that sender is bounded at all."""
-        assert event.sender
+    def count_keyed(self, time: float, count: int) -> bool:
+        """These join `traffic` at a sender's next event, so that a pause never leaves a stranger alone.
+
+        Says whether the count was aged first.
+        """
+        if self._lone.name:
+            self._lone.count_others(count)
+        if is_due := time > self._keyed_at + _AGEING_STEP:
+            keyed = self._keyed + self._keyed_since
+            aged = keyed * 2 ** ((self._keyed_at - time) / _HALF_LIFE)
+            self._keyed, self._keyed_at, self._keyed_since = max(aged, min(keyed, FEWEST_OTHERS)), time, 0
+        self._keyed_since += count
+        return is_due
+
+    def is_lone(self, name: str) -> bool:
+        return name == self._lone.name
+
+    def judge(self, name: str, step: int, item_ids: Iterable[str], time: float) -> tuple[bool, bool]:
+        """Whether a sender's event at this funnel step may teach, and whether they are bounded at all."""
         if time > self.at:
             if time // DAY > self.at // DAY:
                 self._forget_lone_sender()
@@ -85,24 +94,20 @@ class Influence:
                 self.traffic * 2 ** (-(time - self.at) / _HALF_LIFE if self.at else 0),
                 time,
             )
-        self.traffic, self._keyed = self.traffic + self._keyed, 0.0
-        sender = self.senders.pop(event.sender, None) or _Sender(self.at)
-        self.senders[event.sender] = sender
+        self.traffic, self._keyed, self._keyed_since = self.traffic + self._keyed + self._keyed_since, 0.0, 0
+        sender = self.senders.pop(name, None) or _Sender(self.at)
+        self.senders[name] = sender
         if len(self.senders) > MOST_SENDERS:
             self.senders.popitem(last=False)
         left = 2 ** ((sender.at - self.at) / _HALF_LIFE)
         sender.at, sender.sent, sender.taught = self.at, sender.sent * left, sender.taught * left
-        if self._lone.follow(event.sender, time):
+        if self._lone.follow(name, time):
             self.traffic = sender.sent
-        current.of_lone_sender = event.sender == self._lone.name
         others = self.traffic - sender.sent
         if is_alone(others):
             self.traffic, sender.sent = self.traffic + 1, sender.sent + 1
             return True, False
-        step = FUNNEL.get(event.type, 1)
-        named = [
-            xxh3_64_intdigest(each.encode(), step) for each in event.item_ids or filter(None, [event.item_id])
-        ]
+        named = [xxh3_64_intdigest(each.encode(), step) for each in item_ids]
         # Each item counts once at each step, and a deeper step costs more since it weighs more.
         cost = max(len(named), 1) * step
         repeats = not sender.named.keys().isdisjoint(named)

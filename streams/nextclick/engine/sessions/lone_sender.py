@@ -27,13 +27,14 @@ class LoneSender(Struct):
                 self.name, self.others = sender, self.others / 2
             self.hours, self.latest_hour = self.hours + 1, hour
         if sender != self.name:
-            self.count_other()
+            self.count_others(1)
         return sender == self.name and self.hours >= _HOURS_A_DAY
 
-    def count_other(self) -> None:
-        self.others += 1
-        if not is_alone(self.others):
-            self.name = ""
+    def count_others(self, count: int) -> None:
+        while count and self.name:
+            self.others, count = self.others + 1, count - 1
+            if not is_alone(self.others):
+                self.name = ""
 
     def count_order(self) -> None:
         self.others -= 1

@@ -17,7 +17,7 @@ from nextclick.events.contract import Event, Profile, Session, ShownList
 
 TIMEOUT = 1800.0000005  # exactly 30:00 continues a session, whatever the rounding of epoch seconds
 
-_LONGEST_LOG = 32_000  # bytes, as appending copies them; a longer one is unpacked
+LONGEST_LOG = 32_000  # bytes, as appending copies them; a longer one is unpacked
 _AROUND_ITEM = bytes([log_format.AROUND_ITEM])
 _LISTED = _AROUND_ITEM + b"%s" + _AROUND_ITEM
 _encode = msgspec.json.Encoder().encode
@@ -69,7 +69,7 @@ class OpenSession(Struct, array_like=True, gc=False):
 
     def append(self, entry: bytes) -> None:
         self.log = log = self.log + entry
-        if len(log) > _LONGEST_LOG:
+        if len(log) > LONGEST_LOG:
             self.unpack()
 
     def last_list_holds(self, item_id: str) -> bool | None:
@@ -107,6 +107,10 @@ class OpenSession(Struct, array_like=True, gc=False):
             yield from ((each.type, each.item_id, listed.get(each.event_id or "", ())) for each in events)
         if (name := b',"page_id":' + _encode(page_id)) in self.log:
             yield from (log_format.outline(entry) for entry in self.log.split(b"\n") if name in entry)
+
+
+# A session, its event, the time, and the event's position in the input. With no event, the session closes.
+Admitted = tuple[OpenSession, Event | None, float, int]
 
 
 def as_sessions(sessions: Sequence[OpenSession]) -> list[Session]:

@@ -6,13 +6,16 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
 from nextclick.catalog.store import Catalog
+from nextclick.engine.effects.recorder import Draft
+from nextclick.engine.effects.records import Claimed, Linked, Opened
+from nextclick.engine.sessions.clock import FAR_FUTURE, Clock
+from nextclick.engine.sessions.followed_session import AnySession, FollowedSession, decoded
 from nextclick.engine.sessions.idle_queue import IdleQueue
-from nextclick.engine.sessions.open_session import TIMEOUT, OpenSession
+from nextclick.engine.sessions.open_session import TIMEOUT, Admitted, OpenSession
 from nextclick.engine.sessions.orders import CountedLines
 from nextclick.engine.sessions.revenue import RevenueCheck
 from nextclick.engine.sessions.trimming import MOST_STORED, trim
@@ -24,7 +27,6 @@ CLOCK_SLACK = 300.0
 MOST_ERASED = 500_000  # beyond it the oldest mark goes
 MOST_OPEN = 500_000  # in one partition; beyond it the longest idle closes early
 
-_FAR_FUTURE = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 _WRONG_CLOCK_SECONDS = 60.0
 _OF_ORDERS = frozenset(("purchase", "refund"))
 _SPREAD = 0x9E3779B97F4A7C15
@@ -36,22 +38,11 @@ SIGNS_IN = 2  # a stranger turns out to be a user
 LEAVES = 4  # the last user has gone
 
 
-class Clock(Struct, array_like=True):
-    time: float = -math.inf
-    closed_early: int = 0
-    without_consent: int = 0
-    ahead_since: float = 0.0  # the arrival since which all arrivals have been long before `time`
-
-
-# A session, its event, the time, and the event's position in the input. With no event, the session closes.
-Admitted = tuple[OpenSession, Event | None, float, int]
-
-
 class SessionTracker:
     def __init__(self) -> None:
-        self.open: dict[str, OpenSession] = {}
+        self.open: dict[str, AnySession] = {}
         self.clocks: dict[int, Clock] = {}
-        self.by_key: dict[str, OpenSession] = {}
+        self.by_key: dict[str, AnySession] = {}
         self.erased: OrderedDict[str, float] = OrderedDict()
         self.users, self.counted_lines, self.revenue = Users(), CountedLines(), RevenueCheck()
         self.visits = VisitCheck()
@@ -60,7 +51,7 @@ class SessionTracker:
         self._queues: dict[int, IdleQueue] = {}  # by partition
 
     def load(
-        self, sessions: Iterable[OpenSession], clocks: dict[int, Clock], erased: dict[str, float]
+        self, sessions: Iterable[AnySession], clocks: dict[int, Clock], erased: dict[str, float]
     ) -> None:
         self.clocks, self.erased = clocks, OrderedDict(erased)
         for partition in clocks:
@@ -79,6 +70,7 @@ class SessionTracker:
         partition: int,
         rejects: list[Reject],
         catalog: Catalog,
+        draft: Draft | None,
     ) -> Iterator[Admitted]:
         """Takes events with their positions and arrival times. It yields the earlier of the two times."""
         clock, open_sessions = self.clock(partition), self.open
@@ -86,9 +78,9 @@ class SessionTracker:
         for position, event, arrival in events:
             stamp = event.timestamp
             time = stamp.timestamp() if stamp and stamp.tzinfo else math.inf
-            if time > arrival + CLOCK_SLACK or time > _FAR_FUTURE:
+            if time > arrival + CLOCK_SLACK or time > FAR_FUTURE:
                 event, time = _dated(event, arrival)
-                if time > _FAR_FUTURE:
+                if time > FAR_FUTURE:
                     rejects.append(_undated(event))
                     continue
             moment = time if time < arrival else arrival
@@ -101,10 +93,13 @@ class SessionTracker:
                     if queue.earliest < moment - TIMEOUT:
                         yield from self._close_before(queue, moment)
                 if arrival < clock.time - TIMEOUT or clock.ahead_since:
-                    self._check_clock(clock, partition, arrival)
+                    self._check_clock(clock, partition, arrival, draft)
                 found = open_sessions.get(event.visitor_id)
+                if isinstance(found, FollowedSession):
+                    found = self.find(event.visitor_id)
                 if found is not None and time - found.latest > TIMEOUT:
-                    yield self.remove(found), None, moment, -1
+                    self.remove(found)
+                    yield found, None, moment, -1
                     found = None
                 key = found.key if found else visitor_hash(event.visitor_id)
                 user, change = found.user if found else "", 0
@@ -115,13 +110,10 @@ class SessionTracker:
                 ):
                     rejects.append(Reject("visitor was erased", "engine", ""))
                     continue
-                if change and user != key:
-                    self.signed_out += self.users.link(
-                        key, user and (event.user_id or self.users.by_device[key])
-                    )
                 if change & LEAVES and found is not None:
                     clock.closed_early += 1
-                    yield self.remove(found), None, moment, -1
+                    self.remove(found)
+                    yield found, None, moment, -1
                     found = None
                 active_at = time if time > clock.time else clock.time
                 if found is None:
@@ -135,6 +127,8 @@ class SessionTracker:
                     )
                     if not self.visits.believe(event.sender, moment):
                         current.details().surplus = True
+                    if draft:
+                        draft.note(Opened(event.sender, moment))
                 else:
                     current = found
                     # Two workers that each opened it must agree on the one that closes it.
@@ -145,6 +139,10 @@ class SessionTracker:
                     elif active_at > current.active_at:
                         current.active_at = active_at
                 if change:
+                    if user != key:
+                        self.link(key, user_id := user and (event.user_id or self.users.by_device[key]))
+                        if draft:
+                            draft.note(Linked(current.session_id, user_id))
                     current.user, current.change = user, current.change | change
                     current.user_id = self.users.by_device.get(key, event.user_id if user else None)
             if time > current.latest:
@@ -155,10 +153,16 @@ class SessionTracker:
             if current.event_count > MOST_STORED:
                 self._too_long[id(current)] = current
             if event.type in _OF_ORDERS and event.consent:
-                event = self._take_order(current, event, moment, catalog)
+                if draft:
+                    name, count = current.session_id, current.event_count
+                    draft.note(Claimed(name, event, moment, current.user, current.bot, count))
+                event = self.take_order(current, event, moment, catalog)
             yield current, event, moment, position
 
-    def _take_order(self, current: OpenSession, event: Event, time: float, catalog: Catalog) -> Event:
+    def link(self, key: str, user_id: str) -> None:
+        self.signed_out += self.users.link(key, user_id)
+
+    def take_order(self, current: OpenSession, event: Event, time: float, catalog: Catalog) -> Event:
         """Lines that are not believed stay uncounted, for the site's own server to send again."""
         if not event.order_id:
             return self.revenue.check(current, event, time, catalog)[0]
@@ -192,7 +196,7 @@ class SessionTracker:
             return user, JOINS if user and not found else 0
         return user, (LEAVES if earlier else SIGNS_IN) | (JOINS if user else 0)
 
-    def _check_clock(self, clock: Clock, partition: int, arrival: float) -> None:
+    def _check_clock(self, clock: Clock, partition: int, arrival: float, draft: Draft | None) -> None:
         """Stream time goes back only when it proves to have come from a clock that was wrong."""
         if arrival >= clock.time - TIMEOUT:
             clock.ahead_since = 0.0
@@ -200,13 +204,23 @@ class SessionTracker:
             clock.ahead_since = arrival
         elif arrival - clock.ahead_since >= _WRONG_CLOCK_SECONDS:
             clock.time, clock.ahead_since = arrival, 0.0
-            for current in [each for each in self.open.values() if each.partition == partition]:
-                self.remove(current)
-                current.latest = min(current.latest, arrival)
-                current.active_at = min(
-                    current.active_at, max(current.latest, arrival - _WRONG_CLOCK_SECONDS)
-                )
-                self.add(current)
+            self._set_back(partition, arrival)
+            if draft:
+                draft.set_back_to.append(arrival)
+
+    def _set_back(self, partition: int, time: float) -> None:
+        for current in [each for each in self.open.values() if each.partition == partition]:
+            self.remove(current)
+            current.latest = min(current.latest, time)
+            current.active_at = min(current.active_at, max(current.latest, time - _WRONG_CLOCK_SECONDS))
+            self.add(current)
+
+    def follow_clock(self, partition: int, clock: Clock, set_back_to: list[float]) -> None:
+        """Takes the clock of the partition's owner."""
+        self.clock(partition)
+        self.clocks[partition] = clock
+        for time in set_back_to:
+            self._set_back(partition, time)
 
     def mark_erased(self, key: str, time: float) -> bool:
         """Whether that is news."""
@@ -223,30 +237,52 @@ class SessionTracker:
             latest = (current.latest for current in self.open.values() if current.partition == partition)
             clock.time = max(latest, default=-math.inf)
         clock.time += idle_seconds
-        return self._close_before(self._queues[partition], clock.time)
+        return self.overdue(partition)
+
+    def overdue(self, partition: int) -> Iterator[Admitted]:
+        return self._close_before(self._queues[partition], self.clocks[partition].time)
 
     def close_all(self) -> Iterator[Admitted]:
         for partition, clock in sorted(self.clocks.items()):
             clock.closed_early += 1
             yield from self._close_before(self._queues[partition], math.inf)
 
-    def add(self, current: OpenSession) -> None:
+    def add(self, current: AnySession) -> None:
         self.open[current.visitor_id] = self.by_key[current.key] = current
         queue = self._queues[current.partition]
         queue.count += 1
         queue.add(current)
 
-    def remove(self, current: OpenSession) -> OpenSession:
+    def put(self, current: OpenSession) -> None:
+        """In place of the visitor's session, if they have one."""
+        found = self.by_key.get(current.key)
+        if found and (found.session_id, found.partition) == (current.session_id, current.partition):
+            self.open[current.visitor_id] = self.by_key[current.key] = current
+        else:
+            if found:
+                self.remove(found)
+            self.add(current)
+        if current.event_count > MOST_STORED:
+            self._too_long[id(current)] = current
+
+    def remove(self, current: AnySession) -> None:
         self._queues[current.partition].count -= 1
-        del self.by_key[current.key]
-        return self.open.pop(current.visitor_id)
+        del self.by_key[current.key], self.open[current.visitor_id]
+
+    def find(self, visitor_id: str) -> OpenSession | None:
+        """The visitor's open session, which from now on is kept decoded."""
+        found = self.open.get(visitor_id)
+        if isinstance(found, FollowedSession):
+            self.put(found := found.decoded())
+        return found
 
     def count(self, partition: int) -> int:
         return self._queues[partition].count if partition in self._queues else 0
 
     def _close_before(self, queue: IdleQueue, time: float) -> Iterator[Admitted]:
         while (current := queue.next_idle(time - TIMEOUT)) is not None:
-            yield self.remove(current), None, current.latest, -1
+            self.remove(current)
+            yield decoded(current), None, current.latest, -1
 
 
 def _dated(event: Event, arrival: float) -> tuple[Event, float]:

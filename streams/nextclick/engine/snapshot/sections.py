@@ -7,10 +7,11 @@ from typing import BinaryIO
 import numpy as np
 from msgspec import Struct, field
 
+from nextclick.engine.sessions.clock import Clock
+from nextclick.engine.sessions.followed_session import FollowedSession
 from nextclick.engine.sessions.influence import Influence, InfluenceRecord
 from nextclick.engine.sessions.open_session import OpenSession
 from nextclick.engine.sessions.revenue import RevenueCheck
-from nextclick.engine.sessions.tracker import Clock
 from nextclick.engine.sessions.users import Users
 from nextclick.engine.sessions.visitors import Exclusions
 from nextclick.engine.sessions.visits import VisitCheck
@@ -39,6 +40,7 @@ class _SessionsRecord(Struct):
     hidden: dict[str, dict[str, float]]
     slots: tuple[int, list[int], dict[str, int]]  # their end, the free ones, and those kept for a return
     fingerprinted: list[int]
+    followed: list[FollowedSession] = []
 
 
 class _PeopleRecord(Struct):
@@ -77,12 +79,13 @@ def save(state: State, file: BinaryIO, host_records: Mapping[str, Struct]) -> No
         **host_records,
         "engine": _EngineRecord(model.settings, state.rules, state.tally, model.sweep_at),
         "sessions": _SessionsRecord(
-            list(sessions.open.values()),
+            [each for each in sessions.open.values() if isinstance(each, OpenSession)],
             sessions.clocks,
             sessions.erased,
             dict(state.exclusions.by_visitor),
             (model.history.end, model.visitors.free, dict(model.visitors.remembered)),
             list(state.fingerprints),
+            [each for each in sessions.open.values() if isinstance(each, FollowedSession)],
         ),
         "people": _PeopleRecord(
             dict(sessions.users.by_device),
@@ -125,7 +128,7 @@ def load(reader: SnapshotReader, settings: EngineSettings | None) -> State:
     state.rules, state.tally, model.sweep_at = engine.rules, engine.tally, engine.sweep_at
 
     sessions = reader.record("sessions", _SessionsRecord)
-    state.sessions.load(sessions.open, sessions.clocks, sessions.erased)
+    state.sessions.load([*sessions.open, *sessions.followed], sessions.clocks, sessions.erased)
     state.exclusions = Exclusions(sessions.hidden)
     state.fingerprints = {partition: empty_tables() for partition in sessions.fingerprinted}
     end, model.visitors.free, remembered = sessions.slots

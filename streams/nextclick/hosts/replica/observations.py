@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import msgspec
 from confluent_kafka import Message
 
+from nextclick.engine.effects.records import Effects
 from nextclick.events.contract import Event, ShownList
 from nextclick.kafka.clients import MAX_RECORD_BYTES
 from nextclick.kafka.reader import origin_of
@@ -20,20 +21,19 @@ _KEY = re.compile(rb"(\d{1,9}) (\d{1,18}) (\d{1,9})/(\d{1,9})")
 
 
 class Observation(msgspec.Struct, omit_defaults=True):
-    """What a partition's owner gave its engine in one transaction: events, then maybe a tick."""
+    """What a partition's owner did in one transaction."""
 
     next_offset: int
+    effects: Effects | None = None
+    # Format 1 had what the engine was given, which is events and then maybe a tick, and its lists.
     events: list[Event] = []
     arrivals: list[float] = []
-    log_entries: list[bytes] = []
     idle_seconds: float = 0
-    lists: list[ShownList] = []  # format 1 had these in place of `log_entries`
+    lists: list[ShownList] = []
 
     def __post_init__(self) -> None:
         if len(self.events) != len(self.arrivals) or not math.isfinite(sum(self.arrivals, self.idle_seconds)):
             raise ValueError("its times are wrong")
-        if self.log_entries and len(self.log_entries) != len(self.events):
-            raise ValueError("its log entries are not one for each event")
 
 
 _decode = msgspec.msgpack.Decoder(Observation).decode

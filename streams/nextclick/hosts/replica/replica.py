@@ -135,13 +135,12 @@ class Replica:
             self.count_batch(partition, observed.next_offset)
 
     def _learn(self, partition: int, observed: Observation) -> None:
+        if observed.effects:
+            self.engine.follow(observed.effects, partition=partition)
+            self.observed_events += observed.effects.events_learned
         if observed.events:
-            events, arrivals = observed.events, observed.arrivals
-            self.engine.learn(
-                events, partition=partition, arrivals=arrivals, log_entries=observed.log_entries
-            )
-            if observed.lists:
-                self.engine.keep_lists((event.visitor_id for event in events), observed.lists)
+            self.engine.learn(observed.events, partition=partition, arrivals=observed.arrivals)
+            self.engine.keep_lists((event.visitor_id for event in observed.events), observed.lists)
             self.observed_events += len(observed.events)
         if observed.idle_seconds:
             self.engine.tick(observed.idle_seconds, partition=partition)

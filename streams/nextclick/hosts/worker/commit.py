@@ -54,9 +54,10 @@ def _marks(offsets: Iterable[TopicPartition]) -> _Marks:
 
 @dataclass
 class Outbox:
-    """`observations` has an entry for each partition to commit. An empty one commits only its offset."""
+    """`offsets` has the next click of each partition to commit. The engine holds the observations."""
 
-    observations: dict[int, Observation] = field(default_factory=dict)
+    offsets: dict[int, int] = field(default_factory=dict)
+    arrivals: list[float] = field(default_factory=list)
     recommendations: list[Records] = field(default_factory=list)
     sessions: list[Records] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
@@ -66,11 +67,6 @@ class Outbox:
     redeliveries: int = 0
     messages: int = 0
     size: int = 0
-
-    def observation(self, partition: int, next_offset: int) -> Observation:
-        observation = self.observations.setdefault(partition, Observation(next_offset))
-        observation.next_offset = next_offset
-        return observation
 
 
 class Committer:
@@ -121,7 +117,7 @@ class Committer:
         """Until `begin` is due. Raises if the last commit failed."""
         if self._in_flight and (self._in_flight.done() or self._is_overdue()):
             self.wait()
-        if not self.outbox.observations:
+        if not self.outbox.offsets:
             return COMMIT_SECONDS
         if self.outbox.messages >= MAX_EVENTS or self.outbox.size >= MAX_BYTES:
             return 0
@@ -130,20 +126,21 @@ class Committer:
     def begin(self, group: Any, await_redis: Callable[[], object]) -> None:
         """Waits for the previous commit, numbers the observations, and hands the outbox to a new thread."""
         self.wait()
-        if not self.outbox.observations:
+        if not self.outbox.offsets:
             return
         outbox, self.outbox = self.outbox, Outbox()
         replica, outputs, offsets = self._replica, [*outbox.recommendations, *outbox.forwarded], []
-        for partition, observation in outbox.observations.items():
-            if observation.events or observation.idle_seconds:
-                number = replica.count_batch(partition, observation.next_offset)
-                keys, values = zip(*to_records(number, observation), strict=True)
+        effects = replica.engine.take_effects()
+        for partition, offset in outbox.offsets.items():
+            if partition in effects:
+                number = replica.count_batch(partition, offset)
+                keys, values = zip(*to_records(number, Observation(offset, effects[partition])), strict=True)
                 outputs.append(Records(self._topics.observations, keys, values, partition))
             owner = Ownership(
                 self._worker, replica.number(partition), replica.progress.generation, self._partitions
             )
             metadata = msgspec.json.encode(owner).decode()
-            offsets.append(TopicPartition(self._topics.clicks, partition, observation.next_offset, metadata))
+            offsets.append(TopicPartition(self._topics.clicks, partition, offset, metadata))
         self._begun_at = time.monotonic()
         # A thread that times out is harmless: the next owner fences it, or learns what it committed.
         self._in_flight = in_thread(
@@ -220,8 +217,7 @@ class Committer:
         )
 
     def _update_metrics(self, outbox: Outbox) -> None:
-        metrics = self._metrics
-        arrivals = [arrival for each in outbox.observations.values() for arrival in each.arrivals]
+        metrics, arrivals = self._metrics, outbox.arrivals
         metrics.latency.observe(arrivals, time.time())
         metrics.events.inc(len(arrivals))
         metrics.recommendations.inc(sum(len(records.values) for records in outbox.recommendations))

@@ -170,7 +170,7 @@ class WorkerLoop:
 
     def _begin_commit(self) -> None:
         outbox = self._committer.outbox
-        if outbox.observations:
+        if outbox.offsets:
             outbox.control_messages += self._keys.control_messages
             self._keys.control_messages = []
         self._committer.begin(self.membership.group, self._redis.waiter() if self._redis else tuple)
@@ -233,10 +233,11 @@ class WorkerLoop:
             list(chain.from_iterable(part.events for part in parts)),
             partition=list(partitions) if parts[1:] else parts[0].partition,
             arrivals=list(chain.from_iterable(part.arrivals for part in parts)),
+            record=True,
         )
         outbox, answers, asking = self._committer.outbox, encode_recommendations(output), output.answered
         messages = _at(list(chain.from_iterable(part.messages for part in parts)), output.positions)
-        visitors, log_entries = [event.visitor_id for event in asking], output.log_entries
+        visitors = [event.visitor_id for event in asking]
         answered = Answered(asking, visitors, answers, output.profiles, list(map(reply_to, messages)))
         stop = 0
         for partition, events, _, arrivals in parts:
@@ -246,10 +247,8 @@ class WorkerLoop:
             owned.idle_since = time.monotonic()
             if self._redis:
                 self._redis.add(partition, owned.next_offset, events, own)
-            observation = outbox.observation(partition, owned.next_offset)
-            observation.log_entries += log_entries[start:stop]
-            observation.events += events
-            observation.arrivals += arrivals
+            outbox.offsets[partition] = owned.next_offset
+            outbox.arrivals += arrivals
             outbox.recommendations.append(
                 Records(self._topics.recommendations, own.visitors, own.answers, partition)
             )
@@ -296,16 +295,13 @@ class WorkerLoop:
                 continue
             if positions[partition] > owned.next_offset:
                 # Commit past trailing transaction markers, or their expiry would look like a gap.
-                owned.next_offset = positions[partition]
-                outbox.observation(partition, owned.next_offset)
+                outbox.offsets[partition] = owned.next_offset = positions[partition]
                 if self._redis:
                     self._redis.add(partition, owned.next_offset, [], Answered([], [], [], [], []))
                     self._redis.send()
             if engine.open_count(partition):
-                self._queue_sessions(engine.tick(seconds, partition=partition))
-                outbox.observation(partition, owned.next_offset).idle_seconds = seconds
-        # Replicas apply a batch's tick after its events, so no later event may join this batch.
-        self._begin_commit()
+                self._queue_sessions(engine.tick(seconds, partition=partition, record=True))
+                outbox.offsets[partition] = owned.next_offset
 
     def _take_over(self, partitions: list[int]) -> None:
         if self.membership.was_lost:
@@ -325,7 +321,7 @@ class WorkerLoop:
     def _record_ownership(self) -> None:
         """Makes the next commit write our name with each offset, so that the next owner can fence us."""
         for partition, owned in self.membership.owned.items():
-            self._committer.outbox.observation(partition, owned.next_offset)
+            self._committer.outbox.offsets[partition] = owned.next_offset
 
 
 def _at(values: list[T], places: list[int]) -> list[T]:
