@@ -2,7 +2,6 @@
 
 import json
 import re
-import socket
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -13,6 +12,7 @@ import pytest
 import yaml
 
 from tests.agents.site import Site, wait_until
+from tests.ports import free_port
 
 ROOT = Path(__file__).parents[2]
 ROLES = ("worker", "agents", "gateway")
@@ -39,11 +39,6 @@ def queries():
 
 def variables(role):
     return {each["name"]: each["value"] for each in CONTAINERS[role].get("env", [])}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return str(free.getsockname()[1])
 
 
 def fetch(url, body=None):
@@ -75,7 +70,7 @@ def test_the_commands_serve_a_click_their_probes_and_every_metric_that_is_querie
     with Site(environment, tmp_path) as site:
         addresses, programs = {}, []
         for role, container in CONTAINERS.items():
-            ports = {str(port["containerPort"]): free_port() for port in container["ports"]}
+            ports = {str(port["containerPort"]): str(free_port()) for port in container["ports"]}
             here = {"0.0.0.0": "127.0.0.1", **ports}
             arguments = [here.get(word, word) for word in container["args"]]
             settings = {name: here.get(value, value) for name, value in variables(role).items()}

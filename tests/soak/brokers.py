@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from nextclick.stack.programs import install
 from nextclick.stack.servers import HOST, Kafka
 from tests.hosts.harness import eventually
-from tests.stores.redis_servers import free_port
+from tests.ports import free_port
 
 
 class Broker:

@@ -10,11 +10,7 @@ import redis
 
 from nextclick.stack.programs import install
 from tests.hosts.harness import eventually
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+from tests.ports import free_port
 
 
 @contextmanager

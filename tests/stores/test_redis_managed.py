@@ -10,7 +10,8 @@ from nextclick.hosts.worker.status import examine
 from nextclick.settings import Settings
 from nextclick.stores.redis_reader import RedisReader
 from tests.hosts.harness import PATIENCE_SECONDS, START, eventually
-from tests.stores.redis_servers import Endpoint, free_port, redis_server
+from tests.ports import free_port
+from tests.stores.redis_servers import Endpoint, redis_server
 from tests.stores.test_redis import Store
 
 RIGHTS = (
