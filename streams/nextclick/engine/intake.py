@@ -45,9 +45,8 @@ class Intake:
         if not {*map(type, events)} <= {Event} or any(map(_options_of, events)):
             events = [self._check(each, index) for index, each in enumerate(events, 1)]
             output.rejects += [each for each in events if isinstance(each, Reject)]
-        for each, sound in _by_partition(
-            list(zip(range(len(events)), events, times, strict=True)), partition
-        ):
+        numbered = list(zip(range(len(events)), events, times, strict=True))
+        for each, sound in _by_partition(numbered, partition):
             if output.rejects:
                 sound = [found for found in sound if isinstance(found[1], Event)]
             draft = state.recorder.draft_of(each) if record and sound else None

@@ -101,10 +101,8 @@ class StepBuffer:
         else:
             if current.of_lone_sender is None:
                 has_aged = self._influence.count_keyed(time, 1)
-                if draft and draft.keyed and not has_aged:
-                    draft.keyed.count += 1
-                elif draft:
-                    draft.note_influence(records.Keyed(time, 1))
+                if draft:
+                    draft.add_keyed(time, has_aged)
             elif current.of_lone_sender and kind == "purchase":  # the site confirms what its page sent
                 self._influence.confirm_order()
                 if draft:

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from nextclick.engine.effects import records
-from nextclick.engine.effects.records import ROW, ROW_FLAGS, ClosedSession, Effects, OfSession
+from nextclick.engine.effects.records import ROW, ROW_FIELDS, ROW_FLAGS, ClosedSession, Effects, OfSession
 from nextclick.engine.effects.sessions import close_sessions, update_sessions
 from nextclick.engine.effects.slots import Slots
 from nextclick.engine.output import Output
@@ -34,7 +34,7 @@ class Follower:
         self._partition, self._effects = partition, effects
         rows = np.frombuffer(effects.rows, ROW)
         self._taken = taken = np.zeros(len(rows), steps.STEP)
-        taken[list(ROW.names or ())] = rows
+        taken[ROW_FIELDS] = rows
         taken["flags"] &= ROW_FLAGS
         self._flags = taken["flags"].data  # a view that takes plain numbers, three times as fast
         self._events = self._events_of_steps()

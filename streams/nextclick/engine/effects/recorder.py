@@ -9,6 +9,7 @@ import msgspec
 
 from nextclick.engine.effects.records import (
     ROW,
+    ROW_FIELDS,
     ClosedSession,
     Effect,
     Effects,
@@ -32,9 +33,9 @@ class Draft:
     """One partition's. An effect is noted before the step that it is on, whose place is then `at`."""
 
     def __init__(self) -> None:
-        self.effects: list[Effect] = []
-        self.note = self.effects.append
-        self.keyed: Keyed | None = None  # the run that the next such event may join
+        self._effects: list[Effect] = []
+        self.note = self._effects.append
+        self._keyed: Keyed | None = None  # the run that the next such event may join
         self._session_ids: list[str] = []
         self._item_ids: list[str] = []
         self._steps: list[bytes] = []
@@ -59,8 +60,16 @@ class Draft:
         self._events.append(event)
 
     def note_influence(self, effect: Effect) -> None:
-        self.keyed = effect if isinstance(effect, Keyed) else None
+        """It reads what keyed events have counted, so it ends their run."""
+        self._keyed = None
         self.note(effect)
+
+    def add_keyed(self, time: float, has_aged: bool) -> None:
+        if self._keyed and not has_aged:
+            self._keyed.count += 1
+        else:
+            self._keyed = Keyed(time, 1)
+            self.note(self._keyed)
 
     def identify(self, current: OpenSession, signed_in: bool, buys: bool) -> None:
         self.note(Identified(current.session_id, self.at, current.person, signed_in, buys))
@@ -83,7 +92,7 @@ class Draft:
             self._encode_steps()
 
     def _encode_steps(self) -> None:
-        self._rows.append(joined(self._steps, STEP)[list(ROW.names or ())].astype(ROW).tobytes())
+        self._rows.append(joined(self._steps, STEP)[ROW_FIELDS].astype(ROW).tobytes())
         self._encoded_events.append(_encode(self._events))
         self._steps, self._events = [], []
 
@@ -96,7 +105,7 @@ class Draft:
             b"".join(self.fingerprints),
             list(self._closed.values()),
             self._open_sessions(),
-            self.effects,
+            self._effects,
             b"".join(self._rows),
             self._session_ids,
             self._item_ids,
@@ -104,7 +113,7 @@ class Draft:
         )
 
     def _open_sessions(self) -> list[FollowedSession]:
-        searched = {each.session_id for each in self.effects if type(each) is Searched}
+        searched = {each.session_id for each in self._effects if type(each) is Searched}
         return [
             news_of(each, b"".join(self._logs[name]), name in searched) for name, each in self._open.items()
         ]

@@ -12,6 +12,7 @@ from nextclick_models.base import steps
 
 # The part of a step that is the same in every engine. Of its flags, a follower takes only these.
 ROW = np.dtype([("time", "<f8"), ("flags", "<u4"), ("level", "u1"), ("event_lines", "<u2")])
+ROW_FIELDS = list(ROW.names or ())
 ROW_FLAGS = (
     steps.TEACHES
     | steps.DISMISS

@@ -29,10 +29,8 @@ class _Encoded(Struct, array_like=True, gc=False):
 
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode, _decode_searches = (
-    msgspec.msgpack.Decoder(_Encoded).decode,
-    msgspec.msgpack.Decoder(Searches).decode,
-)
+_decode = msgspec.msgpack.Decoder(_Encoded).decode
+_decode_searches = msgspec.msgpack.Decoder(Searches).decode
 
 
 class FollowedSession(Struct, array_like=True, gc=False):

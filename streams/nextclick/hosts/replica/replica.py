@@ -140,7 +140,8 @@ class Replica:
             self.observed_events += observed.effects.events_learned
         if observed.events:
             self.engine.learn(observed.events, partition=partition, arrivals=observed.arrivals)
-            self.engine.keep_lists((event.visitor_id for event in observed.events), observed.lists)
+            if observed.lists:
+                self.engine.keep_lists((event.visitor_id for event in observed.events), observed.lists)
             self.observed_events += len(observed.events)
         if observed.idle_seconds:
             self.engine.tick(observed.idle_seconds, partition=partition)
